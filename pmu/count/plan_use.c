@@ -82,13 +82,18 @@ static void make_sampling(const struct pmu_request *request, const struct pmu_pl
                           struct perf_event_attr *attrs)
 {
     struct perf_event_attr *attr = &attrs[planned->sampled];
+    bool on_core = request->model->events[planned->events[planned->sampled]].code.on_core;
+    bool ibs = request->model->samplers[PMU_LOAD_LATENCY].ibs;
     attr->sample_period = planned->period; /* A frequency would keep nohz_full CPUs ticking. */
     attr->sample_type = pmu_sample_type(request, planned->sampler);
     attr->precise_ip = planned->precise;
+    /* Linux 6.0 to 6.6 would leave PEBS on in a KVM guest, which crashes the guest. IBS refuses the
+     * bit, and AMD's driver passes precise core events on to IBS. */
+    attr->exclude_guest = planned->precise && on_core && !ibs;
     /* Nobody waits on the ring. Any value here stops PEBS from batching, which would hold samples
      * back from the period's control and add work to every context switch. */
     attr->wakeup_events = INT32_MAX;
-    if (planned->sampler == PMU_LOAD_LATENCY && !request->model->samplers[planned->sampler].ibs)
+    if (planned->sampler == PMU_LOAD_LATENCY && !ibs)
         attr->config1 = request->latency_threshold;
     for (int i = 0; request->detailed_samples && i < planned->size; i++) {
         attrs[i].use_clockid = 1; /* A group has one clock. */

@@ -69,11 +69,22 @@ static bool needs_general_counter(const struct perf_event_attr *attr)
     return attr->type == PERF_TYPE_HARDWARE || (attr->type == PERF_TYPE_RAW && !fixed);
 }
 
+/* IBS refuses exclude_guest. Linux accepts PEBS without it, but some versions then crash guests. */
+static bool has_wrong_guest_bit(const struct perf_event_attr *attr)
+{
+    const uint32_t ibs_type = 11; /* As in machine.c. */
+    if (attr->type == ibs_type || (fake.amd && attr->precise_ip))
+        return attr->exclude_guest;
+    return attr->precise_ip && !attr->exclude_guest;
+}
+
 int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd)
 {
     (void)pid;
     if (fails())
         return -ENOMEM;
+    if (has_wrong_guest_bit(attr))
+        return -EINVAL;
     bool general = needs_general_counter(attr);
     if (leader_fd > 0 && events[leader_fd].n_general + general > fake.counters)
         return -EINVAL;

@@ -9,6 +9,7 @@
 struct fake_kernel {
     bool real_time; /* Otherwise time passes only in kernel_sleep_ns(). */
     bool noisy;     /* Rates differ by CPU and event, so that output looks real to gzip. */
+    bool amd;       /* A precise core event is passed on to IBS. */
     int64_t now_ns;
     int counters, held;     /* General ones on each CPU; those of them that others have. */
     int64_t remote_call_ns; /* The CPU time charged for each call that interrupts a CPU. */

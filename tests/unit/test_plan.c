@@ -155,11 +155,50 @@ START_TEST(each_round_gives_every_group_a_turn_in_a_new_order)
 }
 END_TEST
 
+/* The fake kernel refuses a wrong exclude_guest, and a sampler would then lose its precision. */
+static const struct {
+    const char *parent, *samplers;
+    enum pmu_sampler_id id;
+    bool amd;
+} precise_samplers[] = {
+    {"haswell", "{}", PMU_LOAD_LATENCY},
+    {"haswell", "{}", PMU_L3_MISSES},
+    {"sapphire-rapids", "{}", PMU_LOAD_LATENCY},
+    {"ice-lake", "{}", PMU_BRANCH_MISSES},
+    {"zen4", "{\"l3_misses\": {\"event\": \"cycles\", \"per_second\": 1e9, \"precise\": 2}}",
+     PMU_L3_MISSES, true},
+    {"zen4", "{\"load_latency\": {\"event\": \"ibs_op\", \"per_second\": 1e9, \"precise\": 2}}",
+     PMU_LOAD_LATENCY, true},
+};
+
+START_TEST(pebs_leaves_guests_out_and_ibs_does_not)
+{
+    fake.amd = precise_samplers[_i].amd;
+    if (fake.amd)
+        fake_machine_write(scratch_dir(), &(struct fake_machine){"AuthenticAMD", 25, 17, 2, 2, 1});
+    AUTO(buffer_free) struct buffer text = {0};
+    buffer_printf(
+        &text, "{\"format_version\": 1, \"name\": \"mine\", \"extends\": \"%s\", \"samplers\": %s}",
+        precise_samplers[_i].parent, precise_samplers[_i].samplers);
+    const char *file = scratch_write(buffer_text(&text), "mine.json");
+    pmu_catalog_free(catalog);
+    ck_assert_int_eq(pmu_catalog_load(&file, 1, &catalog, &err), 0);
+    ck_assert_int_eq(
+        pmu_model_new(catalog, "mine", &(struct pmu_site){&paths, devices}, true, &model, &err), 0);
+    struct pmu_request request = {model, wanted, -1, 0};
+    request.samplers[precise_samplers[_i].id] = true;
+    ck_assert_int_eq(pmu_plan_make(&request, &plan, &err), 0);
+    ck_assert_int_eq(plan.sampler_failures[precise_samplers[_i].id], 0);
+    ck_assert_int_eq(plan.groups[plan.n_groups - 1].precise, 2);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, any_choice_of_counters_is_placed_once_in_groups_that_run, 0, 4);
     add_table_test(tests, what_is_divided_is_counted_together, together);
+    add_table_test(tests, pebs_leaves_guests_out_and_ibs_does_not, precise_samplers);
     tcase_add_test(tests, with_all_counters_held_the_reason_is_starved);
     tcase_add_test(tests, each_round_gives_every_group_a_turn_in_a_new_order);
 }
