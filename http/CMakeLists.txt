@@ -1,10 +1,13 @@
-pkg_check_modules(WEB REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.73 libdeflate gnutls
-                  yaml-0.1 libxcrypt)
+pkg_check_modules(WEB REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.72 gnutls yaml-0.1 libxcrypt)
+# Debian 11's has no pkg-config file.
+find_path(LIBDEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
+find_library(LIBDEFLATE_LIBRARY deflate REQUIRED)
 
 add_library(http STATIC access.c clients.c config.c content.c document.c job.c listener.c loop.c
                         negotiate.c reply.c report.c request.c server.c tls_config.c tls_session.c
                         users.c)
-target_link_libraries(http PUBLIC PkgConfig::WEB Threads::Threads)
+target_include_directories(http SYSTEM PUBLIC ${LIBDEFLATE_INCLUDE_DIR})
+target_link_libraries(http PUBLIC PkgConfig::WEB ${LIBDEFLATE_LIBRARY} Threads::Threads)
 
 file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 add_custom_command(

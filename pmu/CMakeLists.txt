@@ -1,4 +1,6 @@
 pkg_check_modules(JSONC REQUIRED IMPORTED_TARGET json-c)
+# Only libpfm4's header: the library is loaded when an event needs it. It has no pkg-config file.
+find_path(LIBPFM4_INCLUDE_DIR perfmon/pfmlib.h REQUIRED)
 
 # The models are compiled in, so that the binary needs no other file.
 file(GLOB models CONFIGURE_DEPENDS models/*.json)
@@ -16,4 +18,5 @@ configure_file(${CMAKE_CURRENT_BINARY_DIR}/models.new models.c COPYONLY)
 file(GLOB sources CONFIGURE_DEPENDS
      base/*.c topology/*.c catalog/*.c events/*.c count/*.c sample/*.c monitor/*.c)
 add_library(pmu STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/models.c)
+target_include_directories(pmu SYSTEM PRIVATE ${LIBPFM4_INCLUDE_DIR})
 target_link_libraries(pmu PUBLIC PkgConfig::JSONC Threads::Threads m ${CMAKE_DL_LIBS})

@@ -1,5 +1,5 @@
-# Only libdw's headers: the symbol helper loads the library when it runs.
-pkg_check_modules(LIBDW REQUIRED libdw)
+# Only their headers: the symbol helper loads the libraries when it runs.
+pkg_check_modules(LIBDW REQUIRED libdw libelf)
 
 file(GLOB sources CONFIGURE_DEPENDS
      *.c ${PROJECT_SOURCE_DIR}/pmu/profile/*.c ${PROJECT_SOURCE_DIR}/pmu/symbols/*.c)

@@ -96,7 +96,7 @@ static int finish_generic(const struct pmu_site *site, struct pmu_code *code, st
     struct pmu_code core = {0};
     int rc = code->on_core ? set_core_type(site, &core, err) : 0;
     if (!rc && code->on_core && site->device->hybrid)
-        code->config[0] |= (uint64_t)core.type << PERF_PMU_TYPE_SHIFT;
+        code->config[0] |= (uint64_t)core.type << PMU_TYPE_SHIFT;
     return rc;
 }
 

@@ -35,7 +35,7 @@ static const struct {
     {"major-faults", SOFTWARE(PAGE_FAULTS_MAJ)},
     {"alignment-faults", SOFTWARE(ALIGNMENT_FAULTS)},
     {"emulation-faults", SOFTWARE(EMULATION_FAULTS)},
-    {"cgroup-switches", SOFTWARE(CGROUP_SWITCHES)},
+    {"cgroup-switches", PERF_TYPE_SOFTWARE, PMU_SW_CGROUP_SWITCHES},
     {"dummy", SOFTWARE(DUMMY)},
 };
 

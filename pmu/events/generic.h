@@ -3,6 +3,9 @@
 
 #include "pmu/events/encode.h"
 
+/* PERF_COUNT_SW_CGROUP_SWITCHES and PERF_PMU_TYPE_SHIFT, which headers before Linux 5.13 lack. */
+enum { PMU_SW_CGROUP_SWITCHES = 11, PMU_TYPE_SHIFT = 32 };
+
 /* False if the name is none of them. */
 bool pmu_generic_encode(const char *name, struct pmu_code *code);
 

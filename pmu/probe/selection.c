@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "pmu/count/plan.h"
+#include "pmu/events/generic.h"
 #include "pmu/probe/failure.h"
 #include "pmu/topology/topology.h"
 
@@ -86,7 +87,7 @@ static bool happens_in_user_mode(const struct pmu_code *code)
     uint64_t id = code->config[0];
     return code->on_core ||
            (code->type == PERF_TYPE_SOFTWARE && id != PERF_COUNT_SW_CONTEXT_SWITCHES &&
-            id != PERF_COUNT_SW_CPU_MIGRATIONS && id != PERF_COUNT_SW_CGROUP_SWITCHES);
+            id != PERF_COUNT_SW_CPU_MIGRATIONS && id != PMU_SW_CGROUP_SWITCHES);
 }
 
 static void narrow_to_user_mode(struct pmu_model *model)

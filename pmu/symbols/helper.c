@@ -1,4 +1,5 @@
 /* The process that parses other users' files. protocol.h says what it is asked. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -6,6 +7,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -15,6 +17,10 @@
 #include "pmu/symbols/binary.h"
 #include "pmu/symbols/files.h"
 #include "pmu/symbols/sandbox.h"
+
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo /* Its fields are ints, which hold SANDBOX_HEAP_LIMIT. */
+#endif
 
 /* How long an unused file stays open, and a fruitless search is believed. */
 #define KEEP_NS (60 * NS_PER_SECOND)
@@ -247,18 +253,37 @@ static void serve(struct helper *helper)
     }
 }
 
+/* closefrom() would do this, but needs glibc 2.34. */
+static int close_all_but_stdin(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return -errno;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (fd > STDIN_FILENO && fd != dirfd(folder))
+            close(fd);
+    }
+    closedir(folder);
+    return 0;
+}
+
 /* Keeps nothing of the parent's but the socket. */
-static void disown(void)
+static int disown(struct error *err)
 {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGALRM, SIG_DFL);
     prctl(PR_SET_NAME, "pmu_symbolize");
-    closefrom(STDOUT_FILENO);
+    int rc = close_all_but_stdin();
+    if (rc < 0)
+        return error_system(err, -rc, "let it read /proc/self/fd",
+                            "the symbol helper cannot close the descriptors that it inherited");
     /* What a library prints must land in no file that is sent later. */
     if (open("/dev/null", O_WRONLY) == STDOUT_FILENO)
         dup2(STDOUT_FILENO, STDERR_FILENO);
+    return 0;
 }
 
 int pmu_symbol_helper_main(void)
@@ -270,12 +295,12 @@ int pmu_symbol_helper_main(void)
                 program_invocation_short_name);
         return 2;
     }
-    disown();
     static struct helper helper;
+    struct error err;
+    int rc = disown(&err);
     helper.kallsyms = -1;
     helper.has_libdw = libraries_load();
-    struct error err;
-    if (sandbox_enter(&err) < 0) {
+    if (rc < 0 || sandbox_enter(&err) < 0) {
         buffer_printf(&helper.reply, "%s (%s)", err.text, err.remedy);
         send_text(buffer_text(&helper.reply));
     } else if (send_text("")) {

@@ -184,6 +184,9 @@ size_t __sanitizer_get_current_allocated_bytes(void);
 #define heap_in_use() __sanitizer_get_current_allocated_bytes()
 enum { HEAP_NOISE = 0 };
 #else
+#if !__GLIBC_PREREQ(2, 33)
+#define mallinfo2 mallinfo
+#endif
 #define heap_in_use() (mallinfo2().uordblks + mallinfo2().hblkhd)
 enum { HEAP_NOISE = 65536 }; /* glibc's caches count as in use. */
 #endif
