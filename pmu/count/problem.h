@@ -30,6 +30,9 @@ struct pmu_problem {
 /* The reason behind the -errno of perf_event_open(). */
 enum pmu_reason pmu_open_reason(int rc);
 
+/* Reads kernel.perf_event_paranoid. False if it can't be read. */
+bool pmu_paranoid_level(const struct pmu_paths *paths, long *level);
+
 /* Describes that failure, with the remedy that fits this machine's settings. */
 void pmu_open_problem(const struct pmu_paths *paths, int rc, const char *event,
                       struct pmu_problem *out);

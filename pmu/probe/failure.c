@@ -26,17 +26,25 @@ int probe_fail_from(struct pmuprobe_error *error, int code, const struct error *
 
 static void advise_on_permission(struct error *err)
 {
-    long level = file_read_number(2, "%s/sys/kernel/perf_event_paranoid", probe_paths.procfs);
-    if (level > 2)
+    static const char filter[] = "in a container or sandbox, let seccomp allow perf_event_open";
+    long level;
+    if (!pmu_paranoid_level(&probe_paths, &level))
+        error_remedy(err,
+                     "kernel.perf_event_paranoid can't be read: user mode needs 2 or less, and "
+                     "the kernel 1 or CAP_PERFMON; %s",
+                     filter);
+    else if (level > 2)
         error_remedy(err,
                      "kernel.perf_event_paranoid is %ld: set it to 2, which lets a thread count "
-                     "its own user mode, or run as root",
-                     level);
-    else
+                     "its own user mode, or run as root; %s",
+                     level, filter);
+    else if (level == 2)
         error_remedy(err,
-                     "kernel.perf_event_paranoid is %ld: what happens in the kernel needs 1 or "
-                     "CAP_PERFMON; in a container or sandbox, allow perf_event_open",
-                     level);
+                     "kernel.perf_event_paranoid is 2: what happens in the kernel needs 1 or "
+                     "CAP_PERFMON; %s",
+                     filter);
+    else
+        error_remedy(err, "kernel.perf_event_paranoid is %ld, which allows it; %s", level, filter);
 }
 
 int probe_fail_problem(struct pmuprobe_error *error, const struct pmu_problem *problem)

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -94,7 +95,12 @@ int helper_start(struct helper_connection *helper, const char *command, struct e
     close(ends[1]);
     if (code) {
         close(ends[0]);
-        return error_system(err, code, NULL, "cannot start the symbol helper");
+        bool refused = code == EPERM || code == EACCES || code == ENOSYS;
+        return error_system(err, code,
+                            refused ? "check that seccomp allows clone and execve, and that this "
+                                      "user may run the binary"
+                                    : NULL,
+                            "cannot start the symbol helper");
     }
     helper->pid = pid;
     helper->socket = ends[0];
