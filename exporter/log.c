@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "pmu/base/buffer.h"
+#include "exporter/log_queue.h"
 
 const char *const log_level_names[] = {"debug", "info", "warn", "error", NULL};
 
@@ -17,28 +17,64 @@ void log_configure(enum log_level least, bool json)
     as_json = json;
 }
 
-static void write_line(enum log_level level, const char *message, const char *remedy)
+static void format_line(enum log_level level, const char *message, const char *remedy,
+                        struct buffer *line)
 {
-    if (level < least_level)
-        return;
     struct timespec now;
     struct tm utc;
     char date[32];
     clock_gettime(CLOCK_REALTIME, &now);
     strftime(date, sizeof(date), "%FT%T", gmtime_r(&now.tv_sec, &utc));
 
-    AUTO(buffer_free) struct buffer line = {0};
-    buffer_printf(&line,
+    buffer_printf(line,
                   as_json ? "{\"time\":\"%s.%03ldZ\",\"level\":\"%s\",\"msg\":"
                           : "time=%s.%03ldZ level=%s msg=",
                   date, now.tv_nsec / 1000000, log_level_names[level]);
-    buffer_json_string(&line, message); /* logfmt quotes as JSON does. */
+    buffer_json_string(line, message); /* logfmt quotes as JSON does. */
     if (*remedy) {
-        buffer_puts(&line, as_json ? ",\"remedy\":" : " remedy=");
-        buffer_json_string(&line, remedy);
+        buffer_puts(line, as_json ? ",\"remedy\":" : " remedy=");
+        buffer_json_string(line, remedy);
     }
-    buffer_puts(&line, as_json ? "}\n" : "\n");
-    fputs(line.failed ? "out of memory\n" : buffer_text(&line), stderr);
+    buffer_puts(line, as_json ? "}\n" : "\n");
+}
+
+static void write_line(enum log_level level, const char *message, const char *remedy)
+{
+    if (level < least_level)
+        return;
+    AUTO(buffer_free) struct buffer line = {0};
+    format_line(level, message, remedy, &line);
+    log_queue_add(&line, level == LOG_LEVEL_ERROR);
+}
+
+/* Written at every --log.level, as errors may be among the lines. */
+static void report_drops(unsigned long count, struct buffer *line)
+{
+    char message[64];
+    snprintf(message, sizeof(message), "log lines dropped: %lu", count);
+    format_line(LOG_LEVEL_WARN, message, "check whatever reads or stores standard error", line);
+}
+
+int log_start(struct error *err)
+{
+    return log_queue_start(report_drops, err);
+}
+
+void log_flush(void)
+{
+    log_queue_flush();
+}
+
+void log_usage_error(const struct error *err)
+{
+    AUTO(buffer_free) struct buffer line = {0};
+    buffer_puts(&line, "pmu_exporter: ");
+    buffer_printable(&line, err->text);
+    if (err->remedy[0])
+        buffer_puts(&line, "; ");
+    buffer_printable(&line, err->remedy);
+    buffer_puts(&line, "\n");
+    log_queue_add(&line, true);
 }
 
 void log_message(enum log_level level, const char *format, ...)

@@ -1,4 +1,5 @@
-/* One line per message on standard error, as logfmt or JSON. Safe from any thread. */
+/* One line per message on standard error, as logfmt or JSON. Safe from any thread, and never
+ * blocks: lines that standard error doesn't take are dropped and counted. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +12,16 @@ extern const char *const log_level_names[]; /* Ends with NULL. */
 
 /* Call before other threads start. */
 void log_configure(enum log_level least, bool json);
+
+/* Starts the thread that writes; lines wait until then. */
+int log_start(struct error *err);
+
+/* Waits a short while for the lines to be written. Call it before exit, even without log_start().
+ */
+void log_flush(void);
+
+/* For whoever typed the command, so not in the log's format. */
+void log_usage_error(const struct error *err);
 
 void log_message(enum log_level level, const char *format, ...) PRINTF(2, 3);
 

@@ -8,18 +8,15 @@
 #include "exporter/service.h"
 #include "pmu/base/kernel.h"
 
-/* For whoever typed the command, so not in the log's format. */
 static int refuse(const struct error *err)
 {
-    AUTO(buffer_free) struct buffer line = {0};
-    buffer_printable(&line, err->text);
-    fprintf(stderr, "pmu_exporter: %s%s%s\n", buffer_text(&line), err->remedy[0] ? "; " : "",
-            err->remedy);
+    log_usage_error(err);
     return EXIT_USAGE;
 }
 
 static int print(struct buffer *text)
 {
+    log_flush(); /* On a terminal, warnings come before the output and not inside it. */
     bool written = !text->failed && fputs(buffer_text(text), stdout) >= 0 && !fflush(stdout);
     if (!written)
         log_message(LOG_LEVEL_ERROR, "cannot write the output: %s", strerror(errno));
@@ -98,7 +95,8 @@ static int run(const struct config *config)
     if (service_check_web(config, &err) < 0)
         return refuse(&err);
     bool is_usage = false;
-    if (drop_privileges(config, &err) < 0 ||
+    /* Capabilities belong to a thread, so they are dropped before the log's thread starts. */
+    if (drop_privileges(config, &err) < 0 || log_start(&err) < 0 ||
         collector_new(config, &collector, &is_usage, &err) < 0) {
         if (is_usage)
             return refuse(&err);
@@ -119,5 +117,6 @@ int main(int argc, char **argv)
     struct error err;
     int status = config_parse(&config, argc, argv, &err) < 0 ? refuse(&err) : run(&config);
     config_free(&config);
+    log_flush();
     return status;
 }
