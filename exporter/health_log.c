@@ -18,11 +18,19 @@ uint32_t health_alike(const struct pmu_health *health, int first, uint32_t colle
     return alike;
 }
 
+static bool has_changed(const struct pmu_health *before, const struct pmu_health *now)
+{
+    if (before->problem.reason != now->problem.reason)
+        return true;
+    return now->problem.reason && before->up != now->up;
+}
+
 void health_log_changes(uint32_t collectors, const struct pmu_health *before,
                         const struct pmu_health *now)
 {
+    const struct pmu_health fine = {.up = true};
     for (int i = 0; i < PMU_COLLECTORS; i++)
-        if (now[i].problem.reason == (before ? before[i].problem.reason : PMU_FINE))
+        if (!has_changed(before ? &before[i] : &fine, &now[i]))
             collectors &= ~PMU_BIT(i);
 
     for (int i = 0; i < PMU_COLLECTORS; i++) {
