@@ -19,6 +19,8 @@ static snapshot_format *const formats[] = {format_prometheus, format_openmetrics
 struct query {
     struct view view;
     struct cpuset cpus, nodes;
+    bool has_exclude;
+    uint32_t excluded;
 };
 
 static int parse_collector(const struct config *config, const char *name, uint32_t *chosen,
@@ -35,6 +37,16 @@ static int parse_collector(const struct config *config, const char *name, uint32
     }
     *chosen |= PMU_BIT(collector);
     return 0;
+}
+
+/* As in node_exporter, a name that is off or unknown excludes nothing, so that one scrape config
+ * fits hosts with different flags and releases. */
+static void parse_excluded(const char *name, struct query *query)
+{
+    int collector = pmu_collector_find(name);
+    query->has_exclude = true;
+    if (collector >= 0)
+        query->excluded |= PMU_BIT(collector);
 }
 
 static int parse_places(const char *text, const struct cpuset *known, const char *kind,
@@ -66,8 +78,6 @@ static int parse_place(const struct snapshot *snapshot, enum format format, bool
     for (int i = 0; i < snapshot->n_cpus; i++)
         cpuset_add(&known, is_cpu ? snapshot->cpus[i].cpu.id : snapshot->cpus[i].cpu.node);
     const struct cpuset **choice = is_cpu ? &query->view.cpus : &query->view.nodes;
-    if (!*choice)
-        *chosen = (struct cpuset){0};
     *choice = chosen;
     return parse_places(value, &known, is_cpu ? "CPU" : "node", chosen, err);
 }
@@ -75,22 +85,29 @@ static int parse_place(const struct snapshot *snapshot, enum format format, bool
 static int parse_query(const struct http_request *request, const struct snapshot *snapshot,
                        enum format format, struct query *query, struct error *err)
 {
-    query->view = (struct view){0};
+    *query = (struct query){0};
     const char *name, *value;
     for (size_t i = 0; http_request_parameter(request, i, &name, &value); i++) {
-        int rc;
+        int rc = 0;
         if (!strcmp(name, "collect[]"))
             rc = parse_collector(snapshot->config, value, &query->view.collectors, err);
+        else if (!strcmp(name, "exclude[]"))
+            parse_excluded(value, query);
         else if (format >= JSON && (!strcmp(name, "cpu") || !strcmp(name, "node")))
             rc = parse_place(snapshot, format, *name == 'c', value, query, err);
         else
             rc = error_set(err, EINVAL,
-                           format >= JSON ? "use cpu, node or collect[]" : "use collect[]",
+                           format >= JSON ? "use cpu, node, collect[] or exclude[]"
+                                          : "use collect[] or exclude[]",
                            "unknown parameter");
         if (rc < 0)
             return error_prefix(err, rc, "%.60s", name);
     }
-    query->view.collectors = query->view.collectors ?: snapshot->config->collectors;
+    if (query->view.collectors && query->has_exclude)
+        return error_set(err, EINVAL, "use one of them",
+                         "collect[] and exclude[] can't be combined");
+    if (!query->view.collectors)
+        query->view.collectors = snapshot->config->collectors & ~query->excluded;
     return 0;
 }
 

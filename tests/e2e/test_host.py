@@ -122,9 +122,24 @@ def test_choosing_collectors_and_cpus(exporter):
     assert not re.search(r"^cpu \d", exporter.text("/summary"), re.M)
 
 
+def test_excluding_collectors(exporter):
+    def collectors(query):
+        return set(exporter.json(f"/api/v1/metrics?{query}")["collectors"])
+
+    metrics = Metrics(exporter.text("/metrics?exclude[]=software"))
+    assert metrics.select("pmu_custom_events_total") and not metrics.select("pmu_page_faults_total")
+    assert "switches" not in exporter.text("/summary?exclude[]=software")
+    enabled = collectors("")
+    assert collectors("exclude[]=software&exclude[]=cache") == enabled - {"software", "cache"}
+    assert collectors("exclude[]=hotspots&exclude[]=unheard_of") == enabled
+    assert collectors("&".join(f"exclude[]={name}" for name in enabled)) == set()
+
+
 @pytest.mark.parametrize(
     "path, cause",
     [
+        ("/metrics?collect[]=cache&exclude[]=software", "can't be combined"),
+        ("/summary?exclude[]=hotspots&collect[]=cache", "can't be combined"),
         ("/metrics?collect[]=cash", "did you mean cache?"),
         ("/metrics?collect[]=hotspots", "is off"),
         ("/metrics?cpu=0", "unknown parameter"),
