@@ -8,6 +8,7 @@
 #include "exporter/budget.h"
 #include "exporter/health_log.h"
 #include "exporter/hotspots_link.h"
+#include "exporter/warnings.h"
 #include "pmu/base/kernel.h"
 
 struct collector {
@@ -124,6 +125,12 @@ static void on_interval(void *context, int64_t end_ns, int64_t length_ns)
         pmu_monitor_set_descriptors(collector->monitor, budget_claim().counters);
 }
 
+static void name_event(const struct config *config, int index, struct error *err)
+{
+    error_prefix(err, 0, "--event=%.60s=%.100s", config->event_names.items[index],
+                 config->event_specs.items[index]);
+}
+
 static int open_monitor(struct collector *collector, bool *is_usage, struct error *err)
 {
     const struct config *config = collector->config;
@@ -139,6 +146,7 @@ static int open_monitor(struct collector *collector, bool *is_usage, struct erro
         .slice_may_grow = !config->slice_given,
         .latency_threshold = config->latency_threshold,
         .sample_rate = config->latency_rate,
+        .hide_cpus = config->hide_cpu_activity,
         .descriptors = budget_claim().counters,
         .hotspots_descriptors = hotspots_descriptors,
         .limit_for = budget_limit_for,
@@ -148,8 +156,7 @@ static int open_monitor(struct collector *collector, bool *is_usage, struct erro
     int rc = pmu_monitor_new(&options, &collector->monitor, &bad_event, err);
     *is_usage = bad_event >= 0;
     if (*is_usage)
-        error_prefix(err, rc, "--event=%.60s=%.100s", config->event_names.items[bad_event],
-                     config->event_specs.items[bad_event]);
+        name_event(config, bad_event, err);
     return rc;
 }
 
@@ -170,9 +177,12 @@ int collector_new(const struct config *config, struct collector **out, bool *is_
     collector->ledger.n_counters = CPU_COUNTERS + (int)config->event_specs.count;
     pthread_mutex_init(&collector->lock, NULL);
 
+    warn_of_flags(config);
     int rc = load_catalog(config, &collector->catalog, err);
     *is_usage = rc < 0 && rc != -ENOMEM;
     rc = rc ?: open_monitor(collector, is_usage, err);
+    if (!rc)
+        warn_of_catalogs(config, collector->catalog, collector->monitor);
     rc = rc ?: hotspots_link_start(&collector->hotspots, config, err);
     if (!rc && !(collector->status = current_status(collector)))
         rc = error_no_memory(err);
@@ -241,18 +251,35 @@ void collector_pause(struct collector *collector, bool paused)
     collector->deadline_ns = pmu_monitor_deadline(collector->monitor);
 }
 
-int collector_reload(struct collector *collector, struct error *err)
+int collector_read_catalogs(const struct collector *collector, struct pmu_catalog **out,
+                            struct error *err)
 {
+    *out = NULL;
     if (!collector->config->catalogs.count)
         return 0;
     struct pmu_catalog *catalog;
     int rc = load_catalog(collector->config, &catalog, err);
     if (rc < 0)
         return rc;
+    int bad_event = -1;
+    rc = pmu_monitor_check_catalog(collector->monitor, catalog, &bad_event, err);
+    if (bad_event >= 0)
+        name_event(collector->config, bad_event, err);
+    if (rc < 0)
+        pmu_catalog_free(catalog);
+    else
+        *out = catalog;
+    return rc;
+}
+
+void collector_use_catalogs(struct collector *collector, struct pmu_catalog *catalog)
+{
+    if (!catalog)
+        return;
+    warn_of_catalogs(collector->config, catalog, collector->monitor);
     pmu_monitor_set_catalog(collector->monitor, catalog);
     pmu_catalog_free(collector->catalog);
     collector->catalog = catalog;
-    return 0;
 }
 
 struct snapshot *collector_snapshot(struct collector *collector)

@@ -24,8 +24,13 @@ void collector_step(struct collector *collector);
 
 void collector_pause(struct collector *collector, bool paused);
 
-/* Reads the catalogs again. On failure the old ones stay. */
-int collector_reload(struct collector *collector, struct error *err);
+/* Reads and checks the catalogs again, and changes nothing. Gives the caller *out, which is NULL if
+ * there is no --catalog. */
+int collector_read_catalogs(const struct collector *collector, struct pmu_catalog **out,
+                            struct error *err);
+
+/* Takes what collector_read_catalogs() gave, for use from the next interval on. */
+void collector_use_catalogs(struct collector *collector, struct pmu_catalog *catalog);
 
 /* These give any thread a reference to release. There is no snapshot before the first interval. */
 struct snapshot *collector_snapshot(struct collector *collector);

@@ -157,6 +157,8 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
                          "--format belongs to the command once");
     if (!config->slice_given && config->command != COMMAND_ONCE)
         config->slice_ns = 50 * NS_PER_MS;
+    if (config->hide_cpu_activity)
+        config->by_node = true;
     return settle_collectors(config, err) ?: settle_cpus(config, err);
 }
 

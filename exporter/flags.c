@@ -82,6 +82,7 @@ static int parse_count(const char *text, unsigned least, unsigned most, unsigned
 PLAIN_SETTER(set_web_config, web_config_file = *value ? value : NULL)
 PLAIN_SETTER(set_systemd_socket, systemd_socket = true)
 PLAIN_SETTER(set_no_defaults, no_default_collectors = true)
+PLAIN_SETTER(set_hide_cpu_activity, hide_cpu_activity = true)
 PLAIN_SETTER(set_sysfs, paths.sysfs = value)
 PLAIN_SETTER(set_procfs, paths.procfs = value)
 PLAIN_SETTER(set_help, command = COMMAND_HELP)
@@ -211,6 +212,9 @@ const struct flag config_flags[] = {
      "CPUs to leave alone.", set_excluded_cpus},
     {"granularity", "cpu|node", "cpu", "node drops the cpu label and every pmu_cpu_* family.",
      set_granularity},
+    {"hide-cpu-activity", NULL, NULL,
+     "Show no single CPU's activity on any route. Implies --granularity=node.",
+     set_hide_cpu_activity},
     {"collector.NAME", NULL, "all but hotspots", "Turn a collector on."},
     {"no-collector.NAME", NULL, NULL, "Turn a collector off."},
     {"collector.disable-defaults", NULL, NULL, "Turn off every collector that isn't named.",

@@ -1,9 +1,12 @@
 #include "exporter/hotspots_link.h"
 
+#include <errno.h>
+
 int hotspots_link_start(struct hotspots_link *link, const struct config *config, struct error *err)
 {
-    bool on = config->collectors & PMU_BIT(PMU_HOTSPOTS);
-    return on ? hotspots_start(&config->paths, &link->hotspots, err) : 0;
+    if (!(config->collectors & PMU_BIT(PMU_HOTSPOTS)))
+        return 0;
+    return hotspots_start(&config->paths, config->hide_cpu_activity, &link->hotspots, err);
 }
 
 static void pass_on_obstacles(struct hotspots_link *link, const struct pmu_monitor *monitor)
@@ -43,7 +46,7 @@ void hotspots_link_update(struct hotspots_link *link, const struct pmu_monitor *
     if (rc < 0 && allowed) {
         pmu_monitor_lane(monitor, 0, &lane);
         problem.reason = pmu_open_reason(rc);
-        if (problem.reason == PMU_PERMISSION)
+        if (problem.reason == PMU_PERMISSION || rc == -ENOSYS)
             pmu_open_problem(lane.model->site.paths, rc, "cpu-clock", &problem);
         link->health = (struct pmu_health){n_watched > 0, problem};
     }

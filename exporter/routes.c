@@ -72,6 +72,8 @@ static int parse_places(const char *text, const struct cpuset *known, const char
 static int parse_place(const struct snapshot *snapshot, enum format format, bool is_cpu,
                        const char *value, struct query *query, struct error *err)
 {
+    if (is_cpu && snapshot->config->hide_cpu_activity)
+        return error_set(err, EINVAL, "choose with node=", "--hide-cpu-activity leaves CPUs out");
     if (is_cpu && format == JSON && snapshot->config->by_node)
         return error_set(err, EINVAL, "choose with node=", "--granularity=node leaves CPUs out");
     struct cpuset known = {0}, *chosen = is_cpu ? &query->cpus : &query->nodes;

@@ -72,13 +72,19 @@ static void reload(struct collector *collector, struct http_server *server)
     static const char kept[] = "reload failed; the old settings stay";
     struct http_error why;
     struct error err;
-    bool web_failed = http_server_reload(server, &why) < 0;
-    if (web_failed)
-        log_message(LOG_LEVEL_ERROR, "%s: --web.config.file: %s", kept, why.text);
-    if (collector_reload(collector, &err) < 0)
+    struct pmu_catalog *catalog;
+    if (collector_read_catalogs(collector, &catalog, &err) < 0) {
         log_error(LOG_LEVEL_ERROR, kept, &err);
-    else if (!web_failed)
-        log_message(LOG_LEVEL_INFO, "reloaded");
+        return;
+    }
+    /* This can't be undone, so it is the last step that may fail. */
+    if (http_server_reload(server, &why) < 0) {
+        log_message(LOG_LEVEL_ERROR, "%s: --web.config.file: %s", kept, why.text);
+        pmu_catalog_free(catalog);
+        return;
+    }
+    collector_use_catalogs(collector, catalog);
+    log_message(LOG_LEVEL_INFO, "reloaded");
 }
 
 /* Returns a signal, or 0 when the deadline has come or the wait was interrupted. */

@@ -18,6 +18,7 @@ enum {
 
 struct hotspots {
     struct pmu_paths paths;
+    bool hide_cpus;
     struct pmu_profiler *profiler;
     pthread_t top_thread;
     bool has_top_thread;
@@ -57,7 +58,8 @@ static size_t find_top(struct hotspots *hotspots, int event, struct hotspot_row 
     if (has_obstacle(hotspots, event, &why))
         return 0;
     /* A series for each offset in a program without symbols would come and go by the second. */
-    struct pmu_query query = {event, PMU_BY_FUNCTION, TOP_WINDOW_SECONDS, .pool_unnamed = true};
+    struct pmu_query query = {event, PMU_BY_FUNCTION, TOP_WINDOW_SECONDS, .pool_unnamed = true,
+                              .hide_cpus = hotspots->hide_cpus};
     struct pmu_report report = {0};
     pthread_mutex_lock(&hotspots->report_lock);
     int rc = pmu_report_make(&report, &query, hotspots->profiler, hotspots->symbolizer);
@@ -122,12 +124,14 @@ static int start_parts(struct hotspots *hotspots, struct error *err)
     return code ? error_system(err, code, NULL, "cannot start the thread that names hotspots") : 0;
 }
 
-int hotspots_start(const struct pmu_paths *paths, struct hotspots **out, struct error *err)
+int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, struct hotspots **out,
+                   struct error *err)
 {
     struct hotspots *hotspots = calloc(1, sizeof(*hotspots));
     if (!hotspots)
         return error_no_memory(err);
     hotspots->paths = *paths;
+    hotspots->hide_cpus = hide_cpus;
     pthread_mutex_init(&hotspots->report_lock, NULL);
     pthread_mutex_init(&hotspots->lock, NULL);
     pthread_condattr_t monotonic;
@@ -229,6 +233,7 @@ static struct http_content *answer(struct hotspots *hotspots,
 void hotspots_serve(struct hotspots *hotspots, struct http_request *request)
 {
     struct hotspots_request wanted = hotspots_default_request();
+    wanted.query.hide_cpus = hotspots->hide_cpus;
     struct error err;
     if (parse_request(hotspots, request, &wanted, &err) < 0) {
         http_reply_error(request, 400, err.remedy[0] ? "%s (%s)" : "%s", err.text, err.remedy);

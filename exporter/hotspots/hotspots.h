@@ -10,7 +10,9 @@
 
 struct hotspots;
 
-int hotspots_start(const struct pmu_paths *paths, struct hotspots **out, struct error *err);
+/* With `hide_cpus`, the kernel's threads for single CPUs can't be told apart. */
+int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, struct hotspots **out,
+                   struct error *err);
 void hotspots_stop(struct hotspots *hotspots); /* Accepts NULL. */
 
 /* What it takes to watch that many CPUs. */

@@ -194,6 +194,15 @@ static int merge_section(json_object *merged, const char *key, json_object *sect
     return rc;
 }
 
+/* Keeps a user's document under "files", which no catalog can have as a key of its own. */
+static int note_file(json_object *merged, const char *file, json_object *document)
+{
+    AUTO(json_release) json_object *files = json_object_new_object();
+    if (!files || put(files, file, document) < 0)
+        return -ENOMEM;
+    return merge_section(merged, "files", files);
+}
+
 static int merge_into(json_object *merged, const struct pmu_catalog *catalog,
                       const struct entry *entry, int generation, struct error *err)
 {
@@ -222,6 +231,8 @@ static int merge_into(json_object *merged, const struct pmu_catalog *catalog,
     json_foreach (section, document)
         if (!rc && merge_section(merged, json_key(section), json_value(section)) < 0)
             rc = error_no_memory(err);
+    if (!rc && entry->file && note_file(merged, entry->file, document) < 0)
+        rc = error_no_memory(err);
     return rc;
 }
 

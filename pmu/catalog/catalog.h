@@ -19,7 +19,8 @@ const char *pmu_catalog_name(const struct pmu_catalog *catalog, size_t index);
 const char *pmu_catalog_match(const struct pmu_catalog *catalog,
                               const struct pmu_identity *identity, const char *pmu);
 
-/* Gives the caller a model's document, merged with those of its ancestors. */
+/* Gives the caller a model's document, merged with those of its ancestors. Its member "files"
+ * maps the path of each of the user's files among them to that file's own document. */
 int pmu_catalog_resolve(const struct pmu_catalog *catalog, const char *name, json_object **out,
                         struct error *err);
 

@@ -11,6 +11,21 @@ int pmu_model_find_event(const struct pmu_model *model, const char *key)
     return -1;
 }
 
+const char *pmu_model_file_of(const struct pmu_model *model, const char *section, const char *key)
+{
+    /* Merging shares entries and doesn't copy them. */
+    json_object *entry = json_member(json_member(model->document, section), key);
+    json_foreach (file, json_member(model->document, "files"))
+        if (entry && entry == json_member(json_member(json_value(file), section), key))
+            return json_key(file);
+    return NULL;
+}
+
+const char *pmu_model_name_in(const struct pmu_model *model, const char *file)
+{
+    return json_text(json_member(json_member(model->document, "files"), file), "name");
+}
+
 /* Sets *out to -1 for a NULL key. */
 static int refer(const struct pmu_model *model, const char *key, int *out, struct error *err)
 {
@@ -67,8 +82,12 @@ static int read_events(struct pmu_model *model, struct error *err)
             return error_prefix(err, -EINVAL, "events.%s.leader", event->key);
         if (event->leader >= 0)
             model->events[event->leader].leads = true;
-        if (model->site.paths)
-            event->status = pmu_model_encode(model, i, &event->code, err);
+        if (!model->site.paths)
+            continue;
+        event->status = pmu_model_encode(model, i, &event->code, err);
+        const char *needs = json_text(json_member(entries, event->key), "needs");
+        if (!needs || pmu_site_lists(&model->site, needs))
+            event->file = pmu_model_file_of(model, "events", event->key);
     }
     return 0;
 }
@@ -87,6 +106,14 @@ static struct pmu_symbol look_up(const void *context, const char *name)
     /* Without any PMU the formula keeps its events, so that they can say what is wrong. */
     int status = model->events[event].status;
     return (struct pmu_symbol){SYMBOL_EVENT, !status || status == -ENODEV, event};
+}
+
+int pmu_model_check_formula(const struct pmu_model *model, const char *text, struct error *err)
+{
+    struct pmu_formula *formula = NULL;
+    int rc = pmu_formula_compile(text, look_up, model, &formula, err);
+    free(formula);
+    return rc;
 }
 
 static int compile_counters(struct pmu_model *model, struct error *err)

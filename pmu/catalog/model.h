@@ -11,6 +11,7 @@ struct pmu_event {
     const char *key;  /* In formulas. */
     const char *name; /* The vendor's. */
     const char *spec;
+    const char *file; /* The user's catalog that expects this machine to have it, or NULL. */
     struct pmu_code code;
     int status;       /* 0, or the error of pmu_encode(). */
     int leader;       /* The event whose group it must be in, or -1. */
@@ -61,6 +62,15 @@ int pmu_model_new(const struct pmu_catalog *catalog, const char *name, const str
 void pmu_model_free(struct pmu_model *model); /* Accepts NULL. */
 
 int pmu_model_find_event(const struct pmu_model *model, const char *key); /* -1 if none. */
+
+/* The user's file that the model has this entry from; NULL if it is built in or missing. */
+const char *pmu_model_file_of(const struct pmu_model *model, const char *section, const char *key);
+
+/* The "name" in one of the user's files; NULL if the model doesn't build on that file. */
+const char *pmu_model_name_in(const struct pmu_model *model, const char *file);
+
+/* Whether a formula compiles with the model's events and terms. */
+int pmu_model_check_formula(const struct pmu_model *model, const char *text, struct error *err);
 
 /* Takes an event, and those that it leads, to be missing after all, so that formulas choose their
  * other branch. */

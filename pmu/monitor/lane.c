@@ -57,12 +57,24 @@ static void set_up_samplers(struct pmu_lane *lane, const struct pmu_options *opt
     }
 }
 
-/* A collector whose CPU lacks only some of its counters has no problem. One that the user named,
- * or that something passing keeps away, is a problem. */
+/* The event of a user's catalog that keeps a counter out of the plan, or NULL. */
+static const struct pmu_event *failed_users_event(const struct pmu_lane *lane, int counter)
+{
+    const struct pmu_formula *formula = lane->model->counters[counter].formula;
+    for (int i = 0; formula && i < formula->n_events; i++) {
+        const struct pmu_event *event = &lane->model->events[formula->events[i]];
+        if (lane->plan.failures[formula->events[i]])
+            return event->file ? event : NULL;
+    }
+    return NULL;
+}
+
+/* A collector whose CPU lacks only some of its counters has no problem. An event that the user
+ * named or described, or that something passing keeps away, is a problem. */
 static void note_outlook(struct pmu_lane *lane, enum pmu_collector collector)
 {
     struct pmu_problem *problem = &lane->problems[collector], why;
-    bool any_described = false;
+    bool any_described = false, any_from_user = false;
     for (int i = 0; i < lane->model->n_counters; i++) {
         if (pmu_counter_collector(i) != collector || !lane->wanted[i])
             continue;
@@ -73,13 +85,19 @@ static void note_outlook(struct pmu_lane *lane, enum pmu_collector collector)
         }
         lane->outlook[i].state = why.reason == PMU_STARVED ? PMU_MISSED : PMU_ABSENT;
         bool described = lane->model->counters[i].formula;
+        const struct pmu_event *users = failed_users_event(lane, i);
+        bool from_user = users && why.reason == PMU_UNSUPPORTED;
+        if (from_user)
+            error_prefix(&why.error, 0, "%s: events.%s", users->file, users->key);
         if (!problem->reason || (described && !any_described) ||
+            (from_user && !any_from_user && problem->reason <= PMU_UNSUPPORTED) ||
             (problem->reason <= PMU_UNSUPPORTED && why.reason > PMU_UNSUPPORTED))
             *problem = why;
         any_described |= described;
+        any_from_user |= from_user;
     }
     if (lane->planned & PMU_BIT(collector) && problem->reason <= PMU_UNSUPPORTED &&
-        collector != PMU_CUSTOM)
+        collector != PMU_CUSTOM && !any_from_user)
         problem->reason = PMU_FINE;
 }
 

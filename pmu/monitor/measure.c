@@ -274,8 +274,11 @@ static void conclude(const struct pmu_rig *rig, const struct pmu_verdict *verdic
                      struct pmu_health health[PMU_COLLECTORS])
 {
     for (int collector = 0; collector < PMU_COLLECTORS; collector++) {
-        pmu_verdict_finish(&verdicts[collector], collector > PMU_LATENCY ? "socket" : "CPU",
-                           &health[collector]);
+        if (collector > PMU_LATENCY)
+            pmu_verdict_finish(&verdicts[collector], "socket", true, &health[collector]);
+        else
+            pmu_verdict_finish(&verdicts[collector], "CPU", !rig->options->hide_cpus,
+                               &health[collector]);
         if (rig->given_up[collector].reason)
             health[collector] = (struct pmu_health){false, rig->given_up[collector]};
     }
@@ -329,6 +332,6 @@ void pmu_rig_foretell(const struct pmu_rig *rig, struct pmu_health health[PMU_CO
          uncore++)
         if (uncore->collector)
             pmu_verdict_note(&verdicts[uncore->collector], 0, !uncore->problem.reason,
-                             &uncore->problem);
+                             uncore->problem.reason ? &uncore->problem : &uncore->bad_entry);
     conclude(rig, verdicts, health);
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "pmu/base/kernel.h"
+#include "pmu/monitor/catalog_check.h"
 #include "pmu/monitor/measure.h"
 #include "pmu/monitor/review.h"
 #include "pmu/monitor/schedule.h"
@@ -27,22 +28,6 @@ static void tell(struct pmu_monitor *monitor, const char *news)
     monitor->options.observer.on_change(monitor->options.observer.context, news);
 }
 
-/* An event must mean something on one type of core at least, if there is any PMU. */
-static int check_custom(const struct pmu_rig *rig, int index, struct error *err)
-{
-    const struct pmu_model *model = NULL;
-    for (int i = 0; i < rig->n_lanes; i++) {
-        const struct pmu_model *other = rig->lanes[i].model;
-        int status = other->events[other->counters[CPU_COUNTERS + index].formula->events[0]].status;
-        if (!status || status == -ENODEV)
-            return 0;
-        model = model && status == -EOPNOTSUPP ? model : other;
-    }
-    struct pmu_code code;
-    pmu_model_encode_custom(model, rig->options->custom_specs[index], &code, err);
-    return -EINVAL;
-}
-
 int pmu_monitor_new(const struct pmu_options *options, struct pmu_monitor **out, int *bad_custom,
                     struct error *err)
 {
@@ -55,10 +40,8 @@ int pmu_monitor_new(const struct pmu_options *options, struct pmu_monitor **out,
         monitor->options.collectors |= PMU_BIT(PMU_TOPDOWN);
 
     int rc = pmu_rig_new(&monitor->options, &monitor->review.trial_cpus, &monitor->rig, err);
-    for (int i = 0; !rc && i < options->n_custom; i++) {
-        rc = check_custom(monitor->rig, i, err);
-        *bad_custom = rc < 0 ? i : *bad_custom;
-    }
+    if (!rc)
+        rc = pmu_rig_check_custom(monitor->rig, bad_custom, err);
     if (rc < 0) {
         pmu_monitor_free(monitor);
         return rc;
@@ -273,6 +256,12 @@ void pmu_monitor_pause(struct pmu_monitor *monitor, bool paused)
         rebuild(monitor);
     }
     pmu_monitor_start(monitor, paused ? interval_ns : MIN(interval_ns, NS_PER_SECOND));
+}
+
+int pmu_monitor_check_catalog(const struct pmu_monitor *monitor, const struct pmu_catalog *catalog,
+                              int *bad_custom, struct error *err)
+{
+    return pmu_rig_check_catalog(monitor->rig, catalog, bad_custom, err);
 }
 
 void pmu_monitor_set_catalog(struct pmu_monitor *monitor, const struct pmu_catalog *catalog)

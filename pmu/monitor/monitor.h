@@ -61,6 +61,7 @@ struct pmu_options {
     bool slice_may_grow;           /* Until the work takes at most 5% of one CPU. */
     unsigned latency_threshold;
     double sample_rate;
+    bool hide_cpus; /* Problems don't name CPUs: some problems show only on a busy one. */
 
     size_t descriptors;                         /* The most that it may hold. */
     size_t (*hotspots_descriptors)(int n_cpus); /* Of those, what that collector holds itself. */
@@ -103,6 +104,10 @@ void pmu_monitor_step(struct pmu_monitor *monitor);
 
 /* Closes every counter, or opens them again. */
 void pmu_monitor_pause(struct pmu_monitor *monitor, bool paused);
+
+/* Fails as pmu_monitor_new() would with that catalog, or if it leaves nothing to count. */
+int pmu_monitor_check_catalog(const struct pmu_monitor *monitor, const struct pmu_catalog *catalog,
+                              int *bad_custom, struct error *err);
 
 /* These take effect when the interval ends. The old catalog may be freed at once. */
 void pmu_monitor_set_catalog(struct pmu_monitor *monitor, const struct pmu_catalog *catalog);

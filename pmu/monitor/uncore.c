@@ -20,6 +20,7 @@ struct search {
     const struct pmu_topology *topology;
     json_object *entry;
     bool incomplete[SOCKET_COUNTERS]; /* Some PMU lacks an event, so a sum would be too low. */
+    struct pmu_problem lack;          /* Why, for the last of them. */
 };
 
 static double read_scale(const struct search *search, const char *pmu, const char *alias)
@@ -38,8 +39,13 @@ static int add_boxes(struct search *search, const char *pmu, const struct cpuset
 {
     struct pmu_uncore *uncore = search->uncore;
     struct pmu_box box = {.counter = counter, .scale = read_scale(search, pmu, terms)};
-    struct error ignored;
-    if (pmu_terms_encode(search->paths, pmu, terms, &box.code, &ignored) < 0 || !(box.scale > 0)) {
+    struct error why;
+    int rc = pmu_terms_encode(search->paths, pmu, terms, &box.code, &why);
+    if (!rc && !(box.scale > 0))
+        rc = error_set(&why, EINVAL, "give the entry a \"scale\"", "sysfs has no scale for %s/%s/",
+                       pmu, terms);
+    if (rc < 0) {
+        search->lack = (struct pmu_problem){PMU_UNSUPPORTED, why};
         search->incomplete[counter] = true;
         return 0;
     }
@@ -99,6 +105,7 @@ int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
     *uncore = (struct pmu_uncore){collector};
     json_object *choices =
         json_member(json_member(model->document, "uncore"), pmu_collector_name(collector));
+    const char *file = pmu_model_file_of(model, "uncore", pmu_collector_name(collector));
     /* Only the first kind of PMU that is there: another would show the same traffic again. */
     for (size_t i = 0; !uncore->n_boxes && i < json_length(choices); i++) {
         struct search search = {uncore, model->site.paths, topology,
@@ -113,8 +120,15 @@ int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
         for (int box = 0; box < kept; box++)
             uncore->counters |= PMU_BIT(uncore->boxes[box].counter);
         uncore->choice = kept ? search.entry : NULL;
+        if (file && (kept || !uncore->bad_entry.reason))
+            uncore->bad_entry = search.lack;
     }
-    if (!uncore->n_boxes)
+    if (uncore->bad_entry.reason)
+        error_prefix(&uncore->bad_entry.error, 0, "%s: uncore.%s", file,
+                     pmu_collector_name(collector));
+    if (!uncore->n_boxes && uncore->bad_entry.reason)
+        uncore->problem = uncore->bad_entry;
+    else if (!uncore->n_boxes)
         explain_absence(uncore, model, choices);
     return 0;
 }
@@ -192,5 +206,5 @@ void pmu_uncore_read(struct pmu_uncore *uncore, struct pmu_socket_reading *readi
     for (int i = 0; i < SOCKET_COUNTERS; i++)
         counting |= pmu_socket_counters[i].collector == uncore->collector &&
                     reading->counters[i].state == PMU_ESTIMATE;
-    pmu_verdict_note(verdict, reading->socket, counting, problem);
+    pmu_verdict_note(verdict, reading->socket, counting, problem ?: &uncore->bad_entry);
 }

@@ -8,8 +8,8 @@ const struct pmu_problem pmu_starved = {
 const struct pmu_problem pmu_implausible = {
     PMU_IMPLAUSIBLE,
     {"the counters run, but count next to nothing on a busy CPU",
-     "the hypervisor's virtual PMU is broken or filters these events; update it, or choose another "
-     "instance type"}};
+     "in a guest, the virtual PMU may be broken or filter these events: update the hypervisor, or "
+     "choose another instance type; otherwise check the catalog's codes"}};
 
 const struct pmu_problem pmu_undefined = {
     PMU_IMPLAUSIBLE,
@@ -49,7 +49,7 @@ void pmu_verdict_note(struct pmu_verdict *verdict, int place, bool counting,
     verdict->n_affected++;
 }
 
-void pmu_verdict_finish(const struct pmu_verdict *verdict, const char *place_kind,
+void pmu_verdict_finish(const struct pmu_verdict *verdict, const char *place_kind, bool name_places,
                         struct pmu_health *out)
 {
     out->up = verdict->any_counting;
@@ -59,6 +59,10 @@ void pmu_verdict_finish(const struct pmu_verdict *verdict, const char *place_kin
     out->problem = *verdict->problem;
     if (verdict->n_affected == verdict->places)
         return;
+    if (!name_places) {
+        error_prefix(&out->problem.error, 0, "some %ss", place_kind);
+        return;
+    }
 
     int listed = MIN(verdict->n_affected, (int)COUNT_OF(verdict->affected));
     AUTO(buffer_free) struct buffer places = {0};

@@ -15,8 +15,8 @@ struct pmu_verdict {
 void pmu_verdict_note(struct pmu_verdict *verdict, int place, bool counting,
                       const struct pmu_problem *problem);
 
-/* `place_kind` is "CPU" or "socket". */
-void pmu_verdict_finish(const struct pmu_verdict *verdict, const char *place_kind,
+/* `place_kind` is "CPU" or "socket". Unless `name_places`, a problem only says "some" of them. */
+void pmu_verdict_finish(const struct pmu_verdict *verdict, const char *place_kind, bool name_places,
                         struct pmu_health *out);
 
 extern const struct pmu_problem pmu_starved, pmu_implausible, pmu_undefined, pmu_paused,

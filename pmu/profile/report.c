@@ -96,7 +96,8 @@ static int select_stacks(struct pmu_report *report, const struct pmu_query *quer
 {
     struct pmu_selection selection = {.seconds = query->seconds,
                                       .process = query->process,
-                                      .keep_cgroups = query->view == PMU_BY_CGROUP};
+                                      .keep_cgroups = query->view == PMU_BY_CGROUP,
+                                      .hide_cpus = query->hide_cpus};
     if (query->view != PMU_BY_PROCESS && query->view != PMU_BY_CGROUP)
         selection.max_depth = query->with_callers ? PMU_MAX_DEPTH : 1;
 

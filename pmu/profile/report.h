@@ -12,6 +12,7 @@ struct pmu_query {
     const char *process; /* A name or a process id; NULL for all. */
     bool with_callers;
     bool pool_unnamed; /* One row for all of a module's code without symbols. */
+    bool hide_cpus;    /* See struct pmu_selection. */
 };
 
 struct pmu_row {

@@ -29,16 +29,27 @@ static bool is_process(const struct pmu_stack *stack, const char *process)
     return !process[strspn(process, "0123456789")] && strtoull(process, NULL, 10) == stack->pid;
 }
 
+/* The kernel's threads for one CPU have names like ksoftirqd/3, and ids that can be guessed. */
+static void hide_cpu(struct pmu_stack *stack)
+{
+    char *slash = memchr(stack->process, '/', PMU_NAME_SIZE);
+    if (!slash)
+        return;
+    memset(slash + 1, 0, stack->process + PMU_NAME_SIZE - (slash + 1));
+    stack->pid = 0;
+}
+
 /* Leaves out what the selection doesn't tell apart, so that more stacks merge. */
 static bool add_selected(struct pmu_stacks *out, const struct pmu_stack *stack,
-                         const struct pmu_selection *selection, size_t limit)
+                         const struct pmu_frame *frames, const struct pmu_selection *selection,
+                         size_t limit)
 {
     struct pmu_whole_stack copy;
     copy.stack = *stack;
     copy.stack.pid = 0;
     copy.stack.cgroup = selection->keep_cgroups ? stack->cgroup : 0;
     copy.stack.depth = MIN(stack->depth, selection->max_depth);
-    memcpy(copy.frames, pmu_stack_frames(stack), copy.stack.depth * sizeof(*copy.frames));
+    memcpy(copy.frames, frames, copy.stack.depth * sizeof(*copy.frames));
     return pmu_stacks_add(out, &copy.stack, limit, NULL);
 }
 
@@ -51,9 +62,12 @@ int64_t pmu_store_select(const struct pmu_store *store, const struct pmu_selecti
         if (store->seconds[i].number < first)
             continue;
         for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(stacks, stack));) {
-            if (selection->process && !is_process(stack, selection->process))
+            struct pmu_stack shown = *stack;
+            if (selection->hide_cpus)
+                hide_cpu(&shown);
+            if (selection->process && !is_process(&shown, selection->process))
                 continue;
-            if (!add_selected(out, stack, selection, limit))
+            if (!add_selected(out, &shown, pmu_stack_frames(stack), selection, limit))
                 return -ENOMEM;
             samples += stack->samples;
         }

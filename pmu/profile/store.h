@@ -22,6 +22,7 @@ struct pmu_selection {
     const char *process; /* A name or a process id; NULL for all. */
     int max_depth;
     bool keep_cgroups;
+    bool hide_cpus; /* Names end at a "/", and no id selects a process with such a name. */
 };
 
 /* Samples may come in any order. What is dropped is added to `tallies`. */

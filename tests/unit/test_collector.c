@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "exporter/health_log.h"
 #include "tests/fake/exporter.h"
 #include "tests/unit/unit.h"
 
@@ -179,6 +180,60 @@ START_TEST(a_collector_that_misses_its_deadline_has_stalled)
 }
 END_TEST
 
+START_TEST(a_problem_names_its_cpus_unless_they_are_hidden)
+{
+    start(0x3f, 4, _i ? FLAGS("--hide-cpu-activity") : FLAGS(NULL));
+    run(1);
+    fake_unplug(1);
+    run(1);
+    const char *text = snapshot->status->health[PMU_CACHE].problem.error.text;
+    assert_contains(text, _i ? "some CPUs: " : "CPU 1: ");
+}
+END_TEST
+
+START_TEST(a_change_of_state_is_logged_though_the_reason_stays)
+{
+    const struct pmu_problem starved = {PMU_STARVED, {"held"}};
+    const struct pmu_health partial[PMU_COLLECTORS] = {[PMU_CACHE] = {true, starved}};
+    const struct pmu_health down[PMU_COLLECTORS] = {[PMU_CACHE] = {false, starved}};
+    const char *path = scratch_write("", "log");
+    ck_assert_ptr_nonnull(freopen(path, "w", stderr));
+    log_configure(LOG_LEVEL_INFO, false);
+    health_log_changes(PMU_BIT(PMU_CACHE), partial, down);
+    health_log_changes(PMU_BIT(PMU_CACHE), down, down);
+    health_log_changes(PMU_BIT(PMU_CACHE), down, partial);
+    log_flush();
+    char log[512];
+    ck_assert_int_eq(file_read_text(log, sizeof(log), "%s", path), 0);
+    char *second_line = log;
+    const char *first_line = strsep(&second_line, "\n");
+    assert_contains(first_line, "cache: down (starved)");
+    assert_contains(second_line, "cache: counting in part (starved)");
+    ck_assert_ptr_null(strchr(second_line, '\n'));
+}
+END_TEST
+
+/* With and without a sound counter beside the mistyped one. */
+static const char *const package_terms[] = {"energy-pkg", "evnt=2"};
+
+START_TEST(a_mistyped_uncore_term_is_a_reason)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    buffer_printf(&text,
+                  "{\"format_version\": 1, \"name\": \"haswell-ep\", \"extends\": \"haswell-ep\","
+                  " \"uncore\": {\"energy\": [{\"pmu\": \"power\", \"counters\": {"
+                  " \"energy_joules.package\": [\"%s\"], \"energy_joules.dram\": [\"evnt=3\"]}}]}}",
+                  package_terms[_i]);
+    start(0x3f, 4, FLAGS("--catalog", scratch_write(buffer_text(&text), "mine.json")));
+    run(1);
+    const struct pmu_health *energy = &snapshot->status->health[PMU_ENERGY];
+    ck_assert_int_eq(energy->up, _i == 0);
+    ck_assert_int_eq(energy->problem.reason, PMU_UNSUPPORTED);
+    assert_contains(energy->problem.error.text, "mine.json: uncore.energy: ");
+    assert_contains(energy->problem.error.text, "\"evnt\"");
+}
+END_TEST
+
 #ifdef __SANITIZE_ADDRESS__
 size_t __sanitizer_get_current_allocated_bytes(void);
 #define heap_in_use() __sanitizer_get_current_allocated_bytes()
@@ -246,5 +301,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, any_number_of_custom_events_share_the_turns);
     tcase_add_loop_test(tests, top_down_metrics_are_reset_every_second_whatever_the_interval, 0, 2);
     tcase_add_test(tests, a_collector_that_misses_its_deadline_has_stalled);
+    tcase_add_loop_test(tests, a_problem_names_its_cpus_unless_they_are_hidden, 0, 2);
+    tcase_add_test(tests, a_change_of_state_is_logged_though_the_reason_stays);
+    add_table_test(tests, a_mistyped_uncore_term_is_a_reason, package_terms);
     tcase_add_test(tests, memory_and_descriptors_stay_flat_for_10000_intervals);
 }

@@ -88,7 +88,9 @@ static const char *live_through_fault(struct pmu_paths paths, const char *catalo
                                    "--collector.software", "--collector.latency",
                                    "--collector.energy", "--event=hits=r1d1", "--slice=1s",
                                    "--catalog", catalog))) {
-        collector_reload(exporter.collector, &exporter.error);
+        struct pmu_catalog *reloaded;
+        if (!collector_read_catalogs(exporter.collector, &reloaded, &exporter.error))
+            collector_use_catalogs(exporter.collector, reloaded);
         fault = run_intervals(&exporter, 2, false);
         countdown = -1;
         fault = fault ?: run_intervals(&exporter, 8, true);

@@ -1,0 +1,130 @@
+#include "exporter/warnings.h"
+
+#include <errno.h>
+
+static void warn_if_unreadable(const char *flag, const char *root, const char *file,
+                               const char *effect)
+{
+    char text[8];
+    int rc = file_read_text(text, sizeof(text), "%s/%s", root, file);
+    if (!rc || rc == -EISDIR)
+        return;
+    struct error why;
+    error_system(&why, -rc, NULL, "%s, because %s/%s can't be read", effect, root, file);
+    error_remedy(&why, "mount the host's file system there, or correct %s", flag);
+    log_error(LOG_LEVEL_WARN, flag, &why);
+}
+
+static void warn_of_lone_cpus(const struct config *config)
+{
+    struct pmu_topology topology;
+    struct error why;
+    if (pmu_topology_read(&config->paths, &topology, &why) < 0)
+        return;
+    struct cpuset nodes = {0}, nodes_with_several = {0};
+    for (const struct pmu_cpu *cpu = topology.cpus; cpu < topology.cpus + topology.n_cpus; cpu++) {
+        if (!cpuset_has(&config->cpus, cpu->id))
+            continue;
+        if (cpuset_has(&nodes, cpu->node))
+            cpuset_add(&nodes_with_several, cpu->node);
+        cpuset_add(&nodes, cpu->node);
+    }
+    pmu_topology_free(&topology);
+    cpuset_subtract(&nodes, &nodes_with_several);
+    cpuset_foreach (node, &nodes) {
+        error_set(&why, 0, "measure more of its CPUs, or none",
+                  "node %d has one measured CPU, whose activity its series show", node);
+        log_error(LOG_LEVEL_WARN, "--hide-cpu-activity", &why);
+    }
+}
+
+void warn_of_flags(const struct config *config)
+{
+    const struct pmu_paths *paths = &config->paths;
+    warn_if_unreadable("--path.procfs", paths->procfs, "cpuinfo", "the CPU model is unknown");
+    warn_if_unreadable("--path.procfs", paths->procfs, "stat",
+                       "counts aren't checked against busy time");
+    warn_if_unreadable("--path.sysfs", paths->sysfs, "bus/event_source/devices", "no PMU is found");
+    if (config->hide_cpu_activity)
+        warn_of_lone_cpus(config);
+}
+
+static void warn_of_entry(const char *file, const char *section, const char *key, struct error *why)
+{
+    error_prefix(why, 0, "%s: %s.%s", file, section, key);
+    log_error(LOG_LEVEL_WARN, "--catalog", why);
+}
+
+/* A term that a counter uses has been compiled already, and would have failed the catalog. */
+static void warn_of_terms(const struct pmu_catalog *catalog, const char *name)
+{
+    struct pmu_model *model;
+    struct error why;
+    if (pmu_model_new(catalog, name, NULL, false, &model, &why) < 0)
+        return;
+    json_foreach (term, json_member(model->document, "terms")) {
+        const char *file = pmu_model_file_of(model, "terms", json_key(term));
+        /* The file's own model speaks for its heirs. */
+        if (!file || strcmp(pmu_model_name_in(model, file), name) != 0)
+            continue;
+        if (pmu_model_check_formula(model, json_object_get_string(json_value(term)), &why) < 0) {
+            error_remedy(&why, "no counter uses this term; correct it or remove it");
+            warn_of_entry(file, "terms", json_key(term), &why);
+        }
+    }
+    pmu_model_free(model);
+}
+
+static void warn_of_events(const struct pmu_model *model)
+{
+    for (int i = 0; i < model->n_events; i++) {
+        const struct pmu_event *event = &model->events[i];
+        struct pmu_code code;
+        struct error why;
+        if (event->file && event->status != -ENODEV && pmu_model_encode(model, i, &code, &why) < 0)
+            warn_of_entry(event->file, "events", event->key, &why);
+    }
+}
+
+/* `cpu` is that of the last model. */
+static void warn_if_unused(const char *file, struct pmu_model *const *models, int n_models,
+                           const struct pmu_identity *cpu)
+{
+    for (int i = 0; i < n_models; i++)
+        if (pmu_model_name_in(models[i], file))
+            return;
+    struct error why;
+    error_set(&why, 0, "if it is meant for this machine, correct its \"match\"",
+              "%s is used for no CPU here: vendor %s, family %d, model %d, stepping %d gets the "
+              "catalog %s",
+              file, cpu->vendor, cpu->family, cpu->model, cpu->stepping,
+              models[n_models - 1]->name);
+    log_error(LOG_LEVEL_WARN, "--catalog", &why);
+}
+
+void warn_of_catalogs(const struct config *config, const struct pmu_catalog *catalog,
+                      const struct pmu_monitor *monitor)
+{
+    if (!config->catalogs.count)
+        return;
+    for (size_t i = 0; pmu_catalog_name(catalog, i); i++)
+        warn_of_terms(catalog, pmu_catalog_name(catalog, i));
+
+    struct pmu_model *models[PMU_MAX_CORE_TYPES + 1];
+    int n_models = 0, rc = 0;
+    struct pmu_lane_view lane;
+    while (pmu_monitor_lane(monitor, n_models, &lane)) {
+        const struct pmu_site *site = &lane.model->site;
+        const char *pmu = site->device ? site->device->name : "";
+        struct error ignored;
+        rc = pmu_model_new(catalog, pmu_catalog_match(catalog, lane.identity, pmu), site,
+                           lane.model->smt, &models[n_models], &ignored);
+        if (rc < 0)
+            break;
+        warn_of_events(models[n_models++]);
+    }
+    for (size_t i = 0; !rc && n_models && i < config->catalogs.count; i++)
+        warn_if_unused(config->catalogs.items[i], models, n_models, lane.identity);
+    while (n_models)
+        pmu_model_free(models[--n_models]);
+}

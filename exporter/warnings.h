@@ -1,0 +1,11 @@
+/* Logs what is probably a mistake in the flags or catalogs, but is no reason not to start. */
+#pragma once
+
+#include "exporter/config.h"
+#include "pmu/monitor/monitor.h"
+
+void warn_of_flags(const struct config *config);
+
+/* The monitor only says which types of core there are, so it may still have an older catalog. */
+void warn_of_catalogs(const struct config *config, const struct pmu_catalog *catalog,
+                      const struct pmu_monitor *monitor);

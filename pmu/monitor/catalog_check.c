@@ -1,0 +1,112 @@
+#include "pmu/monitor/catalog_check.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+/* An event must mean something on one type of core at least, if there is any PMU. */
+static int check_custom(const struct pmu_rig *rig, int index, struct error *err)
+{
+    const struct pmu_model *model = NULL;
+    for (int i = 0; i < rig->n_lanes; i++) {
+        const struct pmu_model *other = rig->lanes[i].model;
+        int status = other->events[other->counters[CPU_COUNTERS + index].formula->events[0]].status;
+        if (!status || status == -ENODEV)
+            return 0;
+        if (!model || status != -EOPNOTSUPP)
+            model = other;
+    }
+    struct pmu_code code;
+    pmu_model_encode_custom(model, rig->options->custom_specs[index], &code, err);
+    return -EINVAL;
+}
+
+int pmu_rig_check_custom(const struct pmu_rig *rig, int *bad_custom, struct error *err)
+{
+    for (int i = 0; i < rig->options->n_custom; i++) {
+        if (check_custom(rig, i, err) < 0) {
+            *bad_custom = i;
+            return -EINVAL;
+        }
+    }
+    return 0;
+}
+
+/* The event is never switched on, so it takes no counter from the groups that are running. */
+static bool exists(const struct pmu_lane *lane, const struct pmu_event *event)
+{
+    if (event->status)
+        return false;
+    if (event->leader >= 0) /* It doesn't open alone. */
+        return true;
+    AUTO(pmu_group_cleanup) struct pmu_group *group = NULL;
+    struct perf_event_attr attr = pmu_code_attr(&event->code);
+    int culprit, rc = pmu_group_open(&attr, 1, -1, cpuset_next(&lane->cpus, -1), &group, &culprit);
+    return !rc || pmu_open_reason(rc) != PMU_UNSUPPORTED;
+}
+
+static bool lane_counts_anything(const struct pmu_lane *lane, uint32_t collectors)
+{
+    const struct pmu_model *model = lane->model;
+    for (int counter = 0; counter < model->n_counters; counter++) {
+        const struct pmu_formula *formula = model->counters[counter].formula;
+        bool possible = formula && collectors & PMU_BIT(pmu_counter_collector(counter));
+        for (int i = 0; possible && i < formula->n_events; i++)
+            possible = exists(lane, &model->events[formula->events[i]]);
+        if (possible)
+            return true;
+    }
+    int sampled = model->samplers[PMU_LOAD_LATENCY].event;
+    return collectors & PMU_BIT(PMU_LATENCY) && sampled >= 0 && !model->events[sampled].status;
+}
+
+static int check_counts_anything(const struct pmu_rig *rig, const struct pmu_topology *topology,
+                                 struct error *err)
+{
+    uint32_t collectors = rig->options->collectors;
+    bool counts = collectors & PMU_BIT(PMU_HOTSPOTS);
+    for (int i = 0; !counts && i < rig->n_lanes; i++)
+        counts = lane_counts_anything(&rig->lanes[i], collectors);
+    for (int collector = PMU_BANDWIDTH; !counts && collector <= PMU_ENERGY; collector++) {
+        if (!(collectors & PMU_BIT(collector)))
+            continue;
+        struct pmu_uncore uncore;
+        int rc = pmu_uncore_find(&uncore, collector, rig->lanes[0].model, topology, err);
+        counts = uncore.n_boxes > 0;
+        pmu_uncore_free(&uncore);
+        if (rc < 0)
+            return rc;
+    }
+    if (counts)
+        return 0;
+    return error_set(err, ENODEV, "pmu_exporter check, with the same flags, says why",
+                     "nothing can be counted with the catalog %s", rig->lanes[0].model->name);
+}
+
+int pmu_rig_check_catalog(const struct pmu_rig *rig, const struct pmu_catalog *catalog,
+                          int *bad_custom, struct error *err)
+{
+    struct pmu_options options = *rig->options;
+    options.catalog = catalog;
+    struct pmu_rig *candidate = calloc(1, sizeof(*candidate));
+    if (!candidate)
+        return error_no_memory(err);
+    candidate->options = &options;
+    file_take_trouble();
+    int rc = 0;
+    for (int i = 0; !rc && i < rig->n_lanes; i++) {
+        struct pmu_lane *lane = &candidate->lanes[candidate->n_lanes++];
+        lane->device = rig->lanes[i].device;
+        lane->cpus = rig->lanes[i].cpus;
+        lane->smt = rig->lanes[i].smt;
+        rc = pmu_lane_load(lane, &options, err);
+    }
+    if (!rc)
+        rc = pmu_rig_check_custom(candidate, bad_custom, err);
+    if (!rc)
+        rc = check_counts_anything(candidate, &rig->topology, err);
+    pmu_rig_free(candidate);
+    int trouble = file_take_trouble();
+    if (!rc && trouble)
+        return error_system(err, -trouble, NULL, "cannot read sysfs or procfs");
+    return rc;
+}
