@@ -45,7 +45,7 @@ void pmu_ring_drain(struct pmu_ring *ring,
         size_t offset = tail % ring->data_size;
         const struct perf_event_header *record = (const void *)(data + offset);
         size_t size = record->size, before_end = MIN(size, ring->data_size - offset);
-        if (size < sizeof(*record) || size > head - tail)
+        if (size < sizeof(*record) || size % sizeof(uint64_t) || size > head - tail)
             break;
         if (before_end < size) {
             memcpy(unwrapped, record, before_end);
