@@ -152,11 +152,11 @@ static int encode_name(const struct pmu_site *site, const char *name, struct pmu
     int traced = encode_tracepoint(site, name, code, &tracing);
     if (!traced)
         return 0;
-    int rc = site->libpfm_table ? pmu_libpfm_encode(site->libpfm_table, name, code, err)
+    int rc = site->libpfm_table ? pmu_libpfm_encode(site, name, code, err)
                                 : error_set(err, ESRCH, NULL, "unknown event");
     if (!rc)
         return set_core_type(site, code, err);
-    if (rc == -EINVAL || traced == -ESRCH)
+    if ((rc != -ESRCH && rc != -ELIBACC) || traced == -ESRCH)
         return rc;
     *err = tracing;
     return traced;

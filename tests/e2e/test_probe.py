@@ -38,6 +38,7 @@ def test_the_library_exports_what_its_header_declares(prefix):
     assert re.search(r"SONAME +libpmuprobe\.so\.1$", output("objdump", "-p", library), re.M)
     imported = output("nm", "-D", "--undefined-only", library)
     assert not re.search(r" (stderr|stdout|puts|_*printf\w*|exit|abort|setenv)@", imported)
+    assert not re.search(r" (_*environ|putenv|unsetenv|clearenv)@", imported)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,255 @@
+/* Holds the catalog's codes, and the names that only libpfm4 knows, against libpfm4's encoder.
+ * Check forks for each test, so each starts libpfm4 anew, with or without its variable. */
+#include <errno.h>
+#include <perfmon/pfmlib.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "pmu/catalog/model.h"
+#include "pmu/events/libpfm.h"
+#include "tests/fake/machine.h"
+#include "tests/unit/unit.h"
+
+static struct error err;
+
+static struct pmu_site site_for(const char *table)
+{
+    static struct pmu_paths paths;
+    static struct pmu_core_device devices[PMU_MAX_CORE_TYPES];
+    const char *vendor = "GenuineIntel";
+    if (!strncmp(table, "amd", 3))
+        vendor = "AuthenticAMD";
+    else if (!strncmp(table, "arm", 3))
+        vendor = "0x41";
+    char dir[200];
+    snprintf(dir, sizeof(dir), "%s/%s", scratch_dir(), vendor);
+    paths = fake_machine_write(dir, &(struct fake_machine){vendor, 0, 0, 1, 1, 1});
+    ck_assert_int_eq(pmu_core_devices(&paths, devices), 1);
+    return (struct pmu_site){&paths, devices, table};
+}
+
+static void use_the_encoder_for_every_table(void)
+{
+    setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
+}
+
+/* Where libpfm4 4.13 differs. The vendors' codes are in data/vendor-events.tsv. A later version
+ * may have mended an entry, so agreeing is allowed too. */
+static const struct {
+    const char *tables, *name;
+    uint64_t libpfm_config;
+    const char *reason;
+} known_differences[] = {
+    {" icx spr ", "TOPDOWN.BACKEND_BOUND_SLOTS", 0x200, "it leaves out the event's code, 0xa4"},
+    {" spr ", "TOPDOWN.BAD_SPEC_SLOTS", 0x400, "it leaves out the event's code, 0xa4"},
+    {" spr ", "TOPDOWN.BR_MISPREDICT_SLOTS", 0x800, "it leaves out the event's code, 0xa4"},
+    {" spr ", "TOPDOWN.MEMORY_BOUND_SLOTS", 0x1000, "it leaves out the event's code, 0xa4"},
+    {" spr ", "MEM_TRANS_RETIRED.STORE_SAMPLE", 0x3cd, "it adds the unit mask of LOAD_LATENCY"},
+    {" icx ", "MEM_LOAD_MISC_RETIRED.UC", 0x4c4, "it has the code of branches, 0xc4, for 0xd4"},
+    {" skx clx ", "UOPS_RETIRED.STALL_CYCLES", 0x18001c2, "it has unit mask 1, and Intel 2"},
+    {" hsw_ep ", "L2_RQSTS.DEMAND_DATA_RD_HIT", 0x4124, "it lacks bit 7 of Intel's unit mask"},
+    {" hsw_ep ", "L2_RQSTS.RFO_HIT", 0x4224, "it lacks bit 7 of Intel's unit mask"},
+    {" hsw_ep ", "L2_RQSTS.CODE_RD_HIT", 0x4424, "it lacks bit 7 of Intel's unit mask"},
+    {" hsw_ep ", "L2_RQSTS.L2_PF_HIT", 0xd824, "it adds bit 3 to Intel's unit mask"},
+};
+
+static bool is_known_difference(const char *table, const char *name, uint64_t libpfm_config)
+{
+    char word[64];
+    snprintf(word, sizeof(word), " %s ", table);
+    for (size_t i = 0; i < COUNT_OF(known_differences); i++)
+        if (strstr(known_differences[i].tables, word) && !strcmp(known_differences[i].name, name))
+            return known_differences[i].libpfm_config == libpfm_config;
+    return false;
+}
+
+/* Returns how many of the model's events libpfm4 knows by their names. */
+static int compare_model(const struct pmu_model *model, struct buffer *differences)
+{
+    const char *table = model->site.libpfm_table;
+    struct pmu_site site = site_for(table);
+    int compared = 0;
+    for (const struct pmu_event *e = model->events; e < model->events + model->n_events; e++) {
+        struct pmu_code ours, theirs;
+        if (!strchr(e->spec, '/') || pmu_libpfm_encode(&site, e->name, &theirs, &err) < 0)
+            continue;
+        ck_assert_msg(!pmu_encode(&site, e->spec, &ours, &err), "%s: %s", e->spec, err.text);
+        compared++;
+        if (memcmp(ours.config, theirs.config, sizeof(ours.config)) != 0 &&
+            !is_known_difference(table, e->name, theirs.config[0]))
+            buffer_printf(differences, "\n%s: %s is %#jx, in %s %#jx", model->name, e->name,
+                          (uintmax_t)ours.config[0], table, (uintmax_t)theirs.config[0]);
+    }
+    return compared;
+}
+
+START_TEST(the_catalog_agrees_with_libpfm4_but_for_known_differences)
+{
+    use_the_encoder_for_every_table();
+    struct pmu_catalog *catalog;
+    ck_assert_int_eq(pmu_catalog_load(NULL, 0, &catalog, &err), 0);
+    AUTO(buffer_free) struct buffer differences = {0};
+    int compared = 0;
+    const char *name;
+    for (size_t i = 0; (name = pmu_catalog_name(catalog, i)); i++) {
+        struct pmu_model *model;
+        ck_assert_int_eq(pmu_model_new(catalog, name, NULL, true, &model, &err), 0);
+        if (model->site.libpfm_table)
+            compared += compare_model(model, &differences);
+        pmu_model_free(model);
+    }
+    pmu_catalog_free(catalog);
+    ck_assert_msg(!differences.size, "%.3000s", buffer_text(&differences));
+#ifdef __x86_64__ /* libpfm4 has only its own architecture's tables. */
+    ck_assert_int_gt(compared, 200);
+#else
+    ck_assert_int_gt(compared, 10);
+#endif
+}
+END_TEST
+
+#ifdef __x86_64__
+static const char *const tables[] = {"hsw",
+                                     "hsw_ep",
+                                     "bdw",
+                                     "bdw_ep",
+                                     "skl",
+                                     "skx",
+                                     "clx",
+                                     "icx",
+                                     "spr",
+                                     "adl_glc",
+                                     "adl_grt",
+                                     "gnr",
+                                     "amd64_fam17h_zen2",
+                                     "amd64_fam19h_zen3",
+                                     "amd64_fam19h_zen4",
+                                     "amd64_fam1ah_zen5"};
+#else
+static const char *const tables[] = {"arm_n1", "arm_n2", "arm_v1", "arm_v2"};
+#endif
+
+struct answer {
+    char table[64], name[256];
+    struct pmu_code code;
+};
+
+static void write_code(FILE *out, const struct pmu_site *site, const char *name)
+{
+    struct answer answer = {0};
+    snprintf(answer.table, sizeof(answer.table), "%s", site->libpfm_table);
+    snprintf(answer.name, sizeof(answer.name), "%s", name);
+    if (pmu_libpfm_encode(site, name, &answer.code, &err) < 0)
+        return;
+    /* Load latency has a threshold too, but can't be counted by any name. */
+    if ((answer.code.config[0] & 0xffff) != 0x1cd)
+        fwrite(&answer, sizeof(answer), 1, out);
+}
+
+static void write_table(FILE *out, const char *table, int first)
+{
+    struct pmu_site site = site_for(table);
+    for (int index = first; index >= 0; index = pfm_get_event_next(index)) {
+        pfm_event_info_t event = {.size = sizeof(event)};
+        ck_assert_int_eq(pfm_get_event_info(index, PFM_OS_NONE, &event), PFM_SUCCESS);
+        write_code(out, &site, event.name);
+        for (int i = 0; i < event.nattrs; i++) {
+            pfm_event_attr_info_t mask = {.size = sizeof(mask)};
+            pfm_get_event_attr_info(index, i, PFM_OS_NONE, &mask);
+            char name[256];
+            snprintf(name, sizeof(name), "%s.%s", event.name, mask.name);
+            if (mask.type == PFM_ATTR_UMASK)
+                write_code(out, &site, name);
+            snprintf(name, sizeof(name), "%s:%s:c=2:i:k", event.name, mask.name);
+            if (mask.type == PFM_ATTR_UMASK && !i)
+                write_code(out, &site, name);
+        }
+    }
+}
+
+/* An answer for each name that libpfm4's encoder takes, made by a child that has the variable. */
+static FILE *codes_of_the_encoder(void)
+{
+    FILE *codes = tmpfile();
+    pid_t child = fork();
+    if (!child) {
+        use_the_encoder_for_every_table();
+        ck_assert_int_eq(pfm_initialize(), PFM_SUCCESS);
+        for (int id = 0; id < PFM_PMU_MAX; id++) {
+            pfm_pmu_info_t info = {.size = sizeof(info)};
+            for (size_t i = 0; !pfm_get_pmu_info(id, &info) && i < COUNT_OF(tables); i++)
+                if (!strcmp(info.name, tables[i]))
+                    write_table(codes, tables[i], info.first_event);
+        }
+        _exit(fflush(codes));
+    }
+    int status;
+    ck_assert(waitpid(child, &status, 0) == child && !status);
+    rewind(codes);
+    return codes;
+}
+
+START_TEST(for_an_undetected_cpu_a_name_gets_the_encoders_code_or_a_remedy)
+{
+    FILE *codes = codes_of_the_encoder();
+    unsetenv("LIBPFM_ENCODE_INACTIVE");
+    char table[64] = "";
+    struct pmu_site site = {0};
+    int same = 0, refused = 0;
+    for (struct answer want; fread(&want, sizeof(want), 1, codes);) {
+        if (strcmp(want.table, table) != 0)
+            site = site_for(memcpy(table, want.table, sizeof(table)));
+        struct pmu_code got;
+        int rc = pmu_libpfm_encode(&site, want.name, &got, &err);
+        if (rc == -EOPNOTSUPP && strstr(err.remedy, "LIBPFM_ENCODE_INACTIVE=1")) {
+            refused++;
+            continue;
+        }
+        got.type = want.code.type; /* The caller sets it. */
+        if (rc < 0 || !pmu_code_equal(&got, &want.code))
+            ck_abort_msg("%s::%s gives %d and %#jx, not %#jx", table, want.name, rc,
+                         (uintmax_t)got.config[0], (uintmax_t)want.code.config[0]);
+        same++;
+    }
+    ck_assert_int_gt(same, 2 * refused);
+    fclose(codes);
+}
+END_TEST
+
+static char **program_environment;
+static int reads, reads_of_another_environment;
+
+/* libpfm4 calls this in place of the C library's while it starts, which is when a swap would show.
+ */
+__attribute__((visibility("default"))) char *getenv(const char *name)
+{
+    reads += !strncmp(name, "LIBPFM_", 7);
+    reads_of_another_environment += program_environment && environ != program_environment;
+    size_t length = strlen(name);
+    for (char **entry = environ; entry && *entry; entry++)
+        if (!strncmp(*entry, name, length) && (*entry)[length] == '=')
+            return *entry + length + 1;
+    return NULL;
+}
+
+START_TEST(loading_libpfm4_leaves_the_environment_alone)
+{
+    unsetenv("LIBPFM_ENCODE_INACTIVE");
+    program_environment = environ;
+    struct pmu_site site = site_for(tables[0]);
+    struct pmu_code code;
+    ck_assert_int_eq(pmu_libpfm_encode(&site, "NO_SUCH_EVENT", &code, &err), -ESRCH);
+    ck_assert_int_gt(reads, 0);
+    ck_assert_int_eq(reads_of_another_environment, 0);
+    ck_assert_ptr_null(getenv("LIBPFM_ENCODE_INACTIVE"));
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, the_catalog_agrees_with_libpfm4_but_for_known_differences);
+    tcase_add_test(tests, for_an_undetected_cpu_a_name_gets_the_encoders_code_or_a_remedy);
+    tcase_add_test(tests, loading_libpfm4_leaves_the_environment_alone);
+}
