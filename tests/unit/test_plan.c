@@ -108,9 +108,10 @@ static const char *const together[][2] = {
 START_TEST(what_is_divided_is_counted_together)
 {
     make_plan("haswell-ep", false);
-    int places;
-    ck_assert_int_eq(group_of(pmu_model_find_event(model, together[_i][0]), &places),
-                     group_of(pmu_model_find_event(model, together[_i][1]), &places));
+    int places, group = group_of(pmu_model_find_event(model, together[_i][0]), &places);
+    ck_assert_int_eq(places, 1);
+    ck_assert_int_eq(group_of(pmu_model_find_event(model, together[_i][1]), &places), group);
+    ck_assert_int_eq(places, 1);
 }
 END_TEST
 
@@ -129,6 +130,7 @@ START_TEST(each_round_gives_every_group_a_turn_in_a_new_order)
     make_plan("sapphire-rapids", false);
     struct pmu_turns turns;
     ck_assert_int_eq(pmu_turns_init(&turns, &plan, false, 1, &err), 0);
+    ck_assert_int_gt(turns.size, 3); /* Its events need several groups of four counters. */
     int opened_round[32] = {0};
     for (int round = 0; round < 400; round++) {
         int had_turns[32] = {0}, rests = 0;
