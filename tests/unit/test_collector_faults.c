@@ -1,45 +1,9 @@
 /* Fails each open, read, ioctl, mapping and allocation in turn: once, and from then on. */
-#include <dirent.h>
-#include <errno.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "tests/fake/exporter.h"
+#include "tests/unit/faults.h"
 #include "tests/unit/unit.h"
-
-static long countdown = -1;
-static bool persistent, has_failed;
-
-static bool should_fail(void)
-{
-    bool fail = countdown >= 0 && (!countdown-- || (has_failed && persistent));
-    countdown = fail && persistent ? 0 : countdown;
-    has_failed |= fail;
-    return fail;
-}
-
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and parameter lists.
-#define WRAP(type, name, parameters, arguments, failure, code)                                     \
-    type __real_##name parameters;                                                                 \
-    type __wrap_##name parameters;                                                                 \
-    type __wrap_##name parameters                                                                  \
-    {                                                                                              \
-        if (!should_fail())                                                                        \
-            return __real_##name arguments;                                                        \
-        errno = code;                                                                              \
-        return failure;                                                                            \
-    }
-// NOLINTEND(bugprone-macro-parentheses)
-
-WRAP(void *, malloc, (size_t size), (size), NULL, ENOMEM)
-WRAP(void *, calloc, (size_t count, size_t size), (count, size), NULL, ENOMEM)
-WRAP(void *, realloc, (void *old, size_t size), (old, size), NULL, ENOMEM)
-WRAP(char *, strdup, (const char *text), (text), NULL, ENOMEM)
-WRAP(char *, strndup, (const char *text, size_t size), (text, size), NULL, ENOMEM)
-WRAP(int, open, (const char *path, int flags), (path, flags), -1, EMFILE)
-WRAP(ssize_t, read, (int fd, void *into, size_t size), (fd, into, size), -1, EIO)
-WRAP(FILE *, fopen, (const char *path, const char *mode), (path, mode), NULL, EMFILE)
-WRAP(DIR *, opendir, (const char *path), (path), NULL, EMFILE)
 
 /* Returns what is wrong: Check's assertions can't run while calls fail. */
 static const char *inspect(const struct snapshot *snapshot, bool must_be_whole)
@@ -79,7 +43,7 @@ static const char *run_intervals(struct fake_exporter *exporter, int count, bool
 }
 
 /* A start, an interval, a reload that opens everything anew, and another interval. */
-static const char *live_through_fault(struct pmu_paths paths, const char *catalog)
+static const char *live_through_fault(struct pmu_paths paths, const char *catalog, bool hotspots)
 {
     struct fake_exporter exporter;
     const char *fault = NULL;
@@ -87,17 +51,18 @@ static const char *live_through_fault(struct pmu_paths paths, const char *catalo
                              FLAGS("--collector.disable-defaults", "--collector.core",
                                    "--collector.software", "--collector.latency",
                                    "--collector.energy", "--event=hits=r1d1", "--slice=1s",
+                                   hotspots ? "--collector.hotspots" : "--no-collector.hotspots",
                                    "--catalog", catalog))) {
         struct pmu_catalog *reloaded;
         if (!collector_read_catalogs(exporter.collector, &reloaded, &exporter.error))
             collector_use_catalogs(exporter.collector, reloaded);
         fault = run_intervals(&exporter, 2, false);
-        countdown = -1;
+        faults_end();
         fault = fault ?: run_intervals(&exporter, 8, true);
-    } else if (!has_failed) {
+    } else if (!faults_happened()) {
         fault = "it failed by itself";
     }
-    countdown = -1;
+    faults_end();
     fake_exporter_stop(&exporter);
     return fault ?: fake.open_events || fake.mapped_rings ? "counters leaked" : NULL;
 }
@@ -123,20 +88,19 @@ START_TEST(no_failure_leaks_crashes_or_gives_a_false_number)
     struct fake_machine machine = {"GenuineIntel", 6, 1, 2, 2, 1};
     struct pmu_paths paths = fake_machine_write(scratch_dir(), &machine);
     const char *catalog = scratch_write(small_model, "small.json");
-    fake.should_fail = should_fail;
-    persistent = _i;
+    fake.should_fail = faults_next_fails;
+    bool persistent = _i & 1, hotspots = _i & 2;
     long point = 0;
     do {
-        has_failed = false;
-        countdown = point++;
-        const char *fault = live_through_fault(paths, catalog);
+        faults_begin(point++, persistent);
+        const char *fault = live_through_fault(paths, catalog, hotspots);
         ck_assert_msg(!fault, "after failing call %ld: %s", point, fault);
-    } while (has_failed);
+    } while (faults_happened());
     ck_assert_int_gt(point, 300);
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, no_failure_leaks_crashes_or_gives_a_false_number, 0, 2);
+    tcase_add_loop_test(tests, no_failure_leaks_crashes_or_gives_a_false_number, 0, 4);
 }
