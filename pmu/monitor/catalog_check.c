@@ -79,7 +79,7 @@ static int check_counts_anything(const struct pmu_rig *rig, const struct pmu_top
     if (counts)
         return 0;
     return error_set(err, ENODEV, "pmu_exporter check, with the same flags, says why",
-                     "nothing can be counted with the catalog %s", rig->lanes[0].model->name);
+                     "nothing can be counted with these catalogs");
 }
 
 int pmu_rig_check_catalog(const struct pmu_rig *rig, const struct pmu_catalog *catalog,

@@ -137,7 +137,7 @@ def test_others_take_counters_and_give_them_back(guest):
     assert metrics.total("pmu_collector_up", collector="cache") == 0
     assert cpus_of(metrics, "pmu_context_switches_total") == {0, 1, 2, 3}
     guest.next_metrics(2)
-    assert len(re.findall(r"cache[^\n]*\(starved\)", guest.log)) == 1
+    assert len(re.findall(r"cache[^\n]*: down \(starved\)", guest.log)) == 1
 
     guest.model("hold 0x70000000e")
     wait_for(lambda: group_sizes(guest) and max(group_sizes(guest)) == 1, "one event a group")
