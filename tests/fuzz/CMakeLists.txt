@@ -1,5 +1,5 @@
 # Only clang links libFuzzer. Elsewhere the targets are just compiled, for the linter's sake.
-foreach(parser cpulist formula event catalog)
+foreach(parser cpulist formula event catalog accept records)
     if(PMU_SANITIZE MATCHES fuzzer)
         add_executable(fuzz_${parser} fuzz_${parser}.c ../fake/machine.c)
         target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)
@@ -8,3 +8,13 @@ foreach(parser cpulist formula event catalog)
     endif()
     target_link_libraries(fuzz_${parser} PRIVATE pmu)
 endforeach()
+target_sources(fuzz_records PRIVATE records_sampler.c)
+
+# Only the sources under test, so that this build needn't compile the server or the symbol helper.
+if(PMU_SANITIZE MATCHES fuzzer)
+    target_sources(fuzz_accept PRIVATE ${PROJECT_SOURCE_DIR}/http/negotiate.c)
+    file(GLOB profile CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pmu/profile/*.c)
+    add_library(fuzzed_profile STATIC ${profile} ${PROJECT_SOURCE_DIR}/pmu/symbols/files.c)
+    target_link_libraries(fuzzed_profile PUBLIC pmu)
+    target_link_libraries(fuzz_records PRIVATE fuzzed_profile -Wl,--wrap=open)
+endif()
