@@ -201,7 +201,7 @@ def test_the_kernel_is_named_but_its_addresses_stay_secret(exporter):
     with running("dd", "if=/dev/urandom", "of=/dev/null", "bs=1M") as dd:
         top = hottest(exporter, process=dd.pid, by="address")
     assert top["module"] == "[kernel]"
-    assert f" {top['function']}" in Path("/proc/kallsyms").read_text()
+    assert top["function"] in Path("/proc/kallsyms").read_text().split()
     assert re.fullmatch(re.escape(top["function"]) + r"\+0x[0-9a-f]{1,4}", top["address"])
 
 
@@ -235,6 +235,7 @@ def test_a_storm_a_truncated_file_and_a_wild_name(exporter, tmp_path):
         assert sum(row["ratio"] for row in rows) == pytest.approx(1, abs=0.001)
         assert rows == sorted(rows, key=lambda row: -row["ratio"])
         table = exporter.text(route(format="text", **everything)).splitlines()
+        assert len(table) > 3
         assert all(re.match(r" *[\d.]+% +\d+  |note: |$", line) for line in table[3:])
         stacks = read_folded(exporter.text(route(format="folded", **everything)))
         assert view == "cgroup" or 'a"b\\\\x0a\ufffd:c_1' in [stack[0] for stack, _ in stacks]
@@ -294,6 +295,6 @@ def test_a_bad_parameter_gets_400(exporter, query, cause):
 def test_it_is_off_unless_asked_for():
     with Exporter() as plain:
         reply = plain.get(route())
-        assert reply.status >= 400 and b"--collector.hotspots" in reply.body
+        assert reply.status == 404 and b"--collector.hotspots" in reply.body
         assert "hotspot" not in plain.text("/metrics")
         assert subprocess.run(["pgrep", "-P", str(plain.process.pid)]).returncode == 1

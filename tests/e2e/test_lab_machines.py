@@ -14,7 +14,9 @@ pytestmark = pytest.mark.slow
 def check(guest, truth, *flags):
     guest.start(*flags)
     _, after = assert_converges(
-        guest, lambda *span: differences(truth, *span) + latency_differences(truth, *span)
+        guest,
+        lambda *span: differences(truth, *span) + latency_differences(truth, *span),
+        in_a_row=2,  # Each further span would add over a minute to the run of all machines.
     )
     assert after.total("pmu_model_info", catalog=truth.machine.catalog) == 1
     assert after.total("pmu_context_switches_total") > 0

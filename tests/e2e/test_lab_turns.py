@@ -4,6 +4,7 @@ import re
 import subprocess
 
 import pytest
+from harness import wait_for
 from harness.agreement import series_in_json
 from harness.guest import Guest
 from harness.interrupts import interrupts_beside_perf
@@ -11,10 +12,23 @@ from harness.truth import Truth, assert_converges, key, latency_differences, rat
 
 pytestmark = pytest.mark.slow
 
+# Prints the uptimes at which each idle spell began and ended.
 BURSTS = """while :; do
-    printf 'load 0 0 0\\nload 1 0 0\\n' >/proc/model_pmu; sleep 0.27
-    printf 'load 0 100 0\\nload 1 0 100\\n' >/proc/model_pmu; sleep 0.27
+    printf 'load 0 0 0\\nload 1 0 0\\n' >/proc/model_pmu; read -r began _ </proc/uptime
+    sleep 0.27
+    printf 'load 0 100 0\\nload 1 0 100\\n' >/proc/model_pmu; read -r ended _ </proc/uptime
+    echo "$began $ended"
+    sleep 0.27
 done"""
+
+
+def busy_share(guest, before, after):
+    """Between two snapshots, by the workload's own record."""
+    now, uptime = map(float, guest.run("date +%s.%N; cut -d' ' -f1 /proc/uptime").split())
+    start, end = before.time - now + uptime, after.time - now + uptime
+    spells = [map(float, line.split()) for line in guest.run("cat /tmp/spells").splitlines()]
+    idle = sum(max(0, min(ended, end) - max(began, start)) for began, ended in spells)
+    return 1 - idle / (end - start)
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +48,7 @@ def test_a_core_that_goes_busy_and_idle(guest):
     truth = Truth("haswell-ep")
     gauges, rates = truth.gauges(), truth.counters()
     guest.start()
-    bursts = guest.spawn(BURSTS)
+    bursts = guest.spawn(BURSTS, log="/tmp/spells")
     before = after = guest.next_metrics()
     while after.time - before.time < 59:
         after = guest.next_metrics()
@@ -43,11 +57,12 @@ def test_a_core_that_goes_busy_and_idle(guest):
                 assert after.series[series] == pytest.approx(want, rel=0.02), series
     guest.end(bursts)
 
-    # The socket's energy counter never pauses and follows CPU 0: it says how busy that was.
+    busy = busy_share(guest, before, after)
+    assert 0.35 < busy < 0.65
+    # The socket's energy counter follows CPU 0 and never pauses, so it has to be closer.
     got = rates_between(before, after)
     energy = key("pmu_energy_joules_total", socket=0, domain="package")
-    busy = got[energy] / rates[energy]
-    assert 0.35 < busy < 0.65
+    assert got[energy] == pytest.approx(rates[energy] * busy, rel=0.05)
     on_core = {series: rate for series, rate in rates.items() if ("cpu", "0") in series[1]}
     for series, rate in on_core.items():
         assert got[series] == pytest.approx(rate * busy, rel=0.2), series
@@ -59,7 +74,7 @@ def test_a_core_that_goes_busy_and_idle(guest):
 
 def test_an_idle_cpu_is_interrupted_far_less_than_by_perf(guest):
     ours, theirs = interrupts_beside_perf(guest)
-    assert ours <= theirs / 4
+    assert 0 < ours <= theirs / 4
 
 
 def test_counts_hold_while_perf_shares_the_counters(guest):
@@ -147,6 +162,25 @@ def test_custom_events_in_every_spelling(guest):
     )
     switches = after.total("pmu_custom_events_total", event='a "name"\\')
     assert switches == pytest.approx(after.total("pmu_context_switches_total"), rel=0.2)
+
+
+def test_a_tracepoint_and_a_software_event_count_the_kernels_context_switches(guest):
+    only = ["--collector.disable-defaults", "--collector.software"]
+    guest.start("--interval=200ms", *only, "--event=switches=sched:sched_switch")
+
+    def by_the_kernel():
+        return int(guest.run("grep ^ctxt /proc/stat").split()[1])
+
+    def is_closely_bracketed():
+        # The kernel's count is read before and after each of the exporter's.
+        first, before, second = by_the_kernel(), guest.next_metrics(2), by_the_kernel()
+        guest.run("taskset 1 perf bench sched pipe --loop 10000")
+        third, after, fourth = by_the_kernel(), guest.next_metrics(2), by_the_kernel()
+        for family in "pmu_custom_events_total", "pmu_context_switches_total":
+            assert third - second <= after.total(family) - before.total(family) <= fourth - first
+        return fourth - first < 1.2 * (third - second)
+
+    wait_for(is_closely_bracketed, "a run with few other switches", timeout=300)
 
 
 @pytest.mark.parametrize(

@@ -59,8 +59,11 @@ static void check_code(const struct pmu_model *model, const struct pmu_site *sit
     char *row = strstr(table, prefix);
     ck_assert_msg(row, "%s's %s isn't in the vendor's table", model->name, event->key);
     row += strlen(prefix);
-    ck_assert_msg(!strncmp(row, event->name, strcspn(event->name, " ")) || strchr(event->name, ' '),
-                  "%s is misnamed", event->name);
+    size_t length = strlen(event->name);
+    /* The vendor's name of a latency event goes on with a threshold. */
+    bool is_named =
+        !strncmp(row, event->name, length) && (row[length] == '\t' || event->sample_only);
+    ck_assert_msg(is_named || strchr(event->name, ' '), "%s is misnamed", event->name);
     uint64_t config = strtoull(strchr(row, '\t'), &row, 16), config1 = strtoull(row, NULL, 16);
     ck_assert_msg(code.config[0] == config && code.config[1] == config1,
                   "%s's %s is %#jx, not %#jx", model->name, event->key, (uintmax_t)code.config[0],
@@ -115,13 +118,16 @@ static void check_case(const char *name, const char *machine, const char *inputs
     while (next_pair(&inputs, key, value))
         if (pmu_model_find_event(model, key) >= 0)
             values[pmu_model_find_event(model, key)] = strtod(value, NULL);
+    ck_assert_msg(!*inputs && *results, "%s (%s): a malformed case", name, machine);
     while (next_pair(&results, key, value)) {
+        ck_assert_msg(find_counter(key) >= 0, "no counter is called %s", key);
         const struct pmu_formula *formula = model->counters[find_counter(key)].formula;
         double got = formula ? pmu_formula_evaluate(formula, values, 1 + smt) : -1;
         double want = strcmp(value, "none") ? strtod(value, NULL) : -1;
         ck_assert_msg(fabs(got - want) < 0.01, "%s (%s): %s is %g, not %s", name, machine, key, got,
                       value);
     }
+    ck_assert_msg(!*results, "%s (%s): \"%s\" was not checked", name, machine, results);
     pmu_model_free(model);
 }
 

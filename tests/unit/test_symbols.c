@@ -258,7 +258,8 @@ START_TEST(the_kernel_is_named_unless_it_hides_its_addresses)
     struct pmu_symbolizer *symbolizer = new_symbolizer("symbolize", PATIENT_MS);
     const uint64_t addresses[] = {0xffffffff81000120, 0xffffffffc0000010, 0xffffffffd0000000};
     struct pmu_lookup lookup = {addresses, COUNT_OF(addresses), false, INT64_MAX, describe, &found};
-    pmu_symbolize(symbolizer, &(struct pmu_code){PMU_CODE_KERNEL}, &lookup, &err);
+    int rc = pmu_symbolize(symbolizer, &(struct pmu_code){PMU_CODE_KERNEL}, &lookup, &err);
+    ck_assert_int_eq(rc < 0, *kernels[_i].error != '\0');
     ck_assert_str_eq(buffer_text(&found), kernels[_i].found);
     assert_contains(err.text, kernels[_i].error);
     pmu_symbolizer_free(symbolizer);

@@ -1,5 +1,6 @@
 """A strict reader of the Prometheus text format."""
 
+import math
 import re
 
 SAMPLE = re.compile(r"([a-z_][a-z0-9_]*)(?:\{(.*)\})? (\S+)")
@@ -21,6 +22,8 @@ class Metrics:
             assert sample and not LABEL.sub("", sample[2] or ""), f"malformed: {line!r}"
             labels = frozenset((k, unescape(v)) for k, v in LABEL.findall(sample[2] or ""))
             assert (sample[1], labels) not in self.series, f"repeated: {line!r}"
+            # NaN would pass every test of the form "not too far off".
+            assert math.isfinite(float(sample[3])) or not line.startswith("pmu_"), line
             self.series[sample[1], labels] = float(sample[3])
 
     def select(self, name, **labels):

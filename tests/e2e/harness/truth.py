@@ -334,14 +334,19 @@ def latency_differences(truth, before, after, threshold=3):
     return found
 
 
-def assert_converges(client, find_faults, snapshots=12):
-    """Lengthen the span until `find_faults(before, after)` finds none.
+def assert_converges(client, find_faults, snapshots=12, in_a_row=3):
+    """Lengthen the span until `find_faults(before, after)` finds none, several times in a row.
 
     A busy host delays a read now and then, which a longer span absorbs; a wrong scale it doesn't.
+    One good span isn't enough, as a number that drifts or jumps about is right once by chance.
     """
     before = client.metrics()
-    for _ in range(snapshots):
+    history, faults = "", []
+    while len(history) < snapshots + (2 * in_a_row if "+" in history else 0):
         after = client.next_metrics()
-        if not (faults := find_faults(before, after)):
+        found = find_faults(before, after)
+        history += "-" if found else "+"
+        faults = found or faults
+        if history.endswith("+" * in_a_row):
             return before, after
-    raise AssertionError("\n".join(faults[:40]))
+    raise AssertionError("\n".join([f"good and bad spans: {history}", *faults[:40]]))
