@@ -12,6 +12,6 @@ install(CODE "
 install(FILES pmu_exporter.socket DESTINATION ${units} COMPONENT exporter)
 install(FILES hotspots.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/pmu_exporter COMPONENT exporter)
 
-# Only the package has it, since only dpkg would keep the operator's changes.
+# Only the packages have it, since only dpkg and rpm would keep the operator's changes.
 install(FILES pmu_exporter.default DESTINATION /etc/default RENAME pmu_exporter
-        COMPONENT debian EXCLUDE_FROM_ALL)
+        COMPONENT settings EXCLUDE_FROM_ALL)
