@@ -1,24 +1,23 @@
-"""What a fresh clone installs and packages, and the image, each used outside the checkout."""
+"""What a fresh clone installs and packages, the image and its pods, used outside the checkout."""
 
 import json
 import os
 import re
 import shlex
 import shutil
-import signal
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 import yaml
 
-from harness import ROOT, cannot_run, free_port, wait_for
-from harness.container import BASE, Buildah
-from harness.exporter import Client, Exporter
+from harness import ROOT, cannot_run
+from harness.container import BASE, Buildah, Debian, serving
+from harness.exporter import Exporter
 from harness.guest import Guest
 from harness.hotspots import build, hottest
-from harness.system import held_capabilities, output
+from harness.pod import Ended, Pod, of_kind
+from harness.system import FOR_HOTSPOTS, held_capabilities, output
 
 UNITS = "lib/systemd/system"
 MANUAL = (ROOT / "docs/install.md").read_text()
@@ -34,9 +33,16 @@ def assert_counts(client):
     client.metrics_when(lambda new: new.total("pmu_context_switches_total"), "a count")
 
 
+def loaded_libraries():
+    sources = "".join(file.read_text() for file in (ROOT / "pmu").rglob("*.c"))
+    loaded = set(re.findall(r'dlopen\("(.*?)"', sources))
+    assert "libpfm.so.4" in loaded
+    return loaded
+
+
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """A prefix and a package from a clone, which is then removed."""
+    """A prefix, a Debian package and an RPM from a clone, which is then removed."""
     folder = tmp_path_factory.mktemp("installed")
     if not (ROOT / ".git").exists():
         pytest.skip("this is no git checkout")
@@ -45,36 +51,21 @@ def installed(tmp_path_factory):
     output("cmake", "-S", clone, "-B", made)
     output("cmake", "--build", made, "--parallel", os.cpu_count())
     output("cmake", "--install", made, "--prefix", folder / "my prefix")
-    output("cpack", "-G", "DEB", cwd=made, umask=0o077)
-    (package,) = made.glob("*.deb")
-    package = Path(shutil.copy(package, folder))
+    packages = []
+    for kind in ("deb", "rpm"):
+        output("cpack", "-G", kind.upper(), cwd=made, umask=0o077)
+        (package,) = made.glob(f"*.{kind}")
+        packages.append(Path(shutil.copy(package, folder)))
     shutil.rmtree(clone)
-    return folder / "my prefix", package
+    return folder / "my prefix", *packages
 
 
 @pytest.fixture(scope="module")
 def buildah(tmp_path_factory):
-    store = Buildah(tmp_path_factory.mktemp("containers"))
+    store = Buildah(tmp_path_factory.mktemp("containers", numbered=False))
+    store.add_base()
     yield store
     store.remove()
-
-
-@contextmanager
-def serving(*command):
-    """buildah passes no signal on, so the exporter says who it is."""
-    client = Client(free_port())
-    *runner, program = command
-    script = f"echo $$; exec {program} --web.listen-address=127.0.0.1:{client.port}"
-    with subprocess.Popen([*runner, "sh", "-c", script], stdout=subprocess.PIPE) as process:
-        client.pid = int(process.stdout.readline())
-        assert client.pid > 1, "chroot isolation shares the host's process ids"
-        try:
-            wait_for(lambda: process.poll() is not None or client.is_ready(), "the exporter")
-            yield client
-        finally:
-            if process.poll() is None:
-                os.kill(client.pid, signal.SIGTERM)
-    assert process.returncode == 0
 
 
 def test_the_man_page_has_every_flag():
@@ -87,6 +78,13 @@ def test_the_man_page_has_every_flag():
     assert flags == re.findall(r"^ {7}--([\w.-]+)", shown.stdout, re.M), "run scripts/docs"
 
 
+def test_cmake_stops_when_the_header_of_libpfm4_is_missing(tmp_path):
+    no_headers = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    done = subprocess.run(["cmake", "-S", ROOT, "-B", tmp_path, *no_headers],
+                          capture_output=True, text=True)
+    assert done.returncode != 0 and "perfmon/pfmlib.h" in done.stderr
+
+
 def test_the_unit_is_exposed_no_more_than_2_5():
     if not shutil.which("systemd-analyze"):
         cannot_run("systemd is not installed")
@@ -97,12 +95,12 @@ def test_the_unit_is_exposed_no_more_than_2_5():
 
 @pytest.mark.slow
 def test_an_install_runs_and_its_units_name_it(installed):
-    prefix, _ = installed
+    prefix, _, _ = installed
     with Exporter(binary=prefix / "bin/pmu_exporter", cwd="/") as exporter:
         assert_counts(exporter)
         assert "<html" in exporter.text("/")
     assert not (prefix / "etc").exists()
-    assert (prefix / "share/man/man1/pmu_exporter.1").is_file()
+    assert (prefix / "share/man/man1/pmu_exporter.1.gz").is_file()
 
     service = prefix / UNITS / "pmu_exporter.service"
     assert f'ExecStart="{prefix}/bin/pmu_exporter" ' in service.read_text()
@@ -114,7 +112,7 @@ def test_an_install_runs_and_its_units_name_it(installed):
 
 @pytest.mark.slow
 def test_the_package_belongs_to_root_and_keeps_to_its_folders(installed):
-    _, package = installed
+    _, package, _ = installed
     assert re.fullmatch(r"pmu-exporter_[\d.]+_\w+\.deb", package.name)
     entries = [line.split() for line in output("dpkg-deb", "--contents", package).splitlines()]
     for mode, owner, _, _, _, path, *_ in entries:
@@ -125,7 +123,7 @@ def test_the_package_belongs_to_root_and_keeps_to_its_folders(installed):
 
 @pytest.mark.slow
 def test_the_package_brings_all_it_needs_to_a_minimal_debian(installed, buildah):
-    _, package = installed
+    _, package, _ = installed
     container = buildah.container(BASE)
     buildah("copy", container, package, "/tmp/new.deb")
 
@@ -137,13 +135,52 @@ def test_the_package_brings_all_it_needs_to_a_minimal_debian(installed, buildah)
     with serving(*buildah.inside(container, "--cap-add=CAP_PERFMON"), "pmu_exporter") as client:
         assert_counts(client)
     assert "ExecStart=/usr/bin/pmu_exporter " in inside(f"cat /usr/{UNITS}/pmu_exporter.service")
-    sources = "".join(file.read_text() for file in (ROOT / "pmu").rglob("*.c"))
-    loaded = re.findall(r'dlopen\("(.*?)"', sources)
-    assert "libpfm.so.4" in loaded and set(loaded) <= set(inside("ldconfig -p").split())
+    assert loaded_libraries() <= set(inside("ldconfig -p").split())
 
     settings = "/etc/default/pmu_exporter"
     assert inside(f"echo ARGS=-h >{settings}; {install} >&2; cat {settings}") == "ARGS=-h"
     assert inside("dpkg --purge pmu-exporter >&2; find /etc /usr -name '*pmu?exporter*'") == ""
+
+
+@pytest.mark.slow
+def test_the_rpm_requires_what_is_linked_and_what_is_loaded(installed):
+    prefix, _, package = installed
+    dynamic = output("readelf", "--dynamic", prefix / "bin/pmu_exporter")
+    linked = set(re.findall(r"NEEDED.*\[(.*)\]", dynamic))
+    assert "libmicrohttpd.so.12" in linked
+    required = output("rpm", "--query", "--package", "--requires", package).splitlines()
+    assert {f"{name}()(64bit)" for name in linked | loaded_libraries()} <= set(required)
+
+
+@pytest.mark.slow
+def test_the_rpm_belongs_to_root_and_owns_no_shared_folder(installed):
+    _, _, package = installed
+    assert re.fullmatch(r"pmu-exporter-[\d.]+-1\.\w+\.rpm", package.name)
+    line = "[%{FILEMODES:perms} %{FILEUSERNAME}:%{FILEGROUPNAME} %{FILENAMES}\n]"
+    for entry in output("rpm", "--query", "--package", "--queryformat", line, package).split("\n"):
+        mode, owner, path = entry.split()
+        assert owner == "root:root", path
+        assert mode in ("drwxr-xr-x", "-rwxr-xr-x", "-rw-r--r--", "lrwxrwxrwx"), path
+        assert "pmu" in path or path.startswith("/usr/lib/.build-id"), path
+    scripts = output("rpm", "--query", "--package", "--scripts", package)
+    for name, kind in (("post", "postinstall"), ("preun", "preuninstall"),
+                       ("postun", "postuninstall")):
+        body = (ROOT / "scripts/package/rpm" / name).read_text().strip()
+        assert f"{kind} scriptlet (using /bin/sh):\n{body}" in re.sub(r"\n\n+", "\n", scripts)
+
+
+@pytest.mark.slow
+def test_the_rpm_unpacks_a_program_that_serves_and_marks_its_settings(installed, tmp_path):
+    """The empty root has no RPM database to meet the dependencies, and no shell for scripts."""
+    _, _, package = installed
+    output("rpm", f"--root={tmp_path}", "--install", "--nodeps", "--noscripts", package)
+    unit = tmp_path / "usr" / UNITS / "pmu_exporter.service"
+    assert "ExecStart=/usr/bin/pmu_exporter " in unit.read_text()
+    with Exporter(binary=tmp_path / "usr/bin/pmu_exporter") as exporter:
+        assert_counts(exporter)
+    flags = output("rpm", "--query", "--package", "--queryformat",
+                   "[%{FILEFLAGS:fflags} %{FILENAMES}\n]", package)
+    assert "cn /etc/default/pmu_exporter" in flags.splitlines(), "config, noreplace"
 
 
 @pytest.fixture(scope="module")
@@ -153,15 +190,10 @@ def image(buildah):
 
 
 def documented_capabilities():
-    """Those of the docker run line, which must be the DaemonSet's too."""
+    """Those of the docker run line."""
     line = shlex.split(example("sh", "docker run").replace("\\\n", ""))
     assert "--privileged" not in line and "--cap-drop=ALL" in line
-    added = [word.split("=")[1] for word in line if word.startswith("--cap-add=")]
-    pod = yaml.safe_load(example("yaml", "DaemonSet"))["spec"]["template"]["spec"]
-    security = pod["containers"][0]["securityContext"]
-    assert security["capabilities"] == {"drop": ["ALL"], "add": added}
-    assert not security.get("privileged") and not pod.get("hostPID")
-    return added
+    return [word.split("=")[1] for word in line if word.startswith("--cap-add=")]
 
 
 @pytest.mark.slow
@@ -187,20 +219,110 @@ def test_the_image_serves_and_checks_its_health(image, buildah):
 
 
 @pytest.mark.slow
-def test_the_small_image_counts_hardware_events_and_names_lines(image, buildah):
+def test_the_image_is_small_and_carries_its_licences(image, buildah):
     root = Path(buildah("mount", buildah.container("exporter")))
     assert int(output("du", "-sm", root).split()[0]) < 30
     assert (root / "usr/share/doc/libpfm4/copyright").is_file()
+
+
+@pytest.fixture(scope="module")
+def rendered(buildah):
+    """The objects of each folder in kubernetes/, on which an old and a new kubectl agree.
+
+    kubectl is installed in containers, since Debian's package clashes with that of Kubernetes.
+    """
+    overlays = [f"overlays/{folder.name}" for folder in (ROOT / "kubernetes/overlays").iterdir()]
+    results = []
+    for version in (12, 13):
+        debian = Debian(buildah, version)
+        debian.run("apt-get update -qq")
+        debian.install("kubernetes-client")
+        copy = shutil.copytree(ROOT / "kubernetes", debian.root / "kubernetes")
+        # As the manual says to combine two overlays.
+        both = shutil.copytree(copy / "overlays/hotspots", copy / "overlays/both")
+        file = both / "kustomization.yaml"
+        file.write_text(file.read_text().replace("../../base", "../paranoid-3"))
+        results.append({
+            Path(name).name: list(yaml.safe_load_all(
+                debian.run(f"kubectl kustomize /kubernetes/{name}")))
+            for name in ("base", *overlays, "overlays/both")})
+    assert results[0] == results[1]
+    return results[0]
+
+
+@pytest.fixture(scope="module")
+def node(image, buildah):
+    """A guest with the image's files in image/."""
+    root = Path(buildah("mount", buildah.container("exporter")))
     with Guest("ice-lake", "--topology=sockets=1,cores=1,threads=1") as guest:
         shutil.copytree(root, guest.folder / "image", symlinks=True)
-        (guest.folder / "image/pmu_exporter").symlink_to(*image["Entrypoint"])
         build("phases.c", guest.folder / "phases")
-        guest.run("cd image; mkdir proc sys; mount --bind /proc proc; mount --bind /sys sys")
-        given = [*documented_capabilities(), "sys_ptrace", "dac_read_search"]
-        bounds = "".join(f",+{name.lower()}" for name in given)
-        guest.start("--interval=1s", "--collector.disable-defaults", "--collector.cache",
-                    "--collector.hotspots",
-                    prefix=f"setpriv --bounding-set=-all,+sys_chroot{bounds} chroot image")
-        guest.metrics_when(lambda new: new.total("pmu_cache_hits_total"), "a vendor's event")
-        pid = guest.spawn("exec ./phases 10000")
-        assert hottest(guest, process=pid, by="line")["file"].endswith("phases.c")
+        guest.run("mkdir image/proc image/sys image/dev")
+        yield guest
+
+
+@pytest.mark.slow
+def test_each_overlay_brings_its_namespace_and_names_a_registry(rendered):
+    assert set(rendered) == {"base", "pod-monitor", "paranoid-3", "hotspots", "both"}
+    version = re.search(r"project\(\w+ VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
+    for namespace, *others in rendered.values():
+        assert namespace["kind"] == "Namespace"
+        assert namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "privileged"
+        assert {other["metadata"]["namespace"] for other in others} == {"pmu-exporter"}
+        assert namespace["metadata"]["name"] == "pmu-exporter"
+        daemons = of_kind(others, "DaemonSet")["spec"]
+        assert daemons["selector"]["matchLabels"] == daemons["template"]["metadata"]["labels"]
+        (container,) = daemons["template"]["spec"]["containers"]
+        assert container["image"] == f"registry.example.com/pmu_exporter:{version}"
+        assert container["ports"] == [{"name": "metrics", "containerPort": 10586}]
+
+
+@pytest.mark.slow
+def test_the_pod_monitor_selects_the_pods_and_their_port(rendered):
+    monitor = of_kind(rendered["pod-monitor"], "PodMonitor")["spec"]
+    pod = of_kind(rendered["pod-monitor"], "DaemonSet")["spec"]["template"]
+    assert monitor["selector"]["matchLabels"] == pod["metadata"]["labels"]
+    assert monitor["jobLabel"] in pod["metadata"]["labels"]
+    assert [endpoint["port"] for endpoint in monitor["podMetricsEndpoints"]] == ["metrics"]
+
+
+FOR_HOTSPOTS_AS_ROOT = FOR_HOTSPOTS | {"setuid", "setgid", "kill"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name, paranoid, held", [
+    ("base", 2, {"perfmon"}),
+    ("pod-monitor", 2, {"perfmon"}),
+    ("paranoid-3", 3, {"sys_admin"}),
+    ("hotspots", 2, {"perfmon"} | FOR_HOTSPOTS_AS_ROOT),
+    ("both", 3, {"sys_admin"} | FOR_HOTSPOTS_AS_ROOT),
+])
+def test_a_pod_counts_by_node_with_what_it_is_given(rendered, image, node, name, paranoid, held):
+    node.run(f"echo {paranoid} >/proc/sys/kernel/perf_event_paranoid")
+    with Pod(node, rendered[name], image) as pod:
+        assert held_capabilities(pod.statuses()) == held
+        metrics = node.metrics_when(lambda new: new.total("pmu_cache_hits_total"), "a count")
+        assert metrics.select("pmu_cache_hits_total", numa_node=0) and 'cpu="' not in metrics.text
+        assert node.get(pod.container["livenessProbe"]["httpGet"]["path"]).status == 200
+
+
+@pytest.mark.slow
+def test_the_base_alone_says_what_it_lacks_at_level_3(rendered, image, node):
+    node.run("echo 3 >/proc/sys/kernel/perf_event_paranoid")
+    with pytest.raises(Ended, match="nothing can be counted.*CAP_SYS_ADMIN"):
+        with Pod(node, rendered["base"], image):
+            pass
+
+
+@pytest.mark.slow
+def test_the_hotspots_pod_names_the_line_and_cgroup_of_another_users_process(rendered, image, node):
+    node.run("echo 2 >/proc/sys/kernel/perf_event_paranoid")
+    # Until some controller is enabled, perf sees only the root.
+    node.run("cd /sys/fs/cgroup; echo +pids >cgroup.subtree_control; mkdir tenant")
+    node.run("install -m 700 -o 999 phases /tmp")
+    pid = node.spawn("echo $$ >/sys/fs/cgroup/tenant/cgroup.procs; "
+                     "exec setpriv --reuid=999 /tmp/phases 10000")
+    with Pod(node, rendered["hotspots"], image):
+        assert hottest(node, process=pid, by="line")["file"].endswith("phases.c")
+        assert hottest(node, process=pid, by="cgroup")["cgroup"] == "/tenant"
+    node.end(pid)
