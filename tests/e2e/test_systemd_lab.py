@@ -1,6 +1,7 @@
 """The installed units, unchanged, under systemd on Debian's kernel with model counters."""
 
 import os
+import re
 import shlex
 import shutil
 
@@ -50,7 +51,10 @@ class Host(Guest):
         return self.run(f"journalctl --sync; journalctl -o cat -u {SERVICE}")
 
     def signal(self, name):
-        self.run(f"kill -{name} {self.main_pid()}")
+        """With the manual's command."""
+        manual = (ROOT / "docs/install.md").read_text()
+        (command,) = re.findall(r"^sudo (systemctl kill .*USR1 \S+)", manual, re.M)
+        self.run(command.replace("USR1", name))
 
     def assert_counts(self, cpu=0):
         """Cycles and a vendor's event, which takes libpfm4, both grow."""
@@ -138,7 +142,11 @@ def test_a_bad_flag_is_reported_and_not_retried(host):
     host.run("systemctl reset-failed")
 
 
-def test_the_socket_starts_it_and_removing_the_package_stops_both(host):
+@pytest.mark.parametrize("upgrade, remove", [
+    ("package/postinst configure 0.9", "package/prerm remove"),
+    ("package/rpm/post 2; package/rpm/preun 1; package/rpm/postun 1", "package/rpm/preun 0"),
+], ids=["deb", "rpm"])
+def test_the_socket_starts_it_and_removing_the_package_stops_both(host, upgrade, remove):
     host.write(f"{UNITS}/{SOCKET}.d/port.conf", f"[Socket]\nListenStream={host.port}")
     host.configure(QUIET, listen=False)
     host.run(f"systemctl enable --now {SOCKET}")
@@ -147,12 +155,11 @@ def test_the_socket_starts_it_and_removing_the_package_stops_both(host):
     host.assert_counts()
     assert "listening on http://[::]:10586" in host.journal()
 
-    for script in ("postinst", "prerm"):
-        shutil.copy(ROOT / "scripts/package" / script, host.folder)
+    shutil.copytree(ROOT / "scripts/package", host.folder / "package", dirs_exist_ok=True)
     pid = host.main_pid()
-    host.run("./postinst configure 0.9")
+    host.run(upgrade)
     assert host.main_pid() != pid
-    host.run("./prerm remove")
+    host.run(remove)
     assert host.attempt(f"systemctl is-active {SOCKET} {SERVICE}")[1].split() == ["inactive"] * 2
     assert host.attempt(f"systemctl is-enabled {SOCKET}")[1] == "disabled"
 
@@ -178,6 +185,11 @@ def test_the_drop_in_names_functions_of_a_private_program_and_the_kernel(host):
     assert held_capabilities(host.statuses()) == {"perfmon"} | FOR_HOTSPOTS
     top = hottest(host, process=pid, by="line")
     assert top["function"] in ("half", "spin") and top["file"].endswith("phases.c")
+    helper = host.run("pgrep pmu_symbolize")
+    host.signal("USR2")  # It would end the helper.
+    host.next_metrics()
+    assert host.run("pgrep pmu_symbolize") == helper
+    host.run(f"grep -q '^State:.[^Z]' /proc/{helper}/status")
     host.end(pid)
 
     reader = host.spawn("exec dd if=/dev/urandom of=/dev/null bs=1M")
