@@ -3,11 +3,10 @@ pkg_check_modules(WEB REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.72 gnutls yaml
 find_path(LIBDEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 find_library(LIBDEFLATE_LIBRARY deflate REQUIRED)
 
-add_library(http STATIC access.c clients.c config.c content.c document.c job.c listener.c loop.c
-                        negotiate.c reply.c report.c request.c server.c tls_config.c tls_session.c
-                        users.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(http STATIC ${sources})
 target_include_directories(http SYSTEM PUBLIC ${LIBDEFLATE_INCLUDE_DIR})
-target_link_libraries(http PUBLIC PkgConfig::WEB ${LIBDEFLATE_LIBRARY} Threads::Threads)
+target_link_libraries(http PUBLIC pmu PkgConfig::WEB ${LIBDEFLATE_LIBRARY} Threads::Threads)
 
 file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 add_custom_command(
@@ -15,5 +14,5 @@ add_custom_command(
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=page.inc -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake
     DEPENDS page/embed.cmake ${page_files}
     VERBATIM)
-target_sources(http PRIVATE page.c ${CMAKE_CURRENT_BINARY_DIR}/page.inc)
+target_sources(http PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.inc)
 target_include_directories(http PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -7,9 +7,6 @@
 /* The current config, which changes here if a reload has left a new one. */
 struct http_config *http_access_config(struct http_server *server);
 
-/* Sets up TLS, if it is on, for a new connection. False if that fails. */
-bool http_access_secure(struct http_client *client);
-
 /* Checks the client's certificate, once for each config. */
 bool http_access_admits(struct http_client *client);
 
@@ -19,4 +16,4 @@ bool http_access_authorize(struct http_request *request);
 /* A password job: its start and end on the server's thread, and its work on another. */
 void http_access_begin_check(struct http_request *request);
 void http_access_check(void *client);
-void http_access_end_check(struct http_request *request);
+void http_access_end_check(struct http_client *client);

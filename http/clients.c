@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "http/content.h"
-#include "http/report.h"
+#include "http/state.h"
 
 #define DEFAULT_HEAD_MS 10000
 #define DEFAULT_REQUEST_MS 30000
@@ -22,7 +22,8 @@
 
 #define STATE(state) (1u << (state))
 #define IN_A_REQUEST                                                                               \
-    (STATE(HTTP_READING) | STATE(HTTP_QUEUED) | STATE(HTTP_RESUMED) | STATE(HTTP_REPLYING))
+    (STATE(HTTP_READING) | STATE(HTTP_QUEUED) | STATE(HTTP_RESUMED) | STATE(HTTP_REPLYING) |       \
+     STATE(HTTP_LINGERING))
 
 bool http_clients_init(struct http_clients *clients, unsigned limit, struct http_timeouts timeouts)
 {
@@ -56,7 +57,7 @@ struct http_client *http_clients_add(struct http_clients *clients, int fd)
     struct http_client *client = clients->slots;
     while (client->state != HTTP_UNUSED)
         client++;
-    *client = (struct http_client){.fd = fd};
+    *client = (struct http_client){.fd = fd, .unannounced_fd = -1};
     http_client_enter(clients, client, HTTP_READING);
     /* Time in the listener's queue counts, or each stalled client in it would get a new grace. */
     struct tcp_info info;
@@ -69,7 +70,7 @@ static int64_t deadline_of(const struct http_clients *clients, const struct http
 {
     if (client->state == HTTP_IDLE)
         return client->began_ms + clients->timeouts.idle;
-    if (client->state == HTTP_READING)
+    if (client->state == HTTP_READING || client->state == HTTP_LINGERING)
         return client->began_ms + MIN(clients->timeouts.head, clients->timeouts.request);
     if (STATE(client->state) & IN_A_REQUEST)
         return client->began_ms + clients->timeouts.request;
@@ -92,7 +93,7 @@ void http_client_enter(struct http_clients *clients, struct http_client *client,
     clients->in_state[state]++;
     client->state = state;
     client->moved_ms = http_now_ms();
-    if (state == HTTP_READING || state == HTTP_IDLE)
+    if (state == HTTP_READING || state == HTTP_IDLE || state == HTTP_LINGERING)
         client->began_ms = client->moved_ms;
     schedule(clients, client);
 
@@ -107,7 +108,7 @@ void http_client_resume(struct http_clients *clients, struct http_client *client
 {
     http_client_enter(clients, client, HTTP_RESUMED);
     MHD_resume_connection(client->request.connection);
-    clients->has_resumed = true;
+    clients->needs_run = true;
 }
 
 void http_client_cut(struct http_clients *clients, struct http_client *client)
@@ -122,6 +123,7 @@ void http_client_cut(struct http_clients *clients, struct http_client *client)
     if (client->state == HTTP_QUEUED)
         http_client_resume(clients, client);
     http_client_enter(clients, client, HTTP_CLOSING);
+    clients->needs_run = true;
 }
 
 static bool sends(const struct http_client *client, const struct http_content *content)
@@ -192,6 +194,17 @@ static bool has_begun_request(const struct http_client *client, int64_t now)
            now - info.tcpi_last_data_recv > client->began_ms + TICK_SLACK_MS;
 }
 
+static void time_out(struct http_clients *clients, struct http_client *client)
+{
+    if (client->state == HTTP_READING && !client->is_refused)
+        http_warn_of_client(client, "timed out", "it didn't send a whole request in time");
+    else if (client->state == HTTP_QUEUED)
+        http_warn_of_client(client, "timed out", "its request waited too long behind others");
+    else if (client->state == HTTP_REPLYING)
+        http_warn_of_client(client, "timed out", "it didn't read its reply in time");
+    http_client_cut(clients, client);
+}
+
 void http_clients_expire(struct http_clients *clients)
 {
     int64_t now = http_now_ms();
@@ -204,7 +217,7 @@ void http_clients_expire(struct http_clients *clients)
         if (has_strays && has_begun_request(client, now))
             http_client_enter(clients, client, HTTP_READING);
         if (deadline_of(clients, client) <= now)
-            http_client_cut(clients, client);
+            time_out(clients, client);
         schedule(clients, client);
     }
 }

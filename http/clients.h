@@ -5,7 +5,9 @@
 
 #include <stdint.h>
 
+#include "http/listener.h"
 #include "http/request.h"
+#include "http/tls_stream.h"
 
 #define HTTP_NEVER INT64_MAX
 
@@ -17,6 +19,7 @@ enum http_state {
     HTTP_WORKING, /* Suspended while a job has the request. */
     HTTP_RESUMED,
     HTTP_REPLYING,
+    HTTP_LINGERING, /* libmicrohttpd is done with it; the client has yet to hang up. */
     HTTP_CLOSING,
     HTTP_N_STATES,
 };
@@ -24,6 +27,12 @@ enum http_state {
 struct http_client {
     enum http_state state;
     int fd;
+    int unannounced_fd; /* What libmicrohttpd got for it and has yet to announce, or -1. */
+    uint32_t watched;   /* The events for which the server's epoll has `fd`, or 0. */
+    struct http_address peer;
+    struct http_tls_stream *stream;     /* NULL without TLS, and once that has ended. */
+    bool has_request_line, is_answered; /* Of its latest request. */
+    bool is_refused;                    /* Its last reply has gone out past libmicrohttpd. */
     int64_t began_ms;                   /* When the request began, or the idle time. */
     int64_t moved_ms;                   /* When the client last got anywhere, as far as is known. */
     struct http_config *session_config; /* The one that its TLS session uses, or NULL. */
@@ -40,7 +49,7 @@ struct http_clients {
     int64_t stray_due_ms;             /* When to look for requests begun unannounced. */
     size_t reply_bytes;               /* Counts a shared body once for each client. */
     unsigned replies_to_drop;         /* Closing clients that still hold a body. */
-    bool has_resumed; /* libmicrohttpd needs a run for that, and doesn't ask for one. */
+    bool needs_run; /* A connection was added, resumed or cut since libmicrohttpd last ran. */
 };
 
 bool http_clients_init(struct http_clients *clients, unsigned limit, struct http_timeouts timeouts);

@@ -24,6 +24,22 @@ void http_document_reject(struct http_document *document, struct http_field at, 
                 : http_fail(document->err, EINVAL, "%s", message);
 }
 
+void http_document_warn(struct http_document *document, struct http_field at, const char *format,
+                        ...)
+{
+    char message[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message, sizeof(message), format, args);
+    va_end(args);
+    buffer_printable(document->warnings, document->path);
+    buffer_printf(document->warnings, ":%zu: ", at.line);
+    buffer_printable(document->warnings, message);
+    buffer_puts(document->warnings, "\n");
+    if (document->warnings->failed)
+        http_document_need(document, NULL);
+}
+
 void *http_document_need(struct http_document *document, void *allocation)
 {
     if (!allocation && !document->rc)
@@ -57,6 +73,7 @@ static char *read_file(struct http_document *document, struct http_field at, con
                        size_t *size)
 {
     char *bytes = NULL;
+    http_sources_add(document->sources, path);
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* A FIFO must not hang a reload. */
     const char *problem = fd < 0 ? strerror(errno) : read_open_file(document, fd, &bytes, size);
     if (fd >= 0)
@@ -105,6 +122,7 @@ static void reject_syntax(struct http_document *document, const yaml_parser_t *p
 static void check_outline(struct http_document *document, yaml_parser_t *parser, const char *text)
 {
     int depth = 0, documents = 0;
+    struct http_field later_document = {0};
     for (yaml_event_type_t type = 0; type != YAML_STREAM_END_EVENT && !document->rc;) {
         yaml_event_t event;
         if (!yaml_parser_parse(parser, &event)) {
@@ -113,13 +131,18 @@ static void check_outline(struct http_document *document, yaml_parser_t *parser,
         }
         type = event.type;
         struct http_field at = {.line = event.start_mark.line + 1};
+        bool has_content = type == YAML_SCALAR_EVENT ? event.data.scalar.length : depth > 0;
         yaml_event_delete(&event);
         depth += type == YAML_MAPPING_START_EVENT || type == YAML_SEQUENCE_START_EVENT;
         depth -= type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT;
         if (depth > MAX_DEPTH)
             http_document_reject(document, at, "this nests more than %d deep", MAX_DEPTH);
         if (type == YAML_DOCUMENT_START_EVENT && ++documents > 1)
-            http_document_reject(document, at, "a second YAML document starts here (keep one)");
+            later_document = at;
+        /* The toolkit ignores later documents, and so the passwords that one may hold. */
+        if (documents > 1 && has_content)
+            http_document_reject(document, later_document,
+                                 "a second YAML document starts here (keep one)");
     }
 }
 
@@ -152,19 +175,19 @@ static bool is_blank(const yaml_node_t *node)
 
 static struct http_field field_at(struct http_document *document, const char *key, int index)
 {
-    const yaml_node_t *node = yaml_document_get_node(&document->yaml, index);
+    yaml_node_t *node = yaml_document_get_node(&document->yaml, index);
     if (!node)
         return (struct http_field){.key = key};
     return (struct http_field){key, is_blank(node) ? NULL : node, node->start_mark.line + 1};
 }
 
-struct http_field http_document_open(struct http_document *document, const char *path,
-                                     struct http_error *err)
+struct http_field http_document_open(struct http_document *document)
 {
-    *document = (struct http_document){.path = path, .err = err};
+    if (document->sources)
+        document->sources->count = 0;
     struct http_field root = {.key = "the web config"};
     size_t size = 0;
-    char *text = read_file(document, root, path, &size);
+    char *text = read_file(document, root, document->path, &size);
     if (!text)
         return root;
     parse(document, text, size, check_outline);
@@ -199,13 +222,67 @@ static size_t bounded(struct http_document *document, struct http_field field, s
     return 0;
 }
 
+static size_t count_pairs(const yaml_node_t *mapping)
+{
+    return mapping->data.mapping.pairs.top - mapping->data.mapping.pairs.start;
+}
+
+/* The index of the pair with that key, or the number of pairs. */
+static size_t find_pair(struct http_document *document, const yaml_node_t *mapping, const char *key)
+{
+    size_t i = 0;
+    for (; i < count_pairs(mapping); i++) {
+        int node = mapping->data.mapping.pairs.start[i].key;
+        if (!strcmp(http_field_text(document, field_at(document, "a key", node)) ?: "", key))
+            break;
+    }
+    return i;
+}
+
+static void expand_merges(struct http_document *document, yaml_node_t *mapping, int depth);
+
+/* Adds the pairs of another mapping whose keys `mapping` lacks. */
+static void merge(struct http_document *document, yaml_node_t *mapping, int other, int depth)
+{
+    struct http_field field = field_at(document, "what << merges", other);
+    if (depth > MAX_DEPTH)
+        http_document_reject(document, field, "this nests more than %d deep", MAX_DEPTH);
+    if (!has_type(document, field, YAML_MAPPING_NODE))
+        return;
+    expand_merges(document, yaml_document_get_node(&document->yaml, other), depth + 1);
+    int index = (int)(mapping - yaml_document_get_root_node(&document->yaml)) + 1;
+    for (size_t i = 0; i < bounded(document, field, count_pairs(field.value)); i++) {
+        yaml_node_pair_t pair = field.value->data.mapping.pairs.start[i];
+        const char *key = http_field_text(document, field_at(document, "a key", pair.key)) ?: "";
+        if (find_pair(document, mapping, key) == count_pairs(mapping) &&
+            !yaml_document_append_mapping_pair(&document->yaml, index, pair.key, pair.value))
+            http_document_need(document, NULL);
+    }
+}
+
+/* libyaml leaves the merge key to its callers. Its value is a mapping or a list of them. */
+static void expand_merges(struct http_document *document, yaml_node_t *mapping, int depth)
+{
+    for (size_t at; (at = find_pair(document, mapping, "<<")) < count_pairs(mapping);) {
+        yaml_node_pair_t *pair = &mapping->data.mapping.pairs.start[at];
+        int value = pair->value;
+        memmove(pair, pair + 1, (--mapping->data.mapping.pairs.top - pair) * sizeof(*pair));
+        struct http_field list = field_at(document, "<<", value);
+        if (!list.value || list.value->type != YAML_SEQUENCE_NODE) {
+            merge(document, mapping, value, depth);
+            continue;
+        }
+        for (size_t i = 0; i < http_field_items(document, list); i++)
+            merge(document, mapping, list.value->data.sequence.items.start[i], depth);
+    }
+}
+
 size_t http_field_entries(struct http_document *document, struct http_field mapping)
 {
     if (!has_type(document, mapping, YAML_MAPPING_NODE))
         return 0;
-    const yaml_node_t *node = mapping.value;
-    return bounded(document, mapping,
-                   node->data.mapping.pairs.top - node->data.mapping.pairs.start);
+    expand_merges(document, mapping.value, 0);
+    return document->rc ? 0 : bounded(document, mapping, count_pairs(mapping.value));
 }
 
 size_t http_field_items(struct http_document *document, struct http_field list)
@@ -262,7 +339,7 @@ struct http_field http_field_item(struct http_document *document, struct http_fi
 static void reject_name(struct http_document *document, struct http_field at, const char *what,
                         const char *name, const char *const *names, size_t count)
 {
-    char list[400] = "";
+    char list[560] = "";
     for (size_t i = 0, used = 0; i < count && used < sizeof(list); i++)
         used += snprintf(list + used, sizeof(list) - used, "%s%s", i ? ", " : "", names[i]);
     http_document_reject(document, at, "the %s \"%.80s\" is not supported in %s (use %s)", what,
@@ -302,6 +379,6 @@ size_t http_field_choice(struct http_document *document, struct http_field field
 
 bool http_field_flag(struct http_document *document, struct http_field field, bool absent)
 {
-    static const char *const names[] = {"false", "true", "no", "yes", "off", "on"};
+    static const char *const names[] = {"false", "true", "no", "yes", "off", "on", "n", "y"};
     return http_field_choice(document, field, names, HTTP_COUNT(names), absent) % 2;
 }

@@ -4,37 +4,47 @@
 #include <yaml.h>
 
 #include "http/report.h"
+#include "http/sources.h"
+#include "pmu/base/buffer.h"
 
 #define HTTP_MAX_FILE_SIZE (1 << 20)
 #define HTTP_MAX_ENTRIES 1000 /* In one list or mapping. */
 
 struct http_document {
+    /* Set by the caller. */
     const char *path;
+    struct http_sources *sources; /* May be NULL. */
+    struct buffer *warnings;
+    struct http_error *err;
+
     yaml_document_t yaml;
     int rc; /* 0, -EINVAL or -ENOMEM */
-    struct http_error *err;
 };
 
 /* A value and the key that it stands under. Its texts live as long as the document. */
 struct http_field {
     const char *key;
-    const yaml_node_t *value; /* NULL if it is absent, null or "". */
+    yaml_node_t *value; /* NULL if it is absent, null or "". */
     size_t line;
 };
 
 /* Returns the root. Close the document even if `rc` tells of a failure. */
-struct http_field http_document_open(struct http_document *document, const char *path,
-                                     struct http_error *err);
+struct http_field http_document_open(struct http_document *document);
 void http_document_close(struct http_document *document);
 
 /* Fails with "FILE:LINE: message". */
 void http_document_reject(struct http_document *document, struct http_field at, const char *format,
                           ...) HTTP_PRINTF(3);
 
+/* Adds the line "FILE:LINE: message" to the warnings. */
+void http_document_warn(struct http_document *document, struct http_field at, const char *format,
+                        ...) HTTP_PRINTF(3);
+
 /* Passes a new allocation through, failing if it is NULL. */
 void *http_document_need(struct http_document *document, void *allocation);
 
-/* The size of a mapping or a list; 0 if it is absent or anything has failed. */
+/* The size of a list, or of a mapping with what it merges through "<<"; 0 if it is absent or
+ * anything has failed. */
 size_t http_field_entries(struct http_document *document, struct http_field mapping);
 size_t http_field_items(struct http_document *document, struct http_field list);
 

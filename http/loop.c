@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/param.h>
 
-#include "http/report.h"
+#include "http/connection.h"
 #include "http/state.h"
 
 #define RETRY_MS 100 /* Between tries to let a waiting client in. */
@@ -16,8 +16,15 @@
 /* Left alone, the kernel would buffer megabytes for each client that doesn't read. */
 #define MAX_UNSENT_BYTES (256 << 10)
 
-/* What can wake the thread. Lower numbers are listeners. */
-enum { DAEMON = HTTP_MAX_LISTENERS, WAKE, N_SOURCES };
+/* With this the kernel takes in about 16 KiB, so libmicrohttpd gets no more than that between two
+ * checks of a request's size. */
+#define RECEIVE_BUFFER 8192
+
+#define MAX_EVENTS 64
+
+/* What can wake the thread. Lower numbers are listeners. Each client has two: one for its socket,
+ * then one for its TLS stream's pair. */
+enum { DAEMON = HTTP_MAX_LISTENERS, WAKE, FIRST_CLIENT };
 #define SOURCE(number) (UINT64_C(1) << (number))
 
 struct loop {
@@ -25,31 +32,40 @@ struct loop {
     int64_t waiting_since_ms[HTTP_MAX_LISTENERS]; /* Of the first client in each queue, or 0. */
     size_t next_listener;                         /* They take turns. */
     int64_t retry_ms; /* Until when the listeners are not watched, or HTTP_NEVER if they are. */
-    int64_t full_warning_ms, accept_warning_ms;
 };
 
-static int watch(const struct http_server *server, int operation, int fd, unsigned source, bool on)
+static int watch(const struct http_server *server, int operation, int fd, unsigned source,
+                 uint32_t events)
 {
-    struct epoll_event event = {.events = on ? EPOLLIN : 0, .data.u64 = SOURCE(source)};
+    struct epoll_event event = {.events = events, .data.u32 = source};
     return epoll_ctl(server->epoll_fd, operation, fd, &event) < 0 ? -errno : 0;
+}
+
+int http_loop_watch_client(const struct http_client *client, int operation, int fd, uint32_t events)
+{
+    const struct http_server *server = client->request.server;
+    unsigned source = FIRST_CLIENT + 2 * (client - server->clients.slots) + (fd != client->fd);
+    return watch(server, operation, fd, source, events);
 }
 
 /* Connections inherit these from their listener. They don't apply to a Unix socket. */
 static void bound_kernel_buffers(int fd, unsigned timeout_ms)
 {
+    setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &(int){RECEIVE_BUFFER}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &(int){MAX_UNSENT_BYTES}, sizeof(int));
     setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout_ms, sizeof(timeout_ms));
 }
 
 int http_loop_prepare(struct http_server *server)
 {
-    int daemon_fd = MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-    int rc = watch(server, EPOLL_CTL_ADD, daemon_fd, DAEMON, true);
+    const union MHD_DaemonInfo *info =
+        MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD);
+    int rc = info ? watch(server, EPOLL_CTL_ADD, info->epoll_fd, DAEMON, EPOLLIN) : -ENOTSUP;
     if (rc == 0)
-        rc = watch(server, EPOLL_CTL_ADD, server->wake_fd, WAKE, true);
+        rc = watch(server, EPOLL_CTL_ADD, server->wake_fd, WAKE, EPOLLIN);
     for (size_t i = 0; rc == 0 && i < server->listeners.count; i++) {
         bound_kernel_buffers(server->listeners.fds[i], server->clients.timeouts.request);
-        rc = watch(server, EPOLL_CTL_ADD, server->listeners.fds[i], i, true);
+        rc = watch(server, EPOLL_CTL_ADD, server->listeners.fds[i], i, EPOLLIN);
     }
     return rc;
 }
@@ -59,7 +75,7 @@ static void watch_listeners(struct loop *loop, bool on)
 {
     const struct http_listeners *listeners = &loop->server->listeners;
     for (size_t i = 0; i < listeners->count; i++)
-        watch(loop->server, EPOLL_CTL_MOD, listeners->fds[i], i, on);
+        watch(loop->server, EPOLL_CTL_MOD, listeners->fds[i], i, on ? EPOLLIN : 0);
     loop->retry_ms = on ? HTTP_NEVER : http_now_ms() + RETRY_MS;
 }
 
@@ -67,28 +83,28 @@ static void watch_listeners(struct loop *loop, bool on)
 static int accept_client(struct loop *loop, size_t listener)
 {
     struct http_server *server = loop->server;
-    struct sockaddr_storage storage;
-    struct sockaddr *peer = (struct sockaddr *)&storage;
-    socklen_t size = sizeof(storage);
-    int fd = accept4(server->listeners.fds[listener], peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    struct http_address peer = {.size = sizeof(peer.socket)};
+    int fd = accept4(server->listeners.fds[listener], (struct sockaddr *)&peer.socket, &peer.size,
+                     SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR ? 0 : -errno;
-    if (!MHD_add_connection(server->daemon, fd, peer, size))
-        return -ENOMEM; /* It has closed the descriptor. */
+    struct http_client *client;
+    int rc = http_connection_open(server, fd, &peer, &client);
     /* Whoever is next in the queue came no earlier. */
-    loop->waiting_since_ms[listener] = server->newest->moved_ms;
-    return 0;
+    loop->waiting_since_ms[listener] = client->moved_ms;
+    return rc;
 }
 
 static void make_room(struct loop *loop, int64_t waited_ms)
 {
+    static const char cause[] =
+        "HTTP connections are in use; closing stalled and idle ones to make room";
     struct http_clients *clients = &loop->server->clients;
     if (clients->in_state[HTTP_CLOSING] || !http_clients_evict(clients, waited_ms))
         watch_listeners(loop, false);
-    else if (http_may_warn(&loop->full_warning_ms))
-        http_log(&loop->server->options, true,
-                 "all %u HTTP connections are in use; closing stalled and idle ones to make room",
-                 clients->limit - clients->in_state[HTTP_UNUSED]);
+    else if (http_may_warn(&loop->server->warnings, cause))
+        http_log(&loop->server->options, true, "all %u %s",
+                 clients->limit - clients->in_state[HTTP_UNUSED], cause);
 }
 
 /* One client a round, so that each has been read before a later one can displace it. */
@@ -115,49 +131,64 @@ static void admit(struct loop *loop, uint64_t ready)
         int rc = accept_client(loop, chosen);
         if (rc == 0)
             return;
-        if (http_may_warn(&loop->accept_warning_ms))
-            http_log(&server->options, true, "cannot accept an HTTP connection: %s%s",
-                     strerror(-rc), rc == -EMFILE ? " (raise the limit on open files)" : "");
+        http_warn_of_accept(server, -rc);
     }
     make_room(loop, now - earliest);
 }
 
 static int timeout_ms(const struct loop *loop)
 {
-    MHD_UNSIGNED_LONG_LONG pending;
-    if (loop->server->clients.has_resumed || MHD_get_timeout(loop->server->daemon, &pending))
-        return 0; /* It has no timers, so this is work left over from its last run. */
-    int64_t due = MIN(http_clients_due_ms(&loop->server->clients), loop->retry_ms);
-    if (due == HTTP_NEVER)
-        return -1;
-    int64_t left = due - http_now_ms();
-    return left < 0 ? 0 : (int)MIN(left, INT_MAX);
+    const struct http_server *server = loop->server;
+    if (server->clients.needs_run)
+        return 0;
+    int64_t due = http_clients_due_ms(&server->clients);
+    due = MIN(due, MIN(loop->retry_ms, server->reloader.due_ms));
+    int64_t left = due == HTTP_NEVER ? INT_MAX : due - http_now_ms();
+    MHD_UNSIGNED_LONG_LONG library_ms;
+    if (MHD_get_timeout(server->daemon, &library_ms))
+        left = MIN(left, (int64_t)MIN(library_ms, INT_MAX));
+    return left >= INT_MAX ? -1 : (int)MAX(left, 0);
 }
 
+/* Serves the clients' events, and returns the set of the other sources that are ready. A client's
+ * event counts as one for the daemon. */
 static uint64_t wait_for_sources(const struct loop *loop)
 {
-    struct epoll_event events[N_SOURCES];
+    struct epoll_event events[MAX_EVENTS];
     uint64_t ready = 0;
-    int count = epoll_wait(loop->server->epoll_fd, events, N_SOURCES, timeout_ms(loop));
-    for (int i = 0; i < count; i++)
-        ready |= events[i].data.u64;
+    int count = epoll_wait(loop->server->epoll_fd, events, MAX_EVENTS, timeout_ms(loop));
+    for (int i = 0; i < count; i++) {
+        unsigned source = events[i].data.u32;
+        if (source < FIRST_CLIENT) {
+            ready |= SOURCE(source);
+            continue;
+        }
+        struct http_client *client = &loop->server->clients.slots[(source - FIRST_CLIENT) / 2];
+        bool is_socket = (source - FIRST_CLIENT) % 2 == 0;
+        http_connection_handle(client, is_socket && events[i].events & (EPOLLHUP | EPOLLERR));
+        if (is_socket)
+            ready |= SOURCE(DAEMON);
+    }
     return ready;
 }
 
 static void run_once(struct loop *loop)
 {
     struct http_server *server = loop->server;
-    uint64_t ready = wait_for_sources(loop), requests = server->requests;
     unsigned unused = server->clients.in_state[HTTP_UNUSED];
+    uint64_t ready = wait_for_sources(loop), requests = server->requests;
     if (ready & SOURCE(WAKE))
         eventfd_read(server->wake_fd, &(eventfd_t){0});
 
-    server->clients.has_resumed = false;
+    server->clients.needs_run = false;
     MHD_run(server->daemon);
     if (ready & SOURCE(DAEMON) && server->requests == requests)
         http_clients_note_stray(&server->clients);
+    http_limits_check_unfinished(&server->clients);
     http_requests_tend_jobs(server);
     http_clients_expire(&server->clients);
+    http_connections_reap(server);
+    http_reloader_poll(server);
 
     if (loop->retry_ms == HTTP_NEVER)
         admit(loop, ready);

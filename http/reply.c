@@ -116,5 +116,5 @@ void http_reply_error(struct http_request *request, unsigned status, const char 
     vsnprintf(message, sizeof(message), format, args);
     va_end(args);
     http_printable(line, sizeof(line), message);
-    set_reply(request, status, error_content(line, !strncmp(request->path, "/api/", 5)));
+    set_reply(request, status, error_content(line, request->is_api));
 }

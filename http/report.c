@@ -18,22 +18,13 @@ void http_describe(struct http_error *err, const char *format, ...)
 
 void http_log(const struct http_options *options, bool is_warning, const char *format, ...)
 {
-    char line[512];
+    char line[1024];
     va_list args;
     va_start(args, format);
     vsnprintf(line, sizeof(line), format, args);
     va_end(args);
     if (options->log)
         options->log(is_warning, line);
-}
-
-bool http_may_warn(int64_t *next_ms)
-{
-    int64_t now = http_now_ms();
-    if (now < *next_ms)
-        return false;
-    *next_ms = now + 60000;
-    return true;
 }
 
 void http_printable(char *out, size_t size, const char *text)

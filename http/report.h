@@ -16,9 +16,6 @@ void http_describe(struct http_error *err, const char *format, ...) HTTP_PRINTF(
 void http_log(const struct http_options *options, bool is_warning, const char *format, ...)
     HTTP_PRINTF(3);
 
-/* True at most once a minute for each *next_ms, which starts as 0: clients cannot flood the log. */
-bool http_may_warn(int64_t *next_ms);
-
 /* Copies as much as fits, with each byte that is not printable ASCII as %XX. */
 void http_printable(char *out, size_t size, const char *text);
 

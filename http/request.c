@@ -3,31 +3,15 @@
 #include <string.h>
 
 #include "http/access.h"
-#include "http/report.h"
+#include "http/connection.h"
 #include "http/state.h"
 
+/* NULL if the client was cut before libmicrohttpd announced its connection. */
 static struct http_client *client_of(struct MHD_Connection *connection)
 {
-    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
-}
-
-void *http_request_begin(void *self, const char *url, struct MHD_Connection *connection)
-{
-    struct http_server *server = self;
-    struct http_client *client = client_of(connection);
-    server->requests++;
-    http_client_enter(&server->clients, client, HTTP_READING);
-    client->request.has_nul = url && strstr(url, "%00");
-    return NULL;
-}
-
-void http_request_end(void *self, struct MHD_Connection *connection, void **visited,
-                      enum MHD_RequestTerminationCode reason)
-{
-    (void)visited, (void)reason;
-    struct http_server *server = self;
-    server->requests++;
-    http_client_end_request(&server->clients, client_of(connection));
+    const union MHD_ConnectionInfo *info =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT);
+    return info ? info->socket_context : NULL;
 }
 
 /* A client may name the whole URL, as it would to a proxy. */
@@ -40,6 +24,33 @@ static const char *path_of(const char *target)
     return path ? path : "/";
 }
 
+void *http_request_begin(void *self, const char *url, struct MHD_Connection *connection)
+{
+    struct http_server *server = self;
+    struct http_client *client = client_of(connection);
+    if (!client || !url)
+        return NULL;
+    server->requests++;
+    http_client_enter(&server->clients, client, HTTP_READING);
+    client->has_request_line = true;
+    client->is_answered = client->is_refused;
+    client->request.has_nul = strstr(url, "%00");
+    client->request.is_api = !strncmp(path_of(url), "/api/", strlen("/api/"));
+    http_limits_check_url(client, url);
+    return NULL;
+}
+
+void http_request_end(void *self, struct MHD_Connection *connection, void **visited,
+                      enum MHD_RequestTerminationCode reason)
+{
+    (void)visited, (void)reason;
+    struct http_server *server = self;
+    struct http_client *client = client_of(connection);
+    server->requests++;
+    if (client)
+        http_client_end_request(&server->clients, client);
+}
+
 /* Sets the route, or replies with an error. */
 static void find_route(struct http_request *request, const char *method)
 {
@@ -49,11 +60,7 @@ static void find_route(struct http_request *request, const char *method)
         if (!strcmp(options->routes[i].path, request->path))
             route = &options->routes[i];
 
-    if (MHD_get_connection_info(request->connection, MHD_CONNECTION_INFO_REQUEST_HEADER_SIZE)
-            ->header_size > HTTP_MAX_HEAD_SIZE)
-        http_reply_error(request, MHD_HTTP_REQUEST_HEADER_FIELDS_TOO_LARGE,
-                         "the URL and headers take more than %d bytes", HTTP_MAX_HEAD_SIZE);
-    else if (request->has_nul)
+    if (request->has_nul)
         http_reply_error(request, MHD_HTTP_BAD_REQUEST, "the URL contains %%00");
     else if (!route)
         http_reply_error(request, MHD_HTTP_NOT_FOUND, "nothing is served at %.200s", request->path);
@@ -94,6 +101,7 @@ static void add_header(struct http_headers *headers, const char *name, const cha
 static enum MHD_Result send_reply(struct http_client *client)
 {
     struct http_request *request = &client->request;
+    client->is_answered = true;
     if (!request->content)
         return MHD_NO;
     const struct http_config *config = request->server->config;
@@ -110,11 +118,29 @@ static enum MHD_Result send_reply(struct http_client *client)
                               &headers);
 }
 
+/* A request that waits for a job comes back here, but counts once. */
+static void apply_rate_limit(struct http_client *client)
+{
+    struct http_request *request = &client->request;
+    struct http_server *server = request->server;
+    if (request->is_counted || !server->config->rate_limit.interval_ns)
+        return;
+    request->is_counted = true;
+    if (http_rate_allows(&server->rate_limiter, server->config->rate_limit, http_now_ms()))
+        return;
+    static const char cause[] = "more requests have come than rate_limit allows";
+    http_warn_of_client(client, "refused", cause);
+    http_reply_error(request, MHD_HTTP_TOO_MANY_REQUESTS, cause);
+}
+
 static enum MHD_Result answer(struct http_client *client, const char *method)
 {
     struct http_request *request = &client->request;
-    if (!http_access_admits(client))
+    if (!http_access_admits(client)) {
+        http_client_cut(&request->server->clients, client);
         return MHD_NO;
+    }
+    apply_rate_limit(client);
     if (!request->status && http_access_authorize(request))
         find_route(request, method);
     if (request->status)
@@ -137,9 +163,13 @@ enum MHD_Result http_request_advance(void *self, struct MHD_Connection *connecti
                                      const char *path, const char *method, const char *version,
                                      const char *upload, size_t *upload_size, void **visited)
 {
-    (void)version, (void)upload;
+    (void)upload;
     struct http_client *client = client_of(connection);
-    if (client->state == HTTP_CLOSING)
+    if (!client || client->state == HTTP_CLOSING)
+        return MHD_NO;
+    if (!*visited)
+        http_limits_check_head(client);
+    if (client->is_refused)
         return MHD_NO;
     /* A reply on the first call would end keep-alive. A body is read and thrown away. */
     if (!*visited || *upload_size) {
@@ -148,6 +178,8 @@ enum MHD_Result http_request_advance(void *self, struct MHD_Connection *connecti
         return MHD_YES;
     }
     client->request.path = path_of(path);
+    if (strncmp(version, "HTTP/1.", strlen("HTTP/1.")) != 0)
+        http_reply_error(&client->request, MHD_HTTP_HTTP_VERSION_NOT_SUPPORTED, "use HTTP/1.1");
     return answer(client, method);
 }
 
@@ -166,7 +198,7 @@ static struct http_client *next_in_lane(struct http_clients *clients, enum http_
 static void end_job(struct http_client *client)
 {
     if (client->request.checked_against)
-        http_access_end_check(&client->request);
+        http_access_end_check(client);
     resume(client);
 }
 

@@ -15,9 +15,14 @@ struct http_request {
     struct MHD_Connection *connection;
     const char *path;
     bool has_nul; /* In its URL, where it would cut a string short. */
+    bool is_api;  /* Its errors are JSON. */
     const struct http_route *route;
     enum http_lane lane;
 
+    size_t url_size;
+    bool has_head;
+    uint64_t bytes_before; /* Read from the connection when its head was first found unfinished. */
+    bool is_counted;       /* Against the rate limit. */
     bool is_authorized;
     struct http_config *checked_against; /* During a password job. */
     const struct http_user *user;        /* Its result. */

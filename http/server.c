@@ -1,8 +1,7 @@
-/* Starting, reloading and stopping. */
+/* Starting and stopping. */
 #include "http/server.h"
 
 #include <errno.h>
-#include <gnutls/abstract.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,58 +10,24 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "http/access.h"
+#include "http/connection.h"
 #include "http/state.h"
 
 #define MAX_CONNECTIONS 256u
-#define OWN_DESCRIPTORS 3 /* An epoll and an eventfd here, and an epoll in libmicrohttpd. */
-
-/* Besides a request's head it holds a copy of its cookies, an index, and the reply's head. */
-#define CONNECTION_MEMORY ((size_t)HTTP_MAX_HEAD_SIZE * 2)
-
-static void on_connection(void *self, struct MHD_Connection *connection, void **context,
-                          enum MHD_ConnectionNotificationCode event)
-{
-    struct http_server *server = self;
-    struct http_client *client = *context;
-    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        http_config_release(client->session_config);
-        http_client_end_request(&server->clients, client);
-        http_client_enter(&server->clients, client, HTTP_UNUSED);
-        return;
-    }
-    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    *context = server->newest = client = http_clients_add(&server->clients, fd);
-    client->request = (struct http_request){.server = server, .connection = connection};
-    if (!http_access_secure(client))
-        http_client_cut(&server->clients, client);
-}
-
-/* libmicrohttpd insists on credentials, but each session gets those of the current config. */
-static int no_certificate(gnutls_session_t session, const gnutls_datum_t *authorities,
-                          int n_authorities, const gnutls_pk_algorithm_t *algorithms,
-                          int n_algorithms, gnutls_pcert_st **chain, unsigned *length,
-                          gnutls_privkey_t *key)
-{
-    (void)session, (void)authorities, (void)n_authorities, (void)algorithms, (void)n_algorithms;
-    (void)chain, (void)length, (void)key;
-    return -1;
-}
+#define OWN_DESCRIPTORS 4 /* An epoll and an eventfd here, and the same in libmicrohttpd. */
 
 static struct MHD_Daemon *start_daemon(struct http_server *server)
 {
     unsigned flags = MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME;
-    if (server->uses_tls)
-        flags |= MHD_USE_TLS;
+    /* The slots set the limit. The library may still hold connections whose slots are free. */
     /* clang-format off */
     return MHD_start_daemon(flags, 0, NULL, NULL, http_request_advance, server,
-                            MHD_OPTION_CONNECTION_LIMIT, server->clients.limit,
-                            MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY,
-                            MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+                            MHD_OPTION_CONNECTION_LIMIT, 2 * MAX_CONNECTIONS,
+                            MHD_OPTION_CONNECTION_MEMORY_LIMIT, HTTP_CONNECTION_MEMORY,
+                            MHD_OPTION_NOTIFY_CONNECTION, http_connection_notify, server,
                             MHD_OPTION_URI_LOG_CALLBACK, http_request_begin, server,
                             MHD_OPTION_NOTIFY_COMPLETED, http_request_end, server,
-                            server->uses_tls ? MHD_OPTION_HTTPS_CERT_CALLBACK : MHD_OPTION_END,
-                            no_certificate, MHD_OPTION_END);
+                            MHD_OPTION_END);
     /* clang-format on */
 }
 
@@ -81,7 +46,8 @@ static int start_serving(struct http_server *server)
 {
     unsigned descriptors = server->options.descriptors;
     unsigned taken = server->listeners.count + OWN_DESCRIPTORS;
-    unsigned limit = descriptors > taken ? MIN(descriptors - taken, MAX_CONNECTIONS) : 1;
+    unsigned each = server->uses_tls ? 3 : 2; /* The socket, and a pair or a copy. */
+    unsigned limit = MIN((MAX(descriptors, taken + each) - taken) / each, MAX_CONNECTIONS);
     if (!http_clients_init(&server->clients, limit, server->options.timeouts))
         return -ENOMEM;
     server->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -114,6 +80,7 @@ static void free_server(struct http_server *server)
     http_listeners_close(&server->listeners);
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
+    http_connections_reap(server);
     if (server->epoll_fd >= 0)
         close(server->epoll_fd);
     if (server->wake_fd >= 0)
@@ -121,27 +88,25 @@ static void free_server(struct http_server *server)
     http_clients_free(&server->clients);
     http_config_release(server->config);
     http_config_release(server->next_config);
+    pthread_mutex_destroy(&server->reloader.lock);
     free(server);
 }
 
 int http_options_check(const struct http_options *options, struct http_error *err)
 {
     struct http_config *config = NULL;
-    int rc = http_config_read(options->config_file, &config, err);
+    int rc = http_config_read(options->config_file, NULL, &config, err);
+    if (rc == 0)
+        http_config_log_warnings(config, options);
     http_config_release(config);
     return rc < 0 ? rc : http_listeners_check(options, err);
 }
 
 static int set_up(struct http_server *server, struct http_error *err)
 {
-    int rc = http_config_read(server->options.config_file, &server->config, err);
+    int rc = http_reloader_start(server, err);
     if (rc < 0)
         return rc;
-    server->uses_tls = server->config->tls;
-    server->had_users = server->config->users;
-    if (server->config->is_blank)
-        http_log(&server->options, true, "%s is empty, so there is no TLS and no password",
-                 server->options.config_file);
     rc = http_listeners_open(&server->listeners, &server->options, err);
     if (rc < 0)
         return rc;
@@ -155,10 +120,12 @@ static int set_up(struct http_server *server, struct http_error *err)
 int http_server_start(const struct http_options *options, struct http_server **out,
                       struct http_error *err)
 {
-    struct http_server *server = malloc(sizeof(*server));
+    struct http_server *server = calloc(1, sizeof(*server));
     if (!server)
         return http_fail(err, ENOMEM, "cannot start the HTTP server: out of memory");
-    *server = (struct http_server){.options = *options, .epoll_fd = -1, .wake_fd = -1};
+    server->options = *options;
+    server->epoll_fd = server->wake_fd = -1;
+    pthread_mutex_init(&server->reloader.lock, NULL);
     int rc = set_up(server, err);
     if (rc < 0) {
         free_server(server);
@@ -166,41 +133,6 @@ int http_server_start(const struct http_options *options, struct http_server **o
     }
     log_listeners(server);
     *out = server;
-    return 0;
-}
-
-static int check_change(const struct http_server *server, const struct http_config *config,
-                        struct http_error *err)
-{
-    const char *path = server->options.config_file;
-    if (server->uses_tls != (config->tls != NULL))
-        return http_fail(err, EINVAL, "%s: turning TLS %s takes a restart", path,
-                         server->uses_tls ? "off" : "on");
-    if (config->is_blank && server->had_users)
-        return http_fail(err, EINVAL,
-                         "%s is empty (to serve without passwords, write basic_auth_users: {})",
-                         path);
-    return 0;
-}
-
-int http_server_reload(struct http_server *server, struct http_error *err)
-{
-    const char *path = server->options.config_file;
-    if (!path)
-        return 0;
-    struct http_config *config;
-    int rc = http_config_read(path, &config, err);
-    if (rc < 0)
-        return rc;
-    rc = check_change(server, config, err);
-    if (rc < 0) {
-        http_config_release(config);
-        return rc;
-    }
-    if (atomic_exchange(&server->had_users, config->users != NULL) && !config->users)
-        http_log(&server->options, true, "%s has no users any more, so no password is asked", path);
-    /* The server's thread takes it up before the next connection or request. */
-    http_config_release(atomic_exchange(&server->next_config, config));
     return 0;
 }
 

@@ -72,7 +72,8 @@ struct http_options {
 
 struct http_server;
 
-/* Checks the addresses and the config file without listening. Returns 0 or -EINVAL. */
+/* Checks the addresses and the config file without listening, and logs the file's warnings, which
+ * http_server_start() doesn't. Returns 0 or -EINVAL. */
 int http_options_check(const struct http_options *options, struct http_error *err);
 
 /* Listens, logs each address as "listening on http://HOST:PORT" (or https://) and serves from its
@@ -81,7 +82,8 @@ int http_options_check(const struct http_options *options, struct http_error *er
 int http_server_start(const struct http_options *options, struct http_server **out,
                       struct http_error *err);
 
-/* Reads the config file again. On failure the old settings stay. */
+/* Reads the config file again, as the server does by itself when that has changed. On failure the
+ * old settings stay. */
 int http_server_reload(struct http_server *server, struct http_error *err);
 
 /* Returns once no handler runs. Accepts NULL. */

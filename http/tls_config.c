@@ -1,39 +1,24 @@
-/* Maps the exporter-toolkit's TLS keys, which are Go's, on GnuTLS. */
+/* The certificate, its key, and the rules for clients, from the exporter-toolkit's keys. */
 #include <gnutls/x509.h>
 
 #include "http/tls.h"
 
-enum {
-    CERT,
-    CERT_FILE,
-    KEY,
-    KEY_FILE,
-    CLIENT_CA,
-    CLIENT_CA_FILE,
-    CLIENT_AUTH_TYPE,
-    CLIENT_ALLOWED_SANS,
-    MIN_VERSION,
-    MAX_VERSION,
-    CIPHER_SUITES,
-    PREFER_SERVER_CIPHER_SUITES,
-    CURVE_PREFERENCES,
-    N_KEYS,
-};
+#define EXPIRY_WARNING_DAYS 14
 
-static const char *const keys[N_KEYS] = {
-    [CERT] = "cert",
-    [CERT_FILE] = "cert_file",
-    [KEY] = "key",
-    [KEY_FILE] = "key_file",
-    [CLIENT_CA] = "client_ca",
-    [CLIENT_CA_FILE] = "client_ca_file",
-    [CLIENT_AUTH_TYPE] = "client_auth_type",
-    [CLIENT_ALLOWED_SANS] = "client_allowed_sans",
-    [MIN_VERSION] = "min_version",
-    [MAX_VERSION] = "max_version",
-    [CIPHER_SUITES] = "cipher_suites",
-    [PREFER_SERVER_CIPHER_SUITES] = "prefer_server_cipher_suites",
-    [CURVE_PREFERENCES] = "curve_preferences",
+static const char *const keys[TLS_N_KEYS] = {
+    [TLS_CERT] = "cert",
+    [TLS_CERT_FILE] = "cert_file",
+    [TLS_KEY] = "key",
+    [TLS_KEY_FILE] = "key_file",
+    [TLS_CLIENT_CA] = "client_ca",
+    [TLS_CLIENT_CA_FILE] = "client_ca_file",
+    [TLS_CLIENT_AUTH_TYPE] = "client_auth_type",
+    [TLS_CLIENT_ALLOWED_SANS] = "client_allowed_sans",
+    [TLS_MIN_VERSION] = "min_version",
+    [TLS_MAX_VERSION] = "max_version",
+    [TLS_CIPHER_SUITES] = "cipher_suites",
+    [TLS_PREFER_SERVER_CIPHER_SUITES] = "prefer_server_cipher_suites",
+    [TLS_CURVE_PREFERENCES] = "curve_preferences",
 };
 
 struct pem {
@@ -44,11 +29,10 @@ struct pem {
 static struct pem read_pem(struct http_document *document, struct http_field text,
                            struct http_field file)
 {
-    struct pem pem = {.source = text.value ? text : file};
+    struct pem pem = {.source = file.value || !text.value ? file : text};
     if (text.value && file.value)
-        http_document_reject(document, file, "%s and %s are both set (keep one)", text.key,
-                             file.key);
-    const char *given = http_field_text(document, text);
+        http_document_warn(document, text, "%s is ignored, as %s is set", text.key, file.key);
+    const char *given = file.value ? NULL : http_field_text(document, text);
     size_t size = given ? strlen(given) : 0;
     pem.text.data = given ? http_document_need(document, strdup(given))
                           : http_field_file(document, file, &size);
@@ -88,16 +72,64 @@ static int check_key(struct http_document *document, const struct pem *key)
     return rc;
 }
 
-/* Returns whether the key is an RSA key. */
-static bool read_identity(struct http_document *document, const struct http_field *fields,
-                          struct http_tls *tls)
+static void warn_of_dates(struct http_document *document, struct http_field source,
+                          gnutls_x509_crt_t certificate, const char *name)
 {
-    struct pem cert = read_pem(document, fields[CERT], fields[CERT_FILE]);
-    struct pem key = read_pem(document, fields[KEY], fields[KEY_FILE]);
+    time_t now = time(NULL), start = gnutls_x509_crt_get_activation_time(certificate);
+    time_t end = gnutls_x509_crt_get_expiration_time(certificate);
+    char date[32];
+    strftime(date, sizeof(date), "%F %T UTC",
+             gmtime_r(now < start ? &start : &end, &(struct tm){0}));
+    if (now < start)
+        http_document_warn(document, source, "%s is not valid before %s (check the clock)", name,
+                           date);
+    else if (end != -1 && end < now + EXPIRY_WARNING_DAYS * 86400)
+        http_document_warn(document, source, "%s %s on %s (renew it)", name,
+                           end < now ? "expired" : "expires soon,", date);
+}
+
+/* These are served all the same: it is for the clients to judge. */
+static void warn_of_chain(struct http_document *document, struct http_field source,
+                          const struct http_tls *tls)
+{
+    gnutls_x509_crt_t *chain;
+    unsigned count, usage;
+    if (document->rc || gnutls_certificate_get_x509_crt(tls->credentials, 0, &chain, &count) < 0)
+        return;
+    if (gnutls_x509_crt_get_key_usage(chain[0], &usage, NULL) >= 0 &&
+        !(usage & GNUTLS_KEY_DIGITAL_SIGNATURE))
+        http_document_warn(document, source,
+                           "the certificate's key usage lacks digitalSignature, so some clients "
+                           "will reject it (have it issued with that usage)");
+    for (unsigned i = 0; i < count; i++) {
+        warn_of_dates(document, source, chain[i], i ? "a CA in the chain" : "the certificate");
+        gnutls_x509_crt_deinit(chain[i]);
+    }
+    gnutls_free(chain);
+}
+
+/* GnuTLS takes a chain whose last part is cut off, as while the file is being written. */
+static bool is_cut_short(const struct pem *pem)
+{
+    const char *last = NULL;
+    for (const char *at = (const char *)pem->text.data; (at = strstr(at, "-----BEGIN")); at++)
+        last = at;
+    return last && !strstr(last, "-----END");
+}
+
+/* Returns the key's algorithm. */
+static int read_identity(struct http_document *document, const struct http_field *fields,
+                         struct http_tls *tls)
+{
+    struct pem cert = read_pem(document, fields[TLS_CERT], fields[TLS_CERT_FILE]);
+    struct pem key = read_pem(document, fields[TLS_KEY], fields[TLS_KEY_FILE]);
     if (!cert.text.data)
         http_document_reject(document, cert.source, "tls_server_config needs cert_file or cert");
     if (!key.text.data)
         http_document_reject(document, key.source, "tls_server_config needs key_file or key");
+    if (cert.text.data && is_cut_short(&cert))
+        http_document_reject(document, cert.source, "%s ends in the middle of a certificate",
+                             cert.source.key);
     int algorithm = document->rc ? 0 : check_key(document, &key);
     int rc = document->rc ? 0
                           : gnutls_certificate_set_x509_key_mem(tls->credentials, &cert.text,
@@ -107,9 +139,10 @@ static bool read_identity(struct http_document *document, const struct http_fiel
                              key.source.key, cert.source.key);
     else if (rc < 0)
         reject_pem(document, &cert, "certificate", rc);
+    warn_of_chain(document, cert.source, tls);
     free_pem(&cert);
     free_pem(&key);
-    return algorithm == GNUTLS_PK_RSA || algorithm == GNUTLS_PK_RSA_PSS;
+    return algorithm;
 }
 
 static void read_auth_type(struct http_document *document, struct http_field field,
@@ -129,19 +162,23 @@ static void read_auth_type(struct http_document *document, struct http_field fie
 static void read_client_ca(struct http_document *document, const struct http_field *fields,
                            struct http_tls *tls)
 {
-    struct pem ca = read_pem(document, fields[CLIENT_CA], fields[CLIENT_CA_FILE]);
+    struct pem ca = read_pem(document, fields[TLS_CLIENT_CA], fields[TLS_CLIENT_CA_FILE]);
     if (ca.text.data && !tls->is_asked)
         http_document_reject(document, ca.source,
                              "%s has no effect (set client_auth_type: RequireAndVerifyClientCert)",
                              ca.source.key);
+    /* The toolkit would trust the system's CAs, from which anyone can get a certificate. */
     if (!ca.text.data && tls->is_verified)
-        http_document_reject(document, fields[CLIENT_AUTH_TYPE],
-                             "verifying clients needs client_ca_file or client_ca");
+        http_document_warn(document, fields[TLS_CLIENT_AUTH_TYPE],
+                           "every client certificate will be refused (set client_ca_file)");
     if (ca.text.data && !document->rc) {
         int rc =
             gnutls_certificate_set_x509_trust_mem(tls->credentials, &ca.text, GNUTLS_X509_FMT_PEM);
-        if (rc <= 0)
-            reject_pem(document, &ca, "certificate", rc ? rc : GNUTLS_E_NO_CERTIFICATE_FOUND);
+        if (rc <= 0 && tls->is_verified && tls->is_required)
+            reject_pem(document, &ca, "certificate", rc ?: GNUTLS_E_NO_CERTIFICATE_FOUND);
+        else if (rc <= 0)
+            http_document_warn(document, ca.source, "%s holds no usable certificate in PEM format",
+                               ca.source.key);
     }
     free_pem(&ca);
 }
@@ -150,16 +187,18 @@ static void read_allowed_names(struct http_document *document, struct http_field
                                struct http_tls *tls)
 {
     size_t count = http_field_items(document, list);
-    if (list.value && !count)
-        http_document_reject(document, list, "%s is empty, which would refuse everyone", list.key);
-    if (list.value && !tls->is_verified)
+    if (count && !tls->is_verified)
         http_document_reject(document, list,
                              "%s would trust names that anyone can claim (set client_auth_type: "
                              "RequireAndVerifyClientCert)",
                              list.key);
+    if (list.value && !count)
+        http_document_warn(document, list, "%s is empty, which %s", list.key,
+                           tls->is_asked ? "refuses every client" : "has no effect here");
+    if (list.value && tls->is_asked)
+        tls->needs_name = tls->is_required = tls->is_verified = true;
     if (!count)
         return;
-    tls->is_required = true;
     tls->allowed_names = http_document_need(document, calloc(count, sizeof(char *)));
     for (size_t i = 0; tls->allowed_names && i < count; i++) {
         const char *name = http_field_text(document, http_field_item(document, list, i));
@@ -168,100 +207,37 @@ static void read_allowed_names(struct http_document *document, struct http_field
     }
 }
 
-/* A GnuTLS priority string. No word comes twice, which bounds its length. */
-struct priorities {
-    char text[512];
-};
-
-static void add(struct priorities *priorities, const char *word)
+/* A template may leave every key blank. */
+static bool asks_for_tls(const struct http_field *fields)
 {
-    size_t used = strlen(priorities->text);
-    if (!strstr(priorities->text, word))
-        snprintf(priorities->text + used, sizeof(priorities->text) - used, ":%s", word);
-}
-
-static void add_versions(struct http_document *document, const struct http_field *fields,
-                         struct priorities *priorities)
-{
-    static const char *const names[] = {"TLS12", "TLS13"};
-    size_t min = http_field_choice(document, fields[MIN_VERSION], names, 2, 0);
-    size_t max = http_field_choice(document, fields[MAX_VERSION], names, 2, 1);
-    if (min > max)
-        http_document_reject(document, fields[MAX_VERSION], "max_version is below min_version");
-    if (max == 1)
-        add(priorities, "+VERS-TLS1.3");
-    if (min == 0)
-        add(priorities, "+VERS-TLS1.2");
-}
-
-/* GnuTLS selects ciphers rather than suites. That comes to the same, since the key leaves only the
- * ECDSA or only the RSA half of the suites. */
-static void add_ciphers(struct http_document *document, struct http_field list, bool is_rsa,
-                        struct priorities *priorities)
-{
-    static const char *const words[] = {"+AES-128-GCM", "+AES-256-GCM", "+CHACHA20-POLY1305"};
-    static const char *const suites[2 * HTTP_COUNT(words)] = {
-        "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256",
-        "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256",
-        "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384",
-        "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384",
-        "TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256",
-        "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256",
-    };
-    size_t count = http_field_items(document, list), usable = 0;
-    for (size_t i = 0; !count && i < HTTP_COUNT(words); i++)
-        add(priorities, words[i]);
-    for (size_t i = 0; i < count; i++) {
-        size_t suite = http_field_choice(document, http_field_item(document, list, i), suites,
-                                         HTTP_COUNT(suites), 0);
-        if (suite % 2 == is_rsa) {
-            add(priorities, words[suite / 2]);
-            usable++;
-        }
+    for (int key = 0; key < TLS_N_KEYS; key++) {
+        const yaml_node_t *value = fields[key].value;
+        if (value && (value->type != YAML_SEQUENCE_NODE ||
+                      value->data.sequence.items.top != value->data.sequence.items.start))
+            return true;
     }
-    if (count && !usable)
-        http_document_reject(document, list, "none of %s suits the key (add %s)", list.key,
-                             suites[is_rsa]);
+    return false;
 }
 
-static void add_curves(struct http_document *document, struct http_field list,
-                       struct priorities *priorities)
+static void try_handshake(struct http_document *document, struct http_field section,
+                          const struct http_tls *tls)
 {
-    static const char *const names[] = {"X25519", "CurveP256", "CurveP384", "CurveP521"};
-    static const char *const words[] = {"+GROUP-X25519", "+GROUP-SECP256R1", "+GROUP-SECP384R1",
-                                        "+GROUP-SECP521R1"};
-    size_t count = http_field_items(document, list);
-    for (size_t i = 0; !count && i < HTTP_COUNT(words); i++)
-        add(priorities, words[i]);
-    for (size_t i = 0; i < count; i++)
-        add(priorities, words[http_field_choice(document, http_field_item(document, list, i), names,
-                                                HTTP_COUNT(names), 0)]);
-}
-
-static void read_priorities(struct http_document *document, const struct http_field *fields,
-                            bool is_rsa, struct http_tls *tls)
-{
-    struct priorities priorities = {"NORMAL:-VERS-ALL:-CIPHER-ALL:-GROUP-ALL:-KX-ALL:"
-                                    "+ECDHE-ECDSA:+ECDHE-RSA:-SIGN-RSA-SHA1:-SIGN-ECDSA-SHA1"};
-    add_versions(document, fields, &priorities);
-    add_ciphers(document, fields[CIPHER_SUITES], is_rsa, &priorities);
-    add_curves(document, fields[CURVE_PREFERENCES], &priorities);
-    if (http_field_flag(document, fields[PREFER_SERVER_CIPHER_SUITES], true))
-        add(&priorities, "%SERVER_PRECEDENCE");
-    gnutls_priority_t parsed;
-    int rc = document->rc ? 0 : gnutls_priority_init(&parsed, priorities.text, NULL);
+    int rc = document->rc ? 0 : http_tls_try(tls);
+    if (rc == GNUTLS_E_MEMORY_ERROR)
+        http_document_need(document, NULL);
     if (rc < 0)
-        http_document_reject(document, fields[CIPHER_SUITES], "GnuTLS refuses %s: %s",
-                             priorities.text, gnutls_strerror(rc));
-    if (!document->rc)
-        tls->priorities = parsed;
+        http_document_reject(
+            document, section,
+            "a trial handshake fails: %s (check that the type and size of the key, "
+            "and the certificate's key usage, suit the versions, cipher suites and curves)",
+            gnutls_strerror(rc));
 }
 
 struct http_tls *http_tls_read(struct http_document *document, struct http_field section)
 {
-    struct http_field fields[N_KEYS];
-    http_field_unpack(document, section, keys, N_KEYS, fields);
-    if (!http_field_entries(document, section))
+    struct http_field fields[TLS_N_KEYS];
+    http_field_unpack(document, section, keys, TLS_N_KEYS, fields);
+    if (document->rc || !asks_for_tls(fields))
         return NULL;
     struct http_tls *tls = http_document_need(document, calloc(1, sizeof(*tls)));
     gnutls_certificate_credentials_t credentials;
@@ -270,11 +246,12 @@ struct http_tls *http_tls_read(struct http_document *document, struct http_field
         return tls;
     }
     tls->credentials = credentials;
-    bool is_rsa = read_identity(document, fields, tls);
-    read_auth_type(document, fields[CLIENT_AUTH_TYPE], tls);
+    int algorithm = read_identity(document, fields, tls);
+    read_auth_type(document, fields[TLS_CLIENT_AUTH_TYPE], tls);
     read_client_ca(document, fields, tls);
-    read_allowed_names(document, fields[CLIENT_ALLOWED_SANS], tls);
-    read_priorities(document, fields, is_rsa, tls);
+    read_allowed_names(document, fields[TLS_CLIENT_ALLOWED_SANS], tls);
+    http_tls_read_priorities(document, fields, algorithm, tls);
+    try_handshake(document, section, tls);
     return tls;
 }
 

@@ -1,4 +1,4 @@
-/* libmicrohttpd can ask a client for a certificate, but it never verifies one. */
+/* A session with the configured settings, and the check of its client's certificate. */
 #include <arpa/inet.h>
 #include <gnutls/x509.h>
 
@@ -7,12 +7,21 @@
 #define MAX_CHAIN 10
 #define MAX_NAMES 1000
 
-bool http_tls_apply(const struct http_tls *tls, gnutls_session_t session)
+int http_tls_session_new(const struct http_tls *tls, int fd, gnutls_session_t *out)
 {
-    gnutls_certificate_server_set_request(session,
-                                          tls->is_asked ? GNUTLS_CERT_REQUEST : GNUTLS_CERT_IGNORE);
-    return gnutls_priority_set(session, tls->priorities) == 0 &&
-           gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, tls->credentials) == 0;
+    gnutls_session_t session;
+    int rc = gnutls_init(&session, GNUTLS_SERVER | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL);
+    if (rc < 0)
+        return rc;
+    gnutls_transport_set_int(session, fd);
+    rc = gnutls_priority_set(session, tls->priorities);
+    if (rc == 0)
+        rc = gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, tls->credentials);
+    if (rc < 0)
+        gnutls_deinit(session);
+    else
+        *out = session;
+    return rc;
 }
 
 static bool is_allowed(const struct http_tls *tls, int type, const char *name, size_t size)
@@ -63,7 +72,7 @@ static const char *judge_chain(const struct http_tls *tls, gnutls_x509_crt_t *ch
         return "its certificate uses an insecure algorithm";
     if (status)
         return "its certificate is not signed by a client CA";
-    if (tls->n_allowed_names && !has_allowed_name(tls, chain[0]))
+    if (tls->needs_name && !has_allowed_name(tls, chain[0]))
         return "its certificate has none of client_allowed_sans";
     return NULL;
 }

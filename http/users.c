@@ -11,7 +11,8 @@
 #define SALT_AT 7
 #define RESULT_AT 29
 #define MIN_COST 4
-#define MAX_COST 18 /* Any more outlasts a request's deadline. */
+#define MAX_COST 31
+#define MAX_USEFUL_COST 18 /* Any more outlasts a request's deadline. */
 
 #define DIGEST_SIZE 32 /* HMAC-SHA256 */
 
@@ -28,22 +29,25 @@ struct http_users {
     struct http_user list[];
 };
 
+/* White space may follow, as a YAML block leaves it. */
 static bool is_bcrypt(const char *hash)
 {
     static const char alphabet[] =
         "./ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
-    return hash && strlen(hash) == HASH_SIZE && !strncmp(hash, "$2", 2) && strchr("aby", hash[2]) &&
-           hash[COST_AT - 1] == '$' && isdigit((unsigned char)hash[COST_AT]) &&
-           isdigit((unsigned char)hash[COST_AT + 1]) && hash[SALT_AT - 1] == '$' &&
-           strspn(hash + SALT_AT, alphabet) == HASH_SIZE - SALT_AT;
+    return hash && strlen(hash) >= HASH_SIZE &&
+           !hash[HASH_SIZE + strspn(hash + HASH_SIZE, " \t\r\n")] && !strncmp(hash, "$2", 2) &&
+           strchr("abxy", hash[2]) && hash[COST_AT - 1] == '$' &&
+           isdigit((unsigned char)hash[COST_AT]) && isdigit((unsigned char)hash[COST_AT + 1]) &&
+           hash[SALT_AT - 1] == '$' && strspn(hash + SALT_AT, alphabet) == HASH_SIZE - SALT_AT;
 }
 
 static void read_user(struct http_document *document, struct http_field entry,
-                      struct http_user *user)
+                      struct http_users *users)
 {
     const char *hash = http_field_text(document, entry);
     if (strchr(entry.key, ':'))
-        http_document_reject(document, entry, "a user's name cannot contain a colon");
+        http_document_warn(document, entry, "\"%.80s\" can never log in (take the colon out)",
+                           entry.key);
     if (!is_bcrypt(hash)) {
         /* The value may well be a password, so it stays out of the message. */
         http_document_reject(document, entry,
@@ -55,8 +59,16 @@ static void read_user(struct http_document *document, struct http_field entry,
     long cost = strtol(hash + COST_AT, NULL, 10);
     if (cost < MIN_COST || cost > MAX_COST)
         http_document_reject(document, entry, "the hash of \"%.80s\" has cost %ld (use %d to %d)",
-                             entry.key, cost, MIN_COST, MAX_COST);
-    memcpy(user->hash, hash, sizeof(user->hash));
+                             entry.key, cost, MIN_COST, MAX_USEFUL_COST);
+    if (cost > MAX_USEFUL_COST) {
+        http_document_warn(document, entry,
+                           "\"%.80s\" can never log in: a hash of cost %ld takes too long to check "
+                           "(use %d or less)",
+                           entry.key, cost, MAX_USEFUL_COST);
+        return;
+    }
+    struct http_user *user = &users->list[users->count++];
+    memcpy(user->hash, hash, HASH_SIZE);
     user->name = http_document_need(document, strdup(entry.key));
 }
 
@@ -71,9 +83,8 @@ struct http_users *http_users_read(struct http_document *document, struct http_f
         return NULL;
     if (gnutls_rnd(GNUTLS_RND_KEY, users->secret, sizeof(users->secret)) < 0)
         http_document_need(document, NULL);
-    for (; users->count < count && !document->rc; users->count++)
-        read_user(document, http_field_entry(document, section, users->count),
-                  &users->list[users->count]);
+    for (size_t i = 0; i < count && !document->rc; i++)
+        read_user(document, http_field_entry(document, section, i), users);
     return users;
 }
 
@@ -133,7 +144,7 @@ const struct http_user *http_users_verify(const struct http_users *users, const 
 
     const struct http_user *user = NULL;
     char *colon = strchr(name, ':');
-    if (is_whole && colon) {
+    if (is_whole && colon && users->count) {
         *colon = '\0';
         user = verify(users, name, colon + 1);
     }

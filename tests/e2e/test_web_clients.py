@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import cannot_run
+from harness import cannot_run, wait_for
 from harness.exporter import Exporter
 from harness.web import WebExporter, ask, hashed, login
 
@@ -74,11 +74,13 @@ def test_byte_a_second_is_cut_off_while_an_idle_prometheus_stays():
                 dribbler.send(b"a")
             assert has_ended(dribbler)
         assert time.monotonic() - start >= HEAD_SECONDS - 0.1
+        wait_for(lambda: "timed out the client at 127.0.0.1" in exporter.log, "the log")
         assert ask(prometheus, "/metrics").status == 200 and prometheus.sock is kept
 
 
 def test_wrong_passwords_do_not_hold_up_a_known_one(tmp_path):
-    wrong = f"GET / HTTP/1.1\r\nAuthorization: {login('ann', 'x')['Authorization']}\r\n\r\n"
+    credentials = login("ann", "x")["Authorization"]
+    wrong = f"GET / HTTP/1.1\r\nHost: x\r\nAuthorization: {credentials}\r\n\r\n"
     with WebExporter(tmp_path, {"basic_auth_users": {"ann": hashed("right", 12)}}) as exporter:
         assert exporter.status(headers=login("ann", "right")) == 200
         with crowd(exporter.port, 200, wrong.encode()) as clients:

@@ -72,6 +72,7 @@ static void serve_null(void *context, struct http_request *request)
 
 static void note(bool is_warning, const char *message)
 {
+    rig.timeouts += strstr(message, "timed out the client") != NULL;
     rig.warnings += is_warning;
     if (strstr(message, "listening on"))
         rig.port = (int)strtol(strrchr(message, ':') + 1, NULL, 10);
@@ -152,7 +153,7 @@ struct reply rig_receive(int fd, bool has_body)
 struct reply rig_get_on(int fd, const char *path, const char *headers)
 {
     static char request[1 << 16];
-    snprintf(request, sizeof(request), "GET %s HTTP/1.1\r\n%s\r\n", path, headers);
+    snprintf(request, sizeof(request), "GET %s HTTP/1.1\r\nHost: x\r\n%s\r\n", path, headers);
     rig_send(fd, request);
     return rig_receive(fd, true);
 }
@@ -186,7 +187,7 @@ void rig_write_identity(const char *name)
     gnutls_x509_crt_set_dn(certificate, "CN=test", NULL);
     gnutls_x509_crt_set_serial(certificate, "\1", 1);
     gnutls_x509_crt_set_activation_time(certificate, time(NULL));
-    gnutls_x509_crt_set_expiration_time(certificate, time(NULL) + 3600);
+    gnutls_x509_crt_set_expiration_time(certificate, time(NULL) + 86400 * 365);
     gnutls_x509_crt_sign2(certificate, certificate, key, GNUTLS_DIG_SHA256, 0);
     gnutls_x509_crt_export(certificate, GNUTLS_X509_FMT_PEM, pem, &(size_t){sizeof(pem)});
     scratch_write(pem, "%s.crt", name);

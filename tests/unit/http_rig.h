@@ -19,7 +19,7 @@ struct rig {
     struct http_server *server;
     struct http_content *text, *json, *big;
     atomic_bool hold_slow;
-    atomic_int slow_calls, fresh_calls, warnings, port;
+    atomic_int slow_calls, fresh_calls, warnings, timeouts, port;
 };
 
 extern struct rig rig;

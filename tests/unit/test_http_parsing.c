@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "http/limits.h"
 #include "http/listener.h"
 #include "http/negotiate.h"
 #include "tests/unit/unit.h"
@@ -162,8 +163,23 @@ START_TEST(bad_address_names_the_cause)
 }
 END_TEST
 
+START_TEST(rate_limit_allows_a_burst_and_then_one_an_interval)
+{
+    struct http_rate_limiter limiter = {0};
+    struct http_rate_limit limit = {.interval_ns = 2000000000, .burst = 3};
+    int in_first_minute = 0, after_a_pause = 0;
+    for (int64_t ms = 0; ms < 59000; ms += 100)
+        in_first_minute += http_rate_allows(&limiter, limit, ms);
+    for (int i = 0; i < 10; i++)
+        after_a_pause += http_rate_allows(&limiter, limit, 3600000);
+    ck_assert_int_eq(in_first_minute, 3 + 29);
+    ck_assert_int_eq(after_a_pause, 3);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, rate_limit_allows_a_burst_and_then_one_an_interval);
     add_table_test(tests, accept_picks_the_type, accepts);
     tcase_add_test(tests, answer_does_not_depend_on_the_previous_question);
     add_table_test(tests, accept_encoding_allows_gzip, encodings);

@@ -31,7 +31,8 @@ static const struct {
     int status;
     const char *in_head, *body;
 } exchanges[] = {
-    {"/text", "", 200, "Content-Type: text/plain\r\nVary: Accept, Accept-Encoding\r\n", "ttt"},
+    {"/text", "", 200, "Content-Type: text/plain\r\n", "ttt"},
+    {"/text", "", 200, "Vary: Accept, Accept-Encoding\r\n", "ttt"},
     {"/text", "accept: image/png\r\nAccept: application/json\r\n", 200, "application/json", "111"},
     {"/slow", "Accept: application/json\r\n", 200, "application/json", "111"},
     {"http://localhost/text?a", "", 200, "", "ttt"},
@@ -40,7 +41,7 @@ static const struct {
      "{\"error\": \"<c[]|a><c[]|b c><flag|>\"}\n"},
     {"/api/echo?a=%22%5C%0A%FF", "", 400, "/json", "{\"error\": \"<a|\\\"\\\\%0A%FF>\"}\n"},
     {"/a%0Ab", "", 404, "text/plain", "nothing is served at /a%0Ab\n"},
-    {"/text%00x", "", 400, "", "the URL contains %00\n"},
+    {"/text?a=%00x", "", 400, "", "the URL contains %00\n"},
     {"/silent", "", 500, "", "the handler gave no reply\n"},
     {"/null", "", 500, "", "out of memory\n"},
 };
@@ -55,6 +56,14 @@ START_TEST(request_gets_its_reply_and_keeps_the_connection)
         assert_contains(reply.head, exchanges[_i].in_head);
         assert_contains(reply.body, exchanges[_i].body);
     }
+}
+END_TEST
+
+/* Recent versions of libmicrohttpd refuse it themselves, in their own words. */
+START_TEST(nul_does_not_cut_a_path_short)
+{
+    rig_start();
+    ck_assert_int_eq(rig_get("/text%00x", "").status, 400);
 }
 END_TEST
 
@@ -78,7 +87,8 @@ START_TEST(pipelined_head_and_get_are_answered_in_order)
 {
     rig_start();
     int fd = rig_connect(0);
-    rig_send(fd, "HEAD /big HTTP/1.1\r\n\r\nGET /slow HTTP/1.1\r\n\r\nGET /big HTTP/1.1\r\n\r\n");
+    rig_send(fd, "HEAD /big HTTP/1.1\r\nHost: x\r\n\r\nGET /slow HTTP/1.1\r\nHost: x\r\n\r\nGET "
+                 "/big HTTP/1.1\r\nHost: x\r\n\r\n");
     struct reply head = rig_receive(fd, false);
     assert_contains(head.head, "Content-Length: 2500000\r\n");
     ck_assert_uint_eq(rig_receive(fd, true).size, 1000);
@@ -91,8 +101,8 @@ START_TEST(slow_handlers_run_one_at_a_time_beside_the_rest)
     rig.hold_slow = true;
     rig_start();
     int first = rig_connect(0), second = rig_connect(0);
-    rig_send(first, "GET /slow HTTP/1.1\r\n\r\n");
-    rig_send(second, "GET /slow HTTP/1.1\r\n\r\n");
+    rig_send(first, "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
+    rig_send(second, "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
     rig_wait_for(rig.slow_calls);
     ck_assert_int_eq(rig_get("/text", "").status, 200);
     ck_assert_int_eq(rig.slow_calls, 1);
@@ -105,7 +115,7 @@ END_TEST
 static void *ask_again_and_release(void *fd)
 {
     usleep(100000);
-    rig_send(*(int *)fd, "GET /slow HTTP/1.1\r\n\r\n");
+    rig_send(*(int *)fd, "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
     rig.hold_slow = false;
     return NULL;
 }
@@ -115,7 +125,7 @@ START_TEST(stop_waits_for_a_slow_handler_and_drops_its_queue)
     rig.hold_slow = true;
     rig_start();
     for (int i = 0; i < 4; i++)
-        rig_send(rig_connect(0), "GET /slow HTTP/1.1\r\n\r\n");
+        rig_send(rig_connect(0), "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
     int late = rig_connect(0);
     ck_assert_int_eq(rig_get_on(late, "/text", "").status, 200);
     rig_wait_for(rig.slow_calls);
@@ -133,7 +143,7 @@ static const struct {
 } dribblers[] = {
     {false, "G"},
     {false, "GET /text HTTP/1.1\r\nA: "},
-    {false, "POST /text HTTP/1.1\r\nContent-Length: 1000000\r\n\r\n"},
+    {false, "POST /text HTTP/1.1\r\nHost: x\r\nContent-Length: 1000000\r\n\r\n"},
     {true, "GET /text HTTP/1.1\r\nA: "},
     {true, "G"},
 };
@@ -150,6 +160,7 @@ START_TEST(dribbled_request_is_cut_off)
         ck_assert_int_lt(sent, 1000);
         rig_send(fd, "a");
     }
+    ck_assert_int_eq(rig.timeouts, 1);
 }
 END_TEST
 
@@ -158,12 +169,13 @@ START_TEST(slow_reader_is_cut_off)
     rig.options.timeouts.request = 500;
     rig_start();
     int fd = rig_connect(SMALL_BUFFER);
-    rig_send(fd, "GET /big HTTP/1.1\r\n\r\n");
+    rig_send(fd, "GET /big HTTP/1.1\r\nHost: x\r\n\r\n");
     char bytes[SMALL_BUFFER];
     size_t total = 0;
     for (ssize_t got; (got = recv(fd, bytes, sizeof(bytes), 0)) > 0; usleep(20000))
         total += got;
     ck_assert_uint_lt(total, RIG_BIG_SIZE);
+    ck_assert_int_ge(rig.timeouts, 1);
 }
 END_TEST
 
@@ -173,10 +185,11 @@ START_TEST(queued_request_is_cut_off)
     rig.hold_slow = true;
     rig_start();
     while (!rig.slow_calls) {
-        rig_send(rig_connect(0), "GET /slow HTTP/1.1\r\n\r\n");
+        rig_send(rig_connect(0), "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
         usleep(100000);
     }
     ck_assert_int_eq(rig_get("/slow", "").status, 0);
+    ck_assert_int_ge(rig.timeouts, 1);
     rig.hold_slow = false;
 }
 END_TEST
@@ -188,6 +201,7 @@ START_TEST(idle_connection_ends)
     int fd = rig_connect(0);
     ck_assert_int_eq(rig_get_on(fd, "/text", "").status, 200);
     ck_assert(rig_is_closed(fd, 60000));
+    ck_assert_int_eq(rig.warnings, 0);
 }
 END_TEST
 
@@ -200,7 +214,7 @@ START_TEST(stalled_readers_hold_few_bodies)
         fresh[i] = rig_connect(SMALL_BUFFER);
     ck_assert_int_eq(rig_get("/text", "").status, 200); /* All are in, so they come in one burst. */
     for (int i = 0; i < 20; i++)
-        rig_send(fresh[i], "GET /fresh HTTP/1.1\r\n\r\n");
+        rig_send(fresh[i], "GET /fresh HTTP/1.1\r\nHost: x\r\n\r\n");
     rig_wait_for(rig.fresh_calls == 20);
     ck_assert_int_eq(rig_get("/text", "").status, 200);
     for (int i = 0; i < 20; i++)
@@ -208,7 +222,7 @@ START_TEST(stalled_readers_hold_few_bodies)
     ck_assert_int_eq(open, 6);
 
     for (int i = 0; i < 20; i++)
-        rig_send(shared[i] = rig_connect(0), "GET /big HTTP/1.1\r\n\r\n");
+        rig_send(shared[i] = rig_connect(0), "GET /big HTTP/1.1\r\nHost: x\r\n\r\n");
     ck_assert_int_eq(rig_get("/text", "").status, 200);
     for (int i = 0; i < 20; i++)
         ck_assert_uint_eq(rig_receive(shared[i], true).size, RIG_BIG_SIZE);
@@ -218,22 +232,22 @@ END_TEST
 static const char *const hogs[] = {
     "",
     "GET /text HTTP/1.1\r\n",
-    "GET /text HTTP/1.1\r\n\r\n",
-    "GET /big HTTP/1.1\r\n\r\n",
-    "GET /slow HTTP/1.1\r\n\r\n",
+    "GET /text HTTP/1.1\r\nHost: x\r\n\r\n",
+    "GET /big HTTP/1.1\r\nHost: x\r\n\r\n",
+    "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n",
 };
 
-START_TEST(scrape_gets_past_hogs_with_eight_descriptors)
+START_TEST(scrape_gets_past_hogs_with_the_fewest_descriptors)
 {
     enum { N_HOGS = 500 };
     int before = rig_open_descriptors();
-    rig.options.descriptors = 8;
+    rig.options.descriptors = 12; /* The least that the exporter gives it. */
     rig.hold_slow = true;
     rig_start();
     for (int i = 0; i < N_HOGS; i++)
         rig_send(rig_connect(SMALL_BUFFER), hogs[_i]);
     ck_assert_int_eq(rig_get("/text", "").status, 200);
-    ck_assert_int_le(rig_open_descriptors() - before - N_HOGS, 8);
+    ck_assert_int_le(rig_open_descriptors() - before - N_HOGS, 12);
     ck_assert_int_eq(rig.warnings, 1);
     rig.hold_slow = false;
 }
@@ -296,6 +310,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, prepare, rig_stop);
     add_table_test(tests, request_gets_its_reply_and_keeps_the_connection, exchanges);
+    tcase_add_test(tests, nul_does_not_cut_a_path_short);
     tcase_add_test(tests, gzip_unpacks_to_the_body);
     tcase_add_test(tests, pipelined_head_and_get_are_answered_in_order);
     tcase_add_test(tests, slow_handlers_run_one_at_a_time_beside_the_rest);
@@ -305,7 +320,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, queued_request_is_cut_off);
     tcase_add_test(tests, idle_connection_ends);
     tcase_add_test(tests, stalled_readers_hold_few_bodies);
-    add_table_test(tests, scrape_gets_past_hogs_with_eight_descriptors, hogs);
+    add_table_test(tests, scrape_gets_past_hogs_with_the_fewest_descriptors, hogs);
     tcase_add_test(tests, lack_of_descriptors_neither_spins_nor_floods_the_log);
     if (!HAS_POLLING_SANITIZER)
         tcase_add_test(tests, server_sleeps_between_scrapes);

@@ -27,10 +27,10 @@ FOR_CLIENTS = ExtendedKeyUsageOID.CLIENT_AUTH
 class Identity:
     """A key and its certificate in `folder`. Without a `usage` it is a CA."""
 
-    def __init__(self, folder, name, issuer=None, usage=None, names=(LOOPBACK,), days=1,
-                 use_rsa=False):
-        self.key = (rsa.generate_private_key(65537, 2048) if use_rsa
-                    else ec.generate_private_key(ec.SECP256R1()))
+    def __init__(self, folder, name, issuer=None, usage=None, names=(LOOPBACK,), days=90,
+                 use_rsa=False, key=None, extensions=()):
+        self.key = key or (rsa.generate_private_key(65537, 2048) if use_rsa
+                           else ec.generate_private_key(ec.SECP256R1()))
         self.subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
         signer = issuer or self
         now = datetime.datetime.now(datetime.timezone.utc)
@@ -46,6 +46,8 @@ class Identity:
         if usage:
             builder = builder.add_extension(x509.ExtendedKeyUsage([usage]), False)
             builder = builder.add_extension(x509.SubjectAlternativeName(names), False)
+        for extension in extensions:
+            builder = builder.add_extension(extension, True)
         self.certificate = builder.sign(signer.key, hashes.SHA256())
 
         pem = serialization.Encoding.PEM
@@ -82,11 +84,12 @@ def ask(connection, path="/-/healthy", headers=None, method="GET"):
 
 
 class WebExporter(Exporter):
-    """An exporter with a web config, given as bytes or as the data to write."""
+    """An exporter with a web config, given as bytes or as the data to write, or already there."""
 
     def __init__(self, folder, config, *flags, **options):
         self.file = folder / "web.yml"
-        self.write(config)
+        if config is not None:
+            self.write(config)
         super().__init__(f"--web.config.file={self.file}", *flags, ready=False, **options)
 
     def write(self, config):
