@@ -134,7 +134,7 @@ static bool advance_handshake(struct http_client *client)
     return rc == 0;
 }
 
-void http_connection_handle(struct http_client *client, bool is_broken)
+void http_connection_handle(struct http_client *client, uint32_t events)
 {
     if (client->state == HTTP_UNUSED || client->state == HTTP_CLOSING)
         return;
@@ -144,9 +144,11 @@ void http_connection_handle(struct http_client *client, bool is_broken)
             discard_input(client);
         return;
     }
-    bool goes_on = http_tls_stream_pair(stream) < 0 ? advance_handshake(client)
-                                                    : http_tls_stream_relay(stream);
-    if (!goes_on || is_broken || watch_socket(client, http_tls_stream_events(stream)) < 0)
+    bool goes_on = http_tls_stream_pair(stream) < 0
+                       ? advance_handshake(client)
+                       : http_tls_stream_relay(stream, events & EPOLLIN);
+    if (!goes_on || events & (EPOLLHUP | EPOLLERR) ||
+        watch_socket(client, http_tls_stream_events(stream)) < 0)
         end_output(client);
 }
 

@@ -9,9 +9,9 @@
 int http_connection_open(struct http_server *server, int fd, const struct http_address *peer,
                          struct http_client **out);
 
-/* For an event on one of the descriptors that were registered for the client. `is_broken` says
- * that its socket has hung up or failed. */
-void http_connection_handle(struct http_client *client, bool is_broken);
+/* For an event on one of the descriptors that were registered for the client. `events` are those
+ * of its socket, or 0. */
+void http_connection_handle(struct http_client *client, uint32_t events);
 
 /* libmicrohttpd's callback, with the server as its first argument. */
 void http_connection_notify(void *self, struct MHD_Connection *connection, void **context,

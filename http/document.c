@@ -295,7 +295,7 @@ size_t http_field_items(struct http_document *document, struct http_field list)
 
 const char *http_field_text(struct http_document *document, struct http_field field)
 {
-    if (!has_type(document, field, YAML_SCALAR_NODE))
+    if (!field.value || !has_type(document, field, YAML_SCALAR_NODE))
         return NULL;
     const char *text = (const char *)field.value->data.scalar.value;
     if (strlen(text) == field.value->data.scalar.length)

@@ -165,7 +165,7 @@ static uint64_t wait_for_sources(const struct loop *loop)
         }
         struct http_client *client = &loop->server->clients.slots[(source - FIRST_CLIENT) / 2];
         bool is_socket = (source - FIRST_CLIENT) % 2 == 0;
-        http_connection_handle(client, is_socket && events[i].events & (EPOLLHUP | EPOLLERR));
+        http_connection_handle(client, is_socket ? events[i].events : 0);
         if (is_socket)
             ready |= SOURCE(DAEMON);
     }

@@ -200,18 +200,16 @@ static void pass_request_on(struct http_tls_stream *stream)
     }
 }
 
-/* Takes one record a call, so that no client can keep the thread to itself. */
-static void relay_request(struct http_tls_stream *stream)
+/* One record for each event, so that no client can keep the thread to itself. */
+static void read_request(struct http_tls_stream *stream)
 {
     struct record *record = &stream->request;
-    pass_request_on(stream);
     if (!is_empty(record) || stream->has_ended)
         return;
     ssize_t got = gnutls_record_recv(stream->session, record->bytes, RECORD_SIZE);
     if (got > 0) {
         record->start = 0;
         record->end = got;
-        pass_request_on(stream);
     } else if (got != GNUTLS_E_AGAIN && got != GNUTLS_E_INTERRUPTED) {
         stream->has_ended = true;
         shutdown(stream->pair, SHUT_WR);
@@ -252,9 +250,11 @@ static bool relay_reply(struct http_tls_stream *stream)
     }
 }
 
-bool http_tls_stream_relay(struct http_tls_stream *stream)
+bool http_tls_stream_relay(struct http_tls_stream *stream, bool is_readable)
 {
-    relay_request(stream);
+    if (is_readable)
+        read_request(stream);
+    pass_request_on(stream);
     return relay_reply(stream);
 }
 

@@ -34,8 +34,9 @@ int http_tls_stream_pair(const struct http_tls_stream *stream);
 /* What to wait for on the socket, level-triggered. */
 uint32_t http_tls_stream_events(const struct http_tls_stream *stream);
 
-/* Passes on what it can in both directions. False once all is sent, or nothing more can be. */
-bool http_tls_stream_relay(struct http_tls_stream *stream);
+/* Passes on what it can in both directions. `is_readable` says that the socket is. False once all
+ * is sent, or nothing more can be. */
+bool http_tls_stream_relay(struct http_tls_stream *stream, bool is_readable);
 
 /* Cuts the plain end off. The client gets what was written there so far, and then `last`, which may
  * be NULL. */
