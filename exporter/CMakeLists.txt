@@ -1,9 +1,17 @@
 # All but main(), so that tests can drive it through a fake kernel.
-file(GLOB sources CONFIGURE_DEPENDS *.c format/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
-add_library(exporter STATIC ${sources})
+add_library(exporter STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/page.inc)
+target_include_directories(exporter PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(exporter PUBLIC PMU_EXPORTER_VERSION="${PROJECT_VERSION}")
-target_link_libraries(exporter PUBLIC hotspots pmu http)
+target_link_libraries(exporter PUBLIC pmu_profile http)
+
+file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
+add_custom_command(
+    OUTPUT page.inc
+    COMMAND ${CMAKE_COMMAND} -DOUTPUT=page.inc -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake
+    DEPENDS page/embed.cmake ${page_files}
+    VERBATIM)
 
 add_executable(pmu_exporter main.c)
 target_link_libraries(pmu_exporter PRIVATE exporter)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "pmu/base/nearest.h"
-#include "pmu/topology/topology.h"
+#include "pmu/machine/topology.h"
 
 static const char help_remedy[] = "see pmu_exporter --help";
 

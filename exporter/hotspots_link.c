@@ -14,10 +14,10 @@ static void pass_on_obstacles(struct hotspots_link *link, const struct pmu_monit
     const struct pmu_health *allowed = &pmu_monitor_health(monitor)[PMU_HOTSPOTS];
     for (int id = 0; id < PMU_SAMPLERS; id++) {
         struct pmu_problem why = allowed->problem;
-        struct pmu_lane_view lane;
+        struct pmu_core_type_view type;
         bool sampled = false;
-        for (int i = 0; allowed->up && pmu_monitor_lane(monitor, i, &lane); i++)
-            sampled |= pmu_plan_samples(lane.plan, lane.model, id, &why);
+        for (int i = 0; allowed->up && pmu_monitor_core_type(monitor, i, &type); i++)
+            sampled |= pmu_plan_samples(type.plan, type.model, id, &why);
         hotspots_set_obstacle(link->hotspots, id, sampled ? NULL : &why.error);
     }
 }
@@ -36,18 +36,18 @@ void hotspots_link_update(struct hotspots_link *link, const struct pmu_monitor *
 
     /* The monitor opens everything anew when a CPU has been offline, which ends our events too. */
     struct cpuset cpus = {0}, none = {0};
-    struct pmu_lane_view lane;
-    for (int i = 0; allowed && pmu_monitor_lane(monitor, i, &lane); i++)
-        cpuset_unite(&cpus, lane.cpus);
+    struct pmu_core_type_view type;
+    for (int i = 0; allowed && pmu_monitor_core_type(monitor, i, &type); i++)
+        cpuset_unite(&cpus, type.cpus);
     struct pmu_problem problem;
     int n_watched = 0;
     int rc =
         hotspots_watch(link->hotspots, &cpus, rebuilt ? &cpus : &none, &n_watched, &problem.error);
     if (rc < 0 && allowed) {
-        pmu_monitor_lane(monitor, 0, &lane);
+        pmu_monitor_core_type(monitor, 0, &type);
         problem.reason = pmu_open_reason(rc);
         if (problem.reason == PMU_PERMISSION || rc == -ENOSYS)
-            pmu_open_problem(lane.model->site.paths, rc, "cpu-clock", &problem);
+            pmu_open_problem(type.model->target.paths, rc, "cpu-clock", &problem);
         link->health = (struct pmu_health){n_watched > 0, problem};
     }
 }

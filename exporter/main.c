@@ -6,7 +6,7 @@
 #include "exporter/format/format.h"
 #include "exporter/privileges.h"
 #include "exporter/service.h"
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 
 static int refuse(const struct error *err)
 {
@@ -24,17 +24,17 @@ static int print(struct buffer *text)
     return written ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int measure_once(const struct config *config, struct collector *collector)
+static int measure_once(const struct config *config, struct publisher *publisher)
 {
     static snapshot_format *const formats[] = {format_summary, format_json, format_prometheus};
     AUTO(snapshot_cleanup) struct snapshot *snapshot = NULL;
-    collector_start(collector, config->interval_ns);
-    while (!(snapshot = collector_snapshot(collector))) {
-        int64_t left_ns = collector_deadline(collector) - kernel_now_ns();
+    publisher_start(publisher, config->interval_ns);
+    while (!(snapshot = publisher_snapshot(publisher))) {
+        int64_t left_ns = publisher_deadline(publisher) - kernel_now_ns();
         if (left_ns > 0)
             kernel_sleep_ns(left_ns);
         else
-            collector_step(collector);
+            publisher_step(publisher);
     }
     struct view view = {config->collectors};
     if (config->format == ONCE_TABLE && config->cpus_given && !config->by_node)
@@ -44,26 +44,26 @@ static int measure_once(const struct config *config, struct collector *collector
     return print(&out);
 }
 
-static int print_check(struct collector *collector)
+static int print_check(struct publisher *publisher)
 {
     struct buffer out = {0};
-    struct status *status = collector_status(collector);
+    struct status *status = publisher_status(publisher);
     format_check(status, &out);
     status_release(status);
     return print(&out);
 }
 
-static int run_command(const struct config *config, struct collector *collector)
+static int run_command(const struct config *config, struct publisher *publisher)
 {
     struct error err;
-    int status = config->command == COMMAND_CHECK ? print_check(collector) : EXIT_SUCCESS;
-    if (collector_check_usable(collector, &err) < 0) {
+    int status = config->command == COMMAND_CHECK ? print_check(publisher) : EXIT_SUCCESS;
+    if (publisher_check_usable(publisher, &err) < 0) {
         log_error(LOG_LEVEL_ERROR, "nothing can be counted", &err);
         return EXIT_FAILURE;
     }
     if (config->command == COMMAND_CHECK)
         return status;
-    return (config->command == COMMAND_ONCE ? measure_once : service_run)(config, collector);
+    return (config->command == COMMAND_ONCE ? measure_once : service_run)(config, publisher);
 }
 
 static int drop_privileges(const struct config *config, struct error *err)
@@ -90,22 +90,22 @@ static int run(const struct config *config)
     if (config->command == COMMAND_SERVE)
         service_block_signals();
 
-    struct collector *collector;
+    struct publisher *publisher;
     struct error err;
     if (service_check_web(config, &err) < 0)
         return refuse(&err);
     bool is_usage = false;
     /* Capabilities belong to a thread, so they are dropped before the log's thread starts. */
     if (drop_privileges(config, &err) < 0 || log_start(&err) < 0 ||
-        collector_new(config, &collector, &is_usage, &err) < 0) {
+        publisher_new(config, &publisher, &is_usage, &err) < 0) {
         if (is_usage)
             return refuse(&err);
         log_error(LOG_LEVEL_ERROR, "cannot start", &err);
         return EXIT_FAILURE;
     }
     malloc_trim(0); /* Reading the catalogs leaves much that is free. */
-    int status = run_command(config, collector);
-    collector_free(collector);
+    int status = run_command(config, publisher);
+    publisher_free(publisher);
     return status;
 }
 

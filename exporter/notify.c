@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "exporter/log.h"
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 
 enum { NS_PER_US = 1000 };
 

@@ -12,10 +12,10 @@
 #include <unistd.h>
 
 #include "http/server.h"
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
+#include "pmu/machine/topology.h"
 #include "pmu/sample/ring.h"
 #include "pmu/sample/sampler_id.h"
-#include "pmu/topology/topology.h"
 
 #ifndef CAP_CHECKPOINT_RESTORE /* Headers from before Linux 5.9. */
 #define CAP_PERFMON 38

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "exporter/format/format.h"
+#include "exporter/page/page.h"
 
 /* The first three are those that /metrics negotiates. */
 enum format { PROMETHEUS, OPENMETRICS, JSON, SUMMARY };
@@ -160,7 +161,7 @@ static void reply_with(struct routes *routes, struct http_request *request,
 
 static void serve_snapshot(struct routes *routes, struct http_request *request, enum format format)
 {
-    AUTO(snapshot_cleanup) struct snapshot *snapshot = collector_snapshot(routes->collector);
+    AUTO(snapshot_cleanup) struct snapshot *snapshot = publisher_snapshot(routes->publisher);
     struct query query;
     struct error err;
     if (!snapshot)
@@ -196,14 +197,14 @@ static void reply_text(struct http_request *request, enum format format, const c
 
 static void serve_status(void *context, struct http_request *request)
 {
-    struct status *status = collector_status(((struct routes *)context)->collector);
+    struct status *status = publisher_status(((struct routes *)context)->publisher);
     reply_text(request, JSON, status->json);
     status_release(status);
 }
 
 static void serve_hotspots(void *context, struct http_request *request)
 {
-    struct hotspots *hotspots = collector_hotspots(((struct routes *)context)->collector);
+    struct hotspots *hotspots = publisher_hotspots(((struct routes *)context)->publisher);
     if (hotspots)
         hotspots_serve(hotspots, request);
     else
@@ -212,7 +213,7 @@ static void serve_hotspots(void *context, struct http_request *request)
 
 static void serve_healthy(void *context, struct http_request *request)
 {
-    if (collector_has_stalled(((struct routes *)context)->collector))
+    if (publisher_has_stalled(((struct routes *)context)->publisher))
         http_reply_error(request, 503, "the collector has stalled");
     else
         reply_text(request, SUMMARY, "healthy\n");
@@ -221,7 +222,7 @@ static void serve_healthy(void *context, struct http_request *request)
 static void serve_ready(void *context, struct http_request *request)
 {
     AUTO(snapshot_cleanup)
-    struct snapshot *snapshot = collector_snapshot(((struct routes *)context)->collector);
+    struct snapshot *snapshot = publisher_snapshot(((struct routes *)context)->publisher);
     if (snapshot)
         reply_text(request, SUMMARY, "ready\n");
     else
@@ -230,10 +231,13 @@ static void serve_ready(void *context, struct http_request *request)
 
 /* The page is last: metrics at "/" take its place. */
 static const struct http_route fixed_routes[] = {
-    {"/api/v1/metrics", serve_json},  {"/summary", serve_summary},
-    {"/api/v1/status", serve_status}, {"/api/v1/hotspots", serve_hotspots, .slow = true},
-    {"/-/healthy", serve_healthy},    {"/-/ready", serve_ready},
-    {"/", http_serve_page},
+    {"/api/v1/metrics", serve_json},
+    {"/summary", serve_summary},
+    {"/api/v1/status", serve_status},
+    {"/api/v1/hotspots", serve_hotspots, .slow = true},
+    {"/-/healthy", serve_healthy},
+    {"/-/ready", serve_ready},
+    {"/", page_serve},
 };
 
 bool routes_reserve(const char *path)
@@ -244,10 +248,10 @@ bool routes_reserve(const char *path)
     return false;
 }
 
-void routes_init(struct routes *routes, const struct config *config, struct collector *collector)
+void routes_init(struct routes *routes, const struct config *config, struct publisher *publisher)
 {
     _Static_assert(COUNT_OF(fixed_routes) < MAX_ROUTES, "no room for the metrics' route");
-    *routes = (struct routes){config, collector, {{config->telemetry_path, serve_metrics}}, 1};
+    *routes = (struct routes){config, publisher, {{config->telemetry_path, serve_metrics}}, 1};
     for (size_t i = 0; i < COUNT_OF(fixed_routes); i++)
         if (strcmp(fixed_routes[i].path, config->telemetry_path) != 0)
             routes->table[routes->count++] = fixed_routes[i];

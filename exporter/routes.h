@@ -1,14 +1,14 @@
 /* What each path answers. */
 #pragma once
 
-#include "exporter/collector.h"
+#include "exporter/publisher.h"
 
 enum { MAX_ROUTES = 8, CACHED_BODIES = 8 };
 
 /* The context of the handlers. */
 struct routes {
     const struct config *config;
-    struct collector *collector;
+    struct publisher *publisher;
     struct http_route table[MAX_ROUTES];
     size_t count;
 
@@ -22,7 +22,7 @@ struct routes {
     size_t n_bodies, size_hint;
 };
 
-void routes_init(struct routes *routes, const struct config *config, struct collector *collector);
+void routes_init(struct routes *routes, const struct config *config, struct publisher *publisher);
 void routes_free(struct routes *routes);
 
 /* Whether a route other than that of the metrics has this path. */

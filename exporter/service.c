@@ -9,7 +9,7 @@
 #include "exporter/budget.h"
 #include "exporter/notify.h"
 #include "exporter/routes.h"
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 
 static sigset_t awaited_signals(void)
 {
@@ -67,13 +67,13 @@ int service_check_web(const struct config *config, struct error *err)
     return 0;
 }
 
-static void reload(struct collector *collector, struct http_server *server)
+static void reload(struct publisher *publisher, struct http_server *server)
 {
     static const char kept[] = "reload failed; the old settings stay";
     struct http_error why;
     struct error err;
     struct pmu_catalog *catalog;
-    if (collector_read_catalogs(collector, &catalog, &err) < 0) {
+    if (publisher_read_catalogs(publisher, &catalog, &err) < 0) {
         log_error(LOG_LEVEL_ERROR, kept, &err);
         return;
     }
@@ -83,7 +83,7 @@ static void reload(struct collector *collector, struct http_server *server)
         pmu_catalog_free(catalog);
         return;
     }
-    collector_use_catalogs(collector, catalog);
+    publisher_use_catalogs(publisher, catalog);
     log_message(LOG_LEVEL_INFO, "reloaded");
 }
 
@@ -96,47 +96,47 @@ static int wait_for_signal(const sigset_t *set, int64_t deadline_ns)
     return MAX(number, 0);
 }
 
-static bool has_snapshot(struct collector *collector)
+static bool has_snapshot(struct publisher *publisher)
 {
-    AUTO(snapshot_cleanup) struct snapshot *snapshot = collector_snapshot(collector);
+    AUTO(snapshot_cleanup) struct snapshot *snapshot = publisher_snapshot(publisher);
     return snapshot;
 }
 
 /* The watchdog is pinged from here, so that a collector which hangs is found out. */
-static void run_loop(struct collector *collector, struct http_server *server,
+static void run_loop(struct publisher *publisher, struct http_server *server,
                      struct notifier *notifier)
 {
     sigset_t set = awaited_signals();
     for (;;) {
-        int64_t deadline_ns = collector_deadline(collector);
+        int64_t deadline_ns = publisher_deadline(publisher);
         int number = wait_for_signal(&set, MIN(deadline_ns, notifier->next_ping_ns));
         if (number == SIGTERM || number == SIGINT)
             return;
         if (number == SIGHUP && notifier->ready)
             notify_reloading(notifier);
         if (number == SIGHUP)
-            reload(collector, server);
+            reload(publisher, server);
         if (number == SIGUSR1 || number == SIGUSR2)
-            collector_pause(collector, number == SIGUSR1);
-        if (kernel_now_ns() >= collector_deadline(collector))
-            collector_step(collector);
-        if (!notifier->ready && has_snapshot(collector))
+            publisher_pause(publisher, number == SIGUSR1);
+        if (kernel_now_ns() >= publisher_deadline(publisher))
+            publisher_step(publisher);
+        if (!notifier->ready && has_snapshot(publisher))
             notify_ready(notifier);
         notify_alive(notifier);
     }
 }
 
-int service_run(const struct config *config, struct collector *collector)
+int service_run(const struct config *config, struct publisher *publisher)
 {
     struct routes routes;
-    routes_init(&routes, config, collector);
+    routes_init(&routes, config, publisher);
     struct http_options options = web_options(config);
     options.routes = routes.table;
     options.n_routes = routes.count;
     options.context = &routes;
 
     log_message(LOG_LEVEL_INFO, "pmu_exporter %s is starting", PMU_EXPORTER_VERSION);
-    collector_start(collector, MIN(config->interval_ns, NS_PER_SECOND));
+    publisher_start(publisher, MIN(config->interval_ns, NS_PER_SECOND));
     struct http_server *server;
     struct http_error why;
     int rc = http_server_start(&options, &server, &why);
@@ -146,7 +146,7 @@ int service_run(const struct config *config, struct collector *collector)
     }
     struct notifier notifier;
     notify_open(&notifier);
-    run_loop(collector, server, &notifier);
+    run_loop(publisher, server, &notifier);
     log_message(LOG_LEVEL_INFO, "stopping");
     notify_stopping(&notifier);
     notify_close(&notifier);

@@ -1,7 +1,7 @@
 /* The long-running command: the collector's loop, signals and the HTTP server. */
 #pragma once
 
-#include "exporter/collector.h"
+#include "exporter/publisher.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -12,4 +12,4 @@ void service_block_signals(void);
 int service_check_web(const struct config *config, struct error *err);
 
 /* Serves until SIGTERM or SIGINT, and returns the exit status. */
-int service_run(const struct config *config, struct collector *collector);
+int service_run(const struct config *config, struct publisher *publisher);

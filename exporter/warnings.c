@@ -110,21 +110,21 @@ void warn_of_catalogs(const struct config *config, const struct pmu_catalog *cat
     for (size_t i = 0; pmu_catalog_name(catalog, i); i++)
         warn_of_terms(catalog, pmu_catalog_name(catalog, i));
 
-    struct pmu_model *models[PMU_MAX_CORE_TYPES + 1];
+    struct pmu_model *models[PMU_MAX_CORE_TYPES];
     int n_models = 0, rc = 0;
-    struct pmu_lane_view lane;
-    while (pmu_monitor_lane(monitor, n_models, &lane)) {
-        const struct pmu_site *site = &lane.model->site;
-        const char *pmu = site->device ? site->device->name : "";
+    struct pmu_core_type_view type;
+    while (pmu_monitor_core_type(monitor, n_models, &type)) {
+        const struct pmu_target *target = &type.model->target;
+        const char *pmu = target->device ? target->device->name : "";
         struct error ignored;
-        rc = pmu_model_new(catalog, pmu_catalog_match(catalog, lane.identity, pmu), site,
-                           lane.model->smt, &models[n_models], &ignored);
+        rc = pmu_model_new(catalog, pmu_catalog_match(catalog, type.identity, pmu), target,
+                           type.model->smt, &models[n_models], &ignored);
         if (rc < 0)
             break;
         warn_of_events(models[n_models++]);
     }
     for (size_t i = 0; !rc && n_models && i < config->catalogs.count; i++)
-        warn_if_unused(config->catalogs.items[i], models, n_models, lane.identity);
+        warn_if_unused(config->catalogs.items[i], models, n_models, type.identity);
     while (n_models)
         pmu_model_free(models[--n_models]);
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/clients.h"
-#include "http/config.h"
+#include "http/config/config.h"
 
 /* The current config, which changes here if a reload has left a new one. */
 struct http_config *http_access_config(struct http_server *server);

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "http/clients.h"
-#include "http/config.h"
+#include "http/config/config.h"
 
 #define HTTP_MAX_FIELDS 256 /* Headers, query parameters and cookies together. */
 

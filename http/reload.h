@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "http/config.h"
+#include "http/config/config.h"
 
 struct http_reloader {
     pthread_mutex_t lock; /* Over all but `due_ms`, as reloads come from two threads. */

@@ -38,9 +38,6 @@ void http_reply(struct http_request *request, unsigned status, struct http_conte
 void http_reply_error(struct http_request *request, unsigned status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
-/* The handler of the embedded live page. */
-void http_serve_page(void *context, struct http_request *request);
-
 struct http_route {
     const char *path;
     void (*handle)(void *context, struct http_request *request);

@@ -7,7 +7,7 @@
 
 #include <stdint.h>
 
-#include "http/tls.h"
+#include "http/config/tls.h"
 
 struct http_tls_stream;
 

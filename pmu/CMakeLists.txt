@@ -15,8 +15,19 @@ endforeach()
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/models.new "${builtin}NULL};\n")
 configure_file(${CMAKE_CURRENT_BINARY_DIR}/models.new models.c COPYONLY)
 
+file(GLOB sources CONFIGURE_DEPENDS base/*.c)
+add_library(pmu_base STATIC ${sources})
+
 file(GLOB sources CONFIGURE_DEPENDS
-     base/*.c topology/*.c catalog/*.c events/*.c count/*.c sample/*.c monitor/*.c)
+     machine/*.c catalog/*.c events/*.c count/*.c sample/*.c monitor/*.c)
 add_library(pmu STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/models.c)
 target_include_directories(pmu SYSTEM PRIVATE ${LIBPFM4_INCLUDE_DIR})
-target_link_libraries(pmu PUBLIC PkgConfig::JSONC Threads::Threads m ${CMAKE_DL_LIBS})
+target_link_libraries(pmu PUBLIC pmu_base PkgConfig::JSONC Threads::Threads m ${CMAKE_DL_LIBS})
+
+# Only their headers: the symbol helper loads the libraries when it runs.
+pkg_check_modules(LIBDW REQUIRED libdw libelf)
+
+file(GLOB sources CONFIGURE_DEPENDS profile/*.c symbols/*.c)
+add_library(pmu_profile STATIC ${sources})
+target_include_directories(pmu_profile SYSTEM PRIVATE ${LIBDW_INCLUDE_DIRS})
+target_link_libraries(pmu_profile PUBLIC pmu)

@@ -1,7 +1,7 @@
 /* The forms that a snapshot takes. */
 #pragma once
 
-#include "exporter/snapshot.h"
+#include "exporter/metrics/snapshot.h"
 
 /* Which part of a snapshot is wanted. */
 struct view {

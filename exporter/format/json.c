@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "exporter/format/format.h"
-#include "exporter/format/json_writer.h"
+#include "pmu/base/json_writer.h"
 
 struct writer {
     const struct snapshot *snapshot;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "exporter/format/format.h"
-#include "exporter/format/number.h"
 #include "exporter/format/process.h"
+#include "pmu/base/number.h"
 
 /* What has a value for each member of a family, with the labels that say which it is. */
 struct subject {

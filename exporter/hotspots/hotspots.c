@@ -194,7 +194,7 @@ void hotspots_set_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event,
 
 void hotspots_sample_counts(struct hotspots *hotspots, int cpu, uint64_t *taken, uint64_t *lost)
 {
-    const struct pmu_tally *tally = pmu_profiler_tally(hotspots->profiler, cpu);
+    const struct pmu_sample_counts *tally = pmu_profiler_tally(hotspots->profiler, cpu);
     *taken = tally->taken;
     *lost = tally->lost;
 }

@@ -55,3 +55,20 @@ bool parse_duration(const char *text, int64_t *out_ns)
     *out_ns = ns < 0x1p63 ? (int64_t)ns : INT64_MAX;
     return true;
 }
+
+int parse_choice(const char *text, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!strcmp(text, names[i]))
+            return (int)i;
+    return -1;
+}
+
+void list_choices(struct buffer *out, const char *const *names, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (i)
+            buffer_puts(out, i + 1 < count ? ", " : " or ");
+        buffer_puts(out, names[i]);
+    }
+}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "pmu/catalog/schema.h"
-#include "pmu/topology/identity.h"
+#include "pmu/machine/core_types.h"
 
 struct pmu_catalog;
 

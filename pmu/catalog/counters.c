@@ -8,7 +8,7 @@ static const char *const collector_names[PMU_COLLECTORS] = {
 };
 
 #define ROW(id, name, collector) {name, PMU_##collector},
-const struct pmu_counter pmu_cpu_counters[CPU_COUNTERS] = {PMU_EACH_CPU_COUNTER(ROW)};
+const struct pmu_counter pmu_counters[CPU_COUNTERS] = {PMU_EACH_CPU_COUNTER(ROW)};
 const struct pmu_counter pmu_socket_counters[SOCKET_COUNTERS] = {PMU_EACH_SOCKET_COUNTER(ROW)};
 
 const char *pmu_collector_name(enum pmu_collector collector)
@@ -32,9 +32,9 @@ static int find(const struct pmu_counter *counters, int count, const char *name)
     return -1;
 }
 
-int pmu_cpu_counter_find(const char *name)
+int pmu_counter_find(const char *name)
 {
-    return find(pmu_cpu_counters, CPU_COUNTERS, name);
+    return find(pmu_counters, CPU_COUNTERS, name);
 }
 
 int pmu_socket_counter_find(const char *name)

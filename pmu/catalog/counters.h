@@ -100,14 +100,14 @@ struct pmu_counter {
     enum pmu_collector collector;
 };
 
-extern const struct pmu_counter pmu_cpu_counters[CPU_COUNTERS];
+extern const struct pmu_counter pmu_counters[CPU_COUNTERS];
 extern const struct pmu_counter pmu_socket_counters[SOCKET_COUNTERS];
 
 /* These return -1 for an unknown name. */
-int pmu_cpu_counter_find(const char *name);
+int pmu_counter_find(const char *name);
 int pmu_socket_counter_find(const char *name);
 
 static inline enum pmu_collector pmu_counter_collector(int cpu_counter)
 {
-    return cpu_counter < CPU_COUNTERS ? pmu_cpu_counters[cpu_counter].collector : PMU_CUSTOM;
+    return cpu_counter < CPU_COUNTERS ? pmu_counters[cpu_counter].collector : PMU_CUSTOM;
 }

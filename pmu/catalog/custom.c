@@ -53,7 +53,7 @@ static int encode_name(const struct pmu_model *model, char *name, struct pmu_cod
     int known = find_by_name(model, name);
     if (known >= 0)
         return pmu_model_encode(model, known, code, err);
-    int rc = pmu_encode(&model->site, name, code, err);
+    int rc = pmu_encode(&model->target, name, code, err);
     known = rc ? -1 : find_behind_modifiers(model, name);
     if (known < 0)
         return rc;
@@ -80,7 +80,7 @@ static int encode_as_written(const struct pmu_model *model, const char *spec, st
     length -= user || kernel ? 2 : 0;
     name[length] = '\0';
     /* VTune's _PS is the same event, sampled precisely. A tracepoint may end that way too. */
-    bool needs_no_table = !pmu_encode(&(struct pmu_site){model->site.paths}, name, code, err);
+    bool needs_no_table = !pmu_encode(&(struct pmu_target){model->target.paths}, name, code, err);
     if (length > 3 && !needs_no_table && !strcasecmp(name + length - 3, "_PS"))
         name[length - 3] = '\0';
 
@@ -99,7 +99,7 @@ static void suggest(const struct pmu_model *model, const char *spec, struct erro
     struct nearest nearest = {spec};
     for (int i = 0; i < model->idle_event; i++)
         nearest_offer(&nearest, model->events[i].name);
-    pmu_offer_event_names(&model->site, &nearest);
+    pmu_offer_event_names(&model->target, &nearest);
     if (nearest.best[0])
         error_remedy(err, "did you mean %s?", nearest.best);
     else
@@ -147,10 +147,10 @@ int pmu_model_encode_custom(const struct pmu_model *model, const char *spec, str
     return !rc && is_sample_only(model, code) ? refuse_latency(err) : rc;
 }
 
-static struct pmu_symbol the_event(const void *event, const char *name)
+static struct pmu_operand the_event(const void *event, const char *name)
 {
     (void)name;
-    return (struct pmu_symbol){SYMBOL_EVENT, 1, *(const int *)event};
+    return (struct pmu_operand){OPERAND_EVENT, 1, *(const int *)event};
 }
 
 int pmu_model_add_custom(struct pmu_model *model, const char *spec, struct error *err)

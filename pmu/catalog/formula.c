@@ -89,8 +89,8 @@ static int parse_has(struct parser *parser)
     int rc = read_name(parser, name);
     if (rc < 0)
         return rc;
-    struct pmu_symbol symbol = parser->lookup(parser->context, name);
-    if (symbol.kind != SYMBOL_EVENT)
+    struct pmu_operand symbol = parser->lookup(parser->context, name);
+    if (symbol.kind != OPERAND_EVENT)
         return fail(parser, "has() takes an event, not ", name);
     return emit(parser, (struct pmu_step){NUMBER, .value = symbol.value});
 }
@@ -143,13 +143,13 @@ static int parse_name(struct parser *parser)
     if (!strcmp(name, "none") || !strcmp(name, "threads"))
         return emit(parser, (struct pmu_step){*name == 'n' ? NONE : THREADS});
 
-    struct pmu_symbol symbol = parser->lookup(parser->context, name);
+    struct pmu_operand symbol = parser->lookup(parser->context, name);
     switch (symbol.kind) {
-    case SYMBOL_CONSTANT:
+    case OPERAND_CONSTANT:
         return emit(parser, (struct pmu_step){NUMBER, .value = symbol.value});
-    case SYMBOL_EVENT:
+    case OPERAND_EVENT:
         return emit(parser, (struct pmu_step){EVENT, symbol.event});
-    case SYMBOL_TERM:
+    case OPERAND_TERM:
         return parse_term(parser, name, symbol.text);
     default:
         parser->at = start;

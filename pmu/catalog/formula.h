@@ -9,14 +9,14 @@
 enum { PMU_FORMULA_MAX_EVENTS = 32, PMU_FORMULA_MAX_STEPS = 1024, PMU_FORMULA_MAX_DEPTH = 64 };
 
 /* What a name in a formula stands for. */
-struct pmu_symbol {
-    enum { SYMBOL_UNKNOWN, SYMBOL_CONSTANT, SYMBOL_EVENT, SYMBOL_TERM } kind;
+struct pmu_operand {
+    enum { OPERAND_UNKNOWN, OPERAND_CONSTANT, OPERAND_EVENT, OPERAND_TERM } kind;
     double value;     /* A constant's; for an event, 1 if the machine has it. */
     int event;        /* An index into the values that evaluation is given. */
     const char *text; /* A term's formula. */
 };
 
-typedef struct pmu_symbol pmu_lookup(const void *context, const char *name);
+typedef struct pmu_operand pmu_lookup(const void *context, const char *name);
 
 struct pmu_step {
     int operation, event;

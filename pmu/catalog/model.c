@@ -40,8 +40,8 @@ static int encode_entry(const struct pmu_model *model, const struct pmu_event *e
 {
     json_object *entry = json_member(json_member(model->document, "events"), event->key);
     const char *alias = json_text(entry, "needs");
-    int rc = pmu_encode(&model->site, event->spec, code, err);
-    if (!rc && alias && !pmu_site_lists(&model->site, alias))
+    int rc = pmu_encode(&model->target, event->spec, code, err);
+    if (!rc && alias && !pmu_target_lists(&model->target, alias))
         return error_set(err, EOPNOTSUPP, NULL, "this machine's PMU doesn't list \"%s\"", alias);
     return rc;
 }
@@ -82,30 +82,30 @@ static int read_events(struct pmu_model *model, struct error *err)
             return error_prefix(err, -EINVAL, "events.%s.leader", event->key);
         if (event->leader >= 0)
             model->events[event->leader].leads = true;
-        if (!model->site.paths)
+        if (!model->target.paths)
             continue;
         event->status = pmu_model_encode(model, i, &event->code, err);
         const char *needs = json_text(json_member(entries, event->key), "needs");
-        if (!needs || pmu_site_lists(&model->site, needs))
+        if (!needs || pmu_target_lists(&model->target, needs))
             event->file = pmu_model_file_of(model, "events", event->key);
     }
     return 0;
 }
 
-static struct pmu_symbol look_up(const void *context, const char *name)
+static struct pmu_operand look_up(const void *context, const char *name)
 {
     const struct pmu_model *model = context;
     const char *term = json_text(json_member(model->document, "terms"), name);
     if (term)
-        return (struct pmu_symbol){SYMBOL_TERM, .text = term};
+        return (struct pmu_operand){OPERAND_TERM, .text = term};
     if (!strcmp(name, "smt"))
-        return (struct pmu_symbol){SYMBOL_CONSTANT, model->smt};
+        return (struct pmu_operand){OPERAND_CONSTANT, model->smt};
     int event = pmu_model_find_event(model, name);
     if (event < 0)
-        return (struct pmu_symbol){SYMBOL_UNKNOWN};
+        return (struct pmu_operand){OPERAND_UNKNOWN};
     /* Without any PMU the formula keeps its events, so that they can say what is wrong. */
     int status = model->events[event].status;
-    return (struct pmu_symbol){SYMBOL_EVENT, !status || status == -ENODEV, event};
+    return (struct pmu_operand){OPERAND_EVENT, !status || status == -ENODEV, event};
 }
 
 int pmu_model_check_formula(const struct pmu_model *model, const char *text, struct error *err)
@@ -119,7 +119,7 @@ int pmu_model_check_formula(const struct pmu_model *model, const char *text, str
 static int compile_counters(struct pmu_model *model, struct error *err)
 {
     json_foreach (entry, json_member(model->document, "counters")) {
-        struct pmu_model_counter *counter = &model->counters[pmu_cpu_counter_find(json_key(entry))];
+        struct pmu_model_counter *counter = &model->counters[pmu_counter_find(json_key(entry))];
         free(counter->formula);
         counter->formula = NULL;
         counter->text = json_object_get_string(json_value(entry));
@@ -206,7 +206,7 @@ static int read_grouping(struct pmu_model *model, struct error *err)
     json_foreach (entry, json_member(model->document, "together")) {
         for (size_t i = 0; i < json_length(json_value(entry)); i++) {
             const char *name = json_text_at(json_value(entry), i);
-            if (pmu_cpu_counter_find(name) < 0 && pmu_model_find_event(model, name) < 0)
+            if (pmu_counter_find(name) < 0 && pmu_model_find_event(model, name) < 0)
                 return error_set(err, EINVAL, NULL, "together.%s: no event or counter is called %s",
                                  json_key(entry), name);
         }
@@ -214,8 +214,9 @@ static int read_grouping(struct pmu_model *model, struct error *err)
     return 0;
 }
 
-int pmu_model_new(const struct pmu_catalog *catalog, const char *name, const struct pmu_site *site,
-                  bool smt, struct pmu_model **out, struct error *err)
+int pmu_model_new(const struct pmu_catalog *catalog, const char *name,
+                  const struct pmu_target *target, bool smt, struct pmu_model **out,
+                  struct error *err)
 {
     struct pmu_model *model = calloc(1, sizeof(*model));
     if (!model)
@@ -223,9 +224,9 @@ int pmu_model_new(const struct pmu_catalog *catalog, const char *name, const str
     int rc = pmu_catalog_resolve(catalog, name, &model->document, err);
     model->name = json_text(model->document, "name");
     model->smt = smt;
-    if (site)
-        model->site = *site;
-    model->site.libpfm_table = json_text(model->document, "libpfm4");
+    if (target)
+        model->target = *target;
+    model->target.libpfm_table = json_text(model->document, "libpfm4");
 
     rc = rc ?: read_events(model, err) ?: read_counters(model, err);
     rc = rc ?: read_samplers(model, err) ?: read_smt_rules(model, err) ?: read_grouping(model, err);
@@ -234,6 +235,14 @@ int pmu_model_new(const struct pmu_catalog *catalog, const char *name, const str
     else
         *out = model;
     return rc;
+}
+
+int pmu_model_for(const struct pmu_catalog *catalog, const struct pmu_paths *paths,
+                  const struct pmu_core_type *core, struct pmu_model **out, struct error *err)
+{
+    struct pmu_target target = {paths, core->device.name[0] ? &core->device : NULL};
+    const char *name = pmu_catalog_match(catalog, &core->identity, core->device.name);
+    return pmu_model_new(catalog, name, &target, core->smt, out, err);
 }
 
 void pmu_model_free(struct pmu_model *model)

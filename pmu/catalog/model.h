@@ -39,7 +39,7 @@ enum { PMU_MAX_PACERS = 4 };
 struct pmu_model {
     json_object *document; /* Owns the strings. */
     const char *name;
-    struct pmu_site site;
+    struct pmu_target target;
     bool smt;
 
     struct pmu_event *events;
@@ -54,10 +54,16 @@ struct pmu_model {
     uint32_t per_core;                    /* Collectors whose formulas take a whole core's sums. */
 };
 
-/* What `site` points to must outlive the model. Without a site, no event is encoded and each is
+/* What `target` points to must outlive the model. Without a target, no event is encoded and each is
  * taken to exist: that checks a file, or describes a CPU that isn't here. */
-int pmu_model_new(const struct pmu_catalog *catalog, const char *name, const struct pmu_site *site,
-                  bool smt, struct pmu_model **out, struct error *err);
+int pmu_model_new(const struct pmu_catalog *catalog, const char *name,
+                  const struct pmu_target *target, bool smt, struct pmu_model **out,
+                  struct error *err);
+
+/* The model that the catalog has for a type of core here. Its arguments must outlive it, except the
+ * catalog. */
+int pmu_model_for(const struct pmu_catalog *catalog, const struct pmu_paths *paths,
+                  const struct pmu_core_type *core, struct pmu_model **out, struct error *err);
 
 void pmu_model_free(struct pmu_model *model); /* Accepts NULL. */
 

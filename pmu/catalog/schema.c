@@ -52,7 +52,7 @@ static int check_counter(const struct pmu_counter *counters, int count, const ch
 
 static int is_cpu_counter(const char *name, struct error *err)
 {
-    return check_counter(pmu_cpu_counters, CPU_COUNTERS, name, err);
+    return check_counter(pmu_counters, CPU_COUNTERS, name, err);
 }
 
 static int is_socket_counter(const char *name, struct error *err)

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "pmu/base/kernel.h"
 #include "pmu/base/macros.h"
+#include "pmu/machine/kernel.h"
 
 struct pmu_group {
     int size;

@@ -72,7 +72,7 @@ static bool runs_alone(struct planner *planner, int index)
         return !*failure;
     planner->states[index] = TRIED;
 
-    struct pmu_plan_group group = empty_group(event->code.on_core ? PMU_SHARED : PMU_FREE);
+    struct pmu_plan_group group = empty_group(event->code.on_core ? PMU_ROTATING : PMU_ALWAYS_ON);
     if (event->leader >= 0)
         join(&group, event->leader);
     join(&group, index);
@@ -103,7 +103,7 @@ static void find_needed(struct planner *planner)
 
 static void place_free_of_type(struct planner *planner, uint32_t type)
 {
-    struct pmu_plan_group group = empty_group(PMU_FREE);
+    struct pmu_plan_group group = empty_group(PMU_ALWAYS_ON);
     for (int i = 0; i < planner->model->n_events; i++) {
         if (planner->states[i] != WAITING || planner->model->events[i].code.type != type)
             continue;
@@ -130,7 +130,7 @@ static void place_free(struct planner *planner)
 
 static void place_steady(struct planner *planner, int leader)
 {
-    struct pmu_plan_group group = empty_group(PMU_STEADY);
+    struct pmu_plan_group group = empty_group(PMU_SLOTS);
     join(&group, leader);
     for (int i = 0; i < planner->model->n_events; i++)
         if (planner->states[i] == WAITING && planner->model->events[i].leader == leader)
@@ -213,7 +213,7 @@ static bool place_in_existing(struct planner *planner, const struct bundle *bund
 {
     for (int i = 0; i < planner->plan->n_groups; i++) {
         struct pmu_plan_group *group = &planner->plan->groups[i];
-        if (group->role == PMU_SHARED && group->core_wide == bundle->core_wide &&
+        if (group->role == PMU_ROTATING && group->core_wide == bundle->core_wide &&
             group->refusals < MAX_REFUSALS &&
             !extend(planner, group, bundle->events, bundle->size)) {
             mark_placed(planner, group);
@@ -262,7 +262,7 @@ static void place_bundles(struct planner *planner)
             if (event >= 0)
                 bundle_add(planner, &bundle, event);
             else
-                bundle_add_counter(planner, &bundle, pmu_cpu_counter_find(name));
+                bundle_add_counter(planner, &bundle, pmu_counter_find(name));
         }
         place(planner, &bundle);
     }
@@ -289,7 +289,7 @@ static void place_shared(struct planner *planner)
     choose_riders(planner);
 
     /* If everything fits at once, counts are exact and need no pacer. */
-    struct pmu_plan_group paced = planner->riders, bare = empty_group(PMU_SHARED);
+    struct pmu_plan_group paced = planner->riders, bare = empty_group(PMU_ROTATING);
     if (!extend(planner, &paced, all.events, all.size))
         commit(planner, &paced);
     else if (paced.size && !extend(planner, &bare, all.events, all.size))
@@ -307,7 +307,7 @@ static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
     if (sampler->event < 0 || model->events[sampler->event].status)
         return -EOPNOTSUPP;
     bool on_core = model->events[sampler->event].code.on_core;
-    struct pmu_plan_group group = empty_group(on_core ? PMU_ALONE : PMU_FREE);
+    struct pmu_plan_group group = empty_group(on_core ? PMU_SAMPLING : PMU_ALWAYS_ON);
     if (sampler->leader >= 0 && !model->events[sampler->leader].status)
         join(&group, sampler->leader);
     group.sampler = id;
@@ -342,7 +342,7 @@ int pmu_plan_make(const struct pmu_request *request, struct pmu_plan *out, struc
         free(states);
         return error_no_memory(err);
     }
-    struct planner planner = {request, model, &plan, {request}, states, empty_group(PMU_SHARED)};
+    struct planner planner = {request, model, &plan, {request}, states, empty_group(PMU_ROTATING)};
     find_needed(&planner);
     place_free(&planner);
     for (int i = 0; i < model->n_events; i++)

@@ -7,10 +7,10 @@
 #include "pmu/count/problem.h"
 
 enum pmu_role {
-    PMU_FREE,   /* It needs none of the core's counters, and never pauses. */
-    PMU_STEADY, /* It has counters of its own (Intel's slots), and runs beside the shared. */
-    PMU_SHARED, /* It takes turns. */
-    PMU_ALONE,  /* It samples, in a turn with no other group. */
+    PMU_ALWAYS_ON, /* It needs none of the core's counters, and never pauses. */
+    PMU_SLOTS,     /* It has counters of its own (Intel's slots), and runs beside the shared. */
+    PMU_ROTATING,  /* It takes turns. */
+    PMU_SAMPLING,  /* It samples, in a turn with no other group. */
 };
 
 struct pmu_plan_group {

@@ -18,7 +18,7 @@ static bool explain(const struct pmu_model *model, int index, int failure, struc
     if (!why)
         return false;
     if (!event->status) {
-        pmu_open_problem(model->site.paths, failure, event->name, why);
+        pmu_open_problem(model->target.paths, failure, event->name, why);
         return false;
     }
     struct pmu_code code;
@@ -32,8 +32,8 @@ static bool explain(const struct pmu_model *model, int index, int failure, struc
 
 void pmu_uncatalogued_problem(const struct pmu_model *model, struct pmu_problem *why)
 {
-    why->reason = model->site.device ? PMU_UNSUPPORTED : PMU_NO_PMU;
-    if (!model->site.device)
+    why->reason = model->target.device ? PMU_UNSUPPORTED : PMU_NO_PMU;
+    if (!model->target.device)
         pmu_no_core_pmu(&why->error);
     else
         error_set(&why->error, 0, "if the CPU has such events, describe them in a --catalog file",
@@ -63,7 +63,7 @@ bool pmu_plan_samples(const struct pmu_plan *plan, const struct pmu_model *model
                       enum pmu_sampler_id sampler, struct pmu_problem *why)
 {
     int event = model->samplers[sampler].event, failure = plan->sampler_failures[sampler];
-    if (event < 0 || (failure && !model->site.device))
+    if (event < 0 || (failure && !model->target.device))
         return not_in_catalog(model, why);
     return !failure || explain(model, event, failure, why);
 }

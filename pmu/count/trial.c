@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 
 /* The kernel rotates by one group every 1 to 10 ms. */
 static const int64_t longest_wait_ns = 80 * NS_PER_MS, poll_ns = NS_PER_MS;
@@ -33,7 +33,7 @@ int pmu_trial_run(struct pmu_trial *trial, const struct pmu_plan_group *planned)
     struct pmu_delta delta = {0};
     int culprit;
     int rc = pmu_plan_open(trial->request, planned, trial->request->cpu, &group, &culprit);
-    if (rc < 0 || planned->role == PMU_FREE || is_taken_on_trust(trial->request, planned))
+    if (rc < 0 || planned->role == PMU_ALWAYS_ON || is_taken_on_trust(trial->request, planned))
         return rc;
     rc = pmu_group_switch(group, true) ?: pmu_group_read(group, &delta);
     if (rc < 0 || delta.running_ns)

@@ -61,41 +61,41 @@ int pmu_no_core_pmu(struct error *err)
                      "the kernel offers no hardware counters on this machine");
 }
 
-static int encode_on_core(const struct pmu_site *site, const char *terms, struct pmu_code *code,
+static int encode_on_core(const struct pmu_target *target, const char *terms, struct pmu_code *code,
                           struct error *err)
 {
     code->on_core = true;
-    return site->device ? pmu_terms_encode(site->paths, site->device->name, terms, code, err)
-                        : pmu_no_core_pmu(err);
+    return target->device ? pmu_terms_encode(target->paths, target->device->name, terms, code, err)
+                          : pmu_no_core_pmu(err);
 }
 
-/* Makes the type that of the site's PMU, and leaves the config alone. */
-static int set_core_type(const struct pmu_site *site, struct pmu_code *code, struct error *err)
+/* Makes the type that of the target's PMU, and leaves the config alone. */
+static int set_core_type(const struct pmu_target *target, struct pmu_code *code, struct error *err)
 {
-    return encode_on_core(site, "config2=0", code, err);
+    return encode_on_core(target, "config2=0", code, err);
 }
 
-static int encode_terms(const struct pmu_site *site, const struct parts *parts,
+static int encode_terms(const struct pmu_target *target, const struct parts *parts,
                         struct pmu_code *code, struct error *err)
 {
-    const char *sysfs = site->paths->sysfs, *pmu = parts->name;
+    const char *sysfs = target->paths->sysfs, *pmu = parts->name;
     char text[16];
-    if (!strcmp(pmu, "cpu") || (site->device && !strcmp(pmu, site->device->name)))
-        return encode_on_core(site, parts->terms, code, err);
+    if (!strcmp(pmu, "cpu") || (target->device && !strcmp(pmu, target->device->name)))
+        return encode_on_core(target, parts->terms, code, err);
     if (!file_read_text(text, sizeof(text), PMU_DEVICE_DIR "/cpus", sysfs, pmu))
         return error_set(err, EOPNOTSUPP, NULL, "%s belongs to another type of core", pmu);
-    int rc = pmu_terms_encode(site->paths, pmu, parts->terms, code, err);
+    int rc = pmu_terms_encode(target->paths, pmu, parts->terms, code, err);
     if (!rc && !file_read_text(text, sizeof(text), PMU_DEVICE_DIR "/cpumask", sysfs, pmu))
         return error_set(err, EINVAL, "the collectors bandwidth and energy count by socket",
                          "%s counts for several CPUs at once, so it has no value per CPU", pmu);
     return rc;
 }
 
-static int finish_generic(const struct pmu_site *site, struct pmu_code *code, struct error *err)
+static int finish_generic(const struct pmu_target *target, struct pmu_code *code, struct error *err)
 {
     struct pmu_code core = {0};
-    int rc = code->on_core ? set_core_type(site, &core, err) : 0;
-    if (!rc && code->on_core && site->device->hybrid)
+    int rc = code->on_core ? set_core_type(target, &core, err) : 0;
+    if (!rc && code->on_core && target->device->hybrid)
         code->config[0] |= (uint64_t)core.type << PMU_TYPE_SHIFT;
     return rc;
 }
@@ -113,11 +113,11 @@ static bool parse_raw(const char *name, struct pmu_code *code)
 }
 
 /* Returns 0, -ESRCH if there is no such tracepoint, or why tracefs can't say. */
-static int encode_tracepoint(const struct pmu_site *site, const char *name, struct pmu_code *code,
-                             struct error *err)
+static int encode_tracepoint(const struct pmu_target *target, const char *name,
+                             struct pmu_code *code, struct error *err)
 {
     static const char *const mounts[] = {"kernel/tracing", "kernel/debug/tracing"};
-    const char *colon = strchr(name, ':'), *sysfs = site->paths->sysfs;
+    const char *colon = strchr(name, ':'), *sysfs = target->paths->sysfs;
     if (!colon || strchr(name, '.') || strchr(colon + 1, ':') || *name < 'a')
         return -ESRCH;
     int failure = ENOENT;
@@ -138,39 +138,39 @@ static int encode_tracepoint(const struct pmu_site *site, const char *name, stru
                         "cannot look up tracepoints in %s/%s", sysfs, mounts[0]);
 }
 
-static int encode_name(const struct pmu_site *site, const char *name, struct pmu_code *code,
+static int encode_name(const struct pmu_target *target, const char *name, struct pmu_code *code,
                        struct error *err)
 {
     if (pmu_generic_encode(name, code))
-        return finish_generic(site, code, err);
+        return finish_generic(target, code, err);
     if (parse_raw(name, code))
-        return set_core_type(site, code, err);
-    if (pmu_site_lists(site, name))
-        return encode_on_core(site, name, code, err);
+        return set_core_type(target, code, err);
+    if (pmu_target_lists(target, name))
+        return encode_on_core(target, name, code, err);
 
     struct error tracing;
-    int traced = encode_tracepoint(site, name, code, &tracing);
+    int traced = encode_tracepoint(target, name, code, &tracing);
     if (!traced)
         return 0;
-    int rc = site->libpfm_table ? pmu_libpfm_encode(site, name, code, err)
-                                : error_set(err, ESRCH, NULL, "unknown event");
+    int rc = target->libpfm_table ? pmu_libpfm_encode(target, name, code, err)
+                                  : error_set(err, ESRCH, NULL, "unknown event");
     if (!rc)
-        return set_core_type(site, code, err);
+        return set_core_type(target, code, err);
     if ((rc != -ESRCH && rc != -ELIBACC) || traced == -ESRCH)
         return rc;
     *err = tracing;
     return traced;
 }
 
-int pmu_encode(const struct pmu_site *site, const char *spec, struct pmu_code *out,
+int pmu_encode(const struct pmu_target *target, const char *spec, struct pmu_code *out,
                struct error *err)
 {
     struct parts parts;
     struct pmu_code code = {0};
     int rc = split(spec, &parts, err);
     if (!rc)
-        rc = parts.terms ? encode_terms(site, &parts, &code, err)
-                         : encode_name(site, parts.name, &code, err);
+        rc = parts.terms ? encode_terms(target, &parts, &code, err)
+                         : encode_name(target, parts.name, &code, err);
     if (rc < 0)
         return rc;
     if (*parts.modes) {
@@ -181,14 +181,14 @@ int pmu_encode(const struct pmu_site *site, const char *spec, struct pmu_code *o
     return 0;
 }
 
-void pmu_offer_event_names(const struct pmu_site *site, struct nearest *nearest)
+void pmu_offer_event_names(const struct pmu_target *target, struct nearest *nearest)
 {
     pmu_generic_offer_names(nearest);
-    if (site->libpfm_table)
-        pmu_libpfm_offer_names(site->libpfm_table, nearest);
+    if (target->libpfm_table)
+        pmu_libpfm_offer_names(target->libpfm_table, nearest);
 
     char path[4096], line[256];
-    snprintf(path, sizeof(path), "%s/kernel/tracing/available_events", site->paths->sysfs);
+    snprintf(path, sizeof(path), "%s/kernel/tracing/available_events", target->paths->sysfs);
     FILE *tracepoints = strchr(nearest->wanted, ':') ? fopen(path, "re") : NULL;
     if (!tracepoints)
         return;
@@ -199,11 +199,11 @@ void pmu_offer_event_names(const struct pmu_site *site, struct nearest *nearest)
     fclose(tracepoints);
 }
 
-bool pmu_site_lists(const struct pmu_site *site, const char *alias)
+bool pmu_target_lists(const struct pmu_target *target, const char *alias)
 {
     char text[16];
-    return site->device && !file_read_text(text, sizeof(text), PMU_DEVICE_DIR "/events/%s",
-                                           site->paths->sysfs, site->device->name, alias);
+    return target->device && !file_read_text(text, sizeof(text), PMU_DEVICE_DIR "/events/%s",
+                                             target->paths->sysfs, target->device->name, alias);
 }
 
 bool pmu_code_equal(const struct pmu_code *a, const struct pmu_code *b)

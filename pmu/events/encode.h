@@ -6,7 +6,7 @@
 #include "pmu/base/error.h"
 #include "pmu/base/file.h"
 #include "pmu/base/nearest.h"
-#include "pmu/topology/device.h"
+#include "pmu/machine/device.h"
 
 struct pmu_code {
     uint32_t type;
@@ -16,20 +16,17 @@ struct pmu_code {
 };
 
 /* The type of core that events are encoded for. */
-struct pmu_site {
+struct pmu_target {
     const struct pmu_paths *paths;
     const struct pmu_core_device *device; /* NULL on a machine without a PMU. */
     const char *libpfm_table;             /* NULL if libpfm4 has none for it. */
 };
 
-/* Takes "PMU/TERMS/" (the PMU "cpu" is the site's), "rNNNN", perf's generic names, tracepoints and
- * libpfm4's names. Returns 0, or:
- *   -EINVAL      it is malformed
- *   -ESRCH       nobody knows the name
- *   -ENODEV      it needs a core PMU, and the machine has none
- *   -EOPNOTSUPP  the machine lacks its PMU, or that PMU lacks one of its terms
- * or the -errno of a file that can't be read. */
-int pmu_encode(const struct pmu_site *site, const char *spec, struct pmu_code *out,
+/* Takes "PMU/TERMS/" (the PMU "cpu" is the target's), "rNNNN", perf's generic names, tracepoints
+ * and libpfm4's names. Returns 0, or: -EINVAL      it is malformed -ESRCH       nobody knows the
+ * name -ENODEV      it needs a core PMU, and the machine has none -EOPNOTSUPP  the machine lacks
+ * its PMU, or that PMU lacks one of its terms or the -errno of a file that can't be read. */
+int pmu_encode(const struct pmu_target *target, const char *spec, struct pmu_code *out,
                struct error *err);
 
 /* Fills in the error -ENODEV. */
@@ -39,10 +36,10 @@ int pmu_no_core_pmu(struct error *err);
 int pmu_spec_check(const char *spec, struct error *err);
 
 /* Offers every name that pmu_encode() knows. */
-void pmu_offer_event_names(const struct pmu_site *site, struct nearest *nearest);
+void pmu_offer_event_names(const struct pmu_target *target, struct nearest *nearest);
 
-/* Whether the site's core PMU lists that name in its "events" folder. */
-bool pmu_site_lists(const struct pmu_site *site, const char *alias);
+/* Whether the target's core PMU lists that name in its "events" folder. */
+bool pmu_target_lists(const struct pmu_target *target, const char *alias);
 
 bool pmu_code_equal(const struct pmu_code *a, const struct pmu_code *b);
 

@@ -154,14 +154,14 @@ static bool add_default_masks(struct assembly *assembly)
 /* libpfm4 lists the codes of every table, but encodes only for the CPU that it has detected, unless
  * LIBPFM_ENCODE_INACTIVE is set. A library must not set that in someone else's program, so the
  * listed codes go into the kernel's terms. Codes that don't fit there mean something else. */
-static int encode_from_listing(const struct pmu_site *site, const char *name, struct pmu_code *code,
-                               struct error *err)
+static int encode_from_listing(const struct pmu_target *target, const char *name,
+                               struct pmu_code *code, struct error *err)
 {
     char event_name[256];
     size_t length = strcspn(name, ":.");
     snprintf(event_name, sizeof(event_name), "%.*s", (int)length, name);
     struct assembly assembly = {0};
-    bool known = find_event(site->libpfm_table, event_name, &assembly.event) &&
+    bool known = find_event(target->libpfm_table, event_name, &assembly.event) &&
                  add_attributes(&assembly, name[length] ? name + length + 1 : "") &&
                  (assembly.has_mask || add_default_masks(&assembly));
     buffer_printf(&assembly.terms, "event=0x%jx", (uintmax_t)assembly.event.code);
@@ -172,11 +172,11 @@ static int encode_from_listing(const struct pmu_site *site, const char *name, st
         return error_set(err, ESRCH, NULL, "unknown event");
     if (terms.failed)
         return error_no_memory(err);
-    if (!site->device)
+    if (!target->device)
         return pmu_no_core_pmu(err);
     *code = (struct pmu_code){.exclude_user = assembly.kernel && !assembly.user,
                               .exclude_kernel = assembly.user && !assembly.kernel};
-    if (pmu_terms_encode(site->paths, site->device->name, buffer_text(&terms), code, err) < 0)
+    if (pmu_terms_encode(target->paths, target->device->name, buffer_text(&terms), code, err) < 0)
         return error_set(err, EOPNOTSUPP,
                          "start the program with LIBPFM_ENCODE_INACTIVE=1, or give the event's "
                          "code as in cpu/event=0xd1,umask=0x01/",
@@ -184,10 +184,10 @@ static int encode_from_listing(const struct pmu_site *site, const char *name, st
     return 0;
 }
 
-int pmu_libpfm_encode(const struct pmu_site *site, const char *name, struct pmu_code *code,
+int pmu_libpfm_encode(const struct pmu_target *target, const char *name, struct pmu_code *code,
                       struct error *err)
 {
-    const char *table = site->libpfm_table;
+    const char *table = target->libpfm_table;
     if (!is_available())
         return error_set(err, ELIBACC, "install libpfm4", "cannot load libpfm.so.4");
     const char *prefix_end = strstr(name, "::");
@@ -209,7 +209,7 @@ int pmu_libpfm_encode(const struct pmu_site *site, const char *name, struct pmu_
                                : pfm.get_os_event_encoding(qualified, PFM_PLM0 | PFM_PLM3,
                                                            PFM_OS_PERF_EVENT, &encoding);
     if (rc == PFM_ERR_NOTFOUND)
-        return encode_from_listing(site, name, code, err);
+        return encode_from_listing(target, name, code, err);
     if (rc == PFM_ERR_ATTR || rc == PFM_ERR_UMASK)
         return error_set(err, ESRCH, NULL, "unknown event");
     if (rc != PFM_SUCCESS)

@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 /* An event must mean something on one type of core at least, if there is any PMU. */
-static int check_custom(const struct pmu_rig *rig, int index, struct error *err)
+static int check_custom(const struct pmu_session *session, int index, struct error *err)
 {
     const struct pmu_model *model = NULL;
-    for (int i = 0; i < rig->n_lanes; i++) {
-        const struct pmu_model *other = rig->lanes[i].model;
+    for (int i = 0; i < session->n_types; i++) {
+        const struct pmu_model *other = session->types[i].model;
         int status = other->events[other->counters[CPU_COUNTERS + index].formula->events[0]].status;
         if (!status || status == -ENODEV)
             return 0;
@@ -16,14 +16,14 @@ static int check_custom(const struct pmu_rig *rig, int index, struct error *err)
             model = other;
     }
     struct pmu_code code;
-    pmu_model_encode_custom(model, rig->options->custom_specs[index], &code, err);
+    pmu_model_encode_custom(model, session->options->custom_specs[index], &code, err);
     return -EINVAL;
 }
 
-int pmu_rig_check_custom(const struct pmu_rig *rig, int *bad_custom, struct error *err)
+int pmu_session_check_custom(const struct pmu_session *session, int *bad_custom, struct error *err)
 {
-    for (int i = 0; i < rig->options->n_custom; i++) {
-        if (check_custom(rig, i, err) < 0) {
+    for (int i = 0; i < session->options->n_custom; i++) {
+        if (check_custom(session, i, err) < 0) {
             *bad_custom = i;
             return -EINVAL;
         }
@@ -32,7 +32,7 @@ int pmu_rig_check_custom(const struct pmu_rig *rig, int *bad_custom, struct erro
 }
 
 /* The event is never switched on, so it takes no counter from the groups that are running. */
-static bool exists(const struct pmu_lane *lane, const struct pmu_event *event)
+static bool exists(const struct pmu_core_type_plan *type, const struct pmu_event *event)
 {
     if (event->status)
         return false;
@@ -40,18 +40,18 @@ static bool exists(const struct pmu_lane *lane, const struct pmu_event *event)
         return true;
     AUTO(pmu_group_cleanup) struct pmu_group *group = NULL;
     struct perf_event_attr attr = pmu_code_attr(&event->code);
-    int culprit, rc = pmu_group_open(&attr, 1, -1, cpuset_next(&lane->cpus, -1), &group, &culprit);
+    int culprit, rc = pmu_group_open(&attr, 1, -1, cpuset_next(&type->cpus, -1), &group, &culprit);
     return !rc || pmu_open_reason(rc) != PMU_UNSUPPORTED;
 }
 
-static bool lane_counts_anything(const struct pmu_lane *lane, uint32_t collectors)
+static bool type_counts_anything(const struct pmu_core_type_plan *type, uint32_t collectors)
 {
-    const struct pmu_model *model = lane->model;
+    const struct pmu_model *model = type->model;
     for (int counter = 0; counter < model->n_counters; counter++) {
         const struct pmu_formula *formula = model->counters[counter].formula;
         bool possible = formula && collectors & PMU_BIT(pmu_counter_collector(counter));
         for (int i = 0; possible && i < formula->n_events; i++)
-            possible = exists(lane, &model->events[formula->events[i]]);
+            possible = exists(type, &model->events[formula->events[i]]);
         if (possible)
             return true;
     }
@@ -59,18 +59,18 @@ static bool lane_counts_anything(const struct pmu_lane *lane, uint32_t collector
     return collectors & PMU_BIT(PMU_LATENCY) && sampled >= 0 && !model->events[sampled].status;
 }
 
-static int check_counts_anything(const struct pmu_rig *rig, const struct pmu_topology *topology,
-                                 struct error *err)
+static int check_counts_anything(const struct pmu_session *session,
+                                 const struct pmu_topology *topology, struct error *err)
 {
-    uint32_t collectors = rig->options->collectors;
+    uint32_t collectors = session->options->collectors;
     bool counts = collectors & PMU_BIT(PMU_HOTSPOTS);
-    for (int i = 0; !counts && i < rig->n_lanes; i++)
-        counts = lane_counts_anything(&rig->lanes[i], collectors);
+    for (int i = 0; !counts && i < session->n_types; i++)
+        counts = type_counts_anything(&session->types[i], collectors);
     for (int collector = PMU_BANDWIDTH; !counts && collector <= PMU_ENERGY; collector++) {
         if (!(collectors & PMU_BIT(collector)))
             continue;
         struct pmu_uncore uncore;
-        int rc = pmu_uncore_find(&uncore, collector, rig->lanes[0].model, topology, err);
+        int rc = pmu_uncore_find(&uncore, collector, session->types[0].model, topology, err);
         counts = uncore.n_boxes > 0;
         pmu_uncore_free(&uncore);
         if (rc < 0)
@@ -82,29 +82,29 @@ static int check_counts_anything(const struct pmu_rig *rig, const struct pmu_top
                      "nothing can be counted with these catalogs");
 }
 
-int pmu_rig_check_catalog(const struct pmu_rig *rig, const struct pmu_catalog *catalog,
-                          int *bad_custom, struct error *err)
+int pmu_session_check_catalog(const struct pmu_session *session, const struct pmu_catalog *catalog,
+                              int *bad_custom, struct error *err)
 {
-    struct pmu_options options = *rig->options;
+    struct pmu_options options = *session->options;
     options.catalog = catalog;
-    struct pmu_rig *candidate = calloc(1, sizeof(*candidate));
+    struct pmu_session *candidate = calloc(1, sizeof(*candidate));
     if (!candidate)
         return error_no_memory(err);
     candidate->options = &options;
     file_take_trouble();
     int rc = 0;
-    for (int i = 0; !rc && i < rig->n_lanes; i++) {
-        struct pmu_lane *lane = &candidate->lanes[candidate->n_lanes++];
-        lane->device = rig->lanes[i].device;
-        lane->cpus = rig->lanes[i].cpus;
-        lane->smt = rig->lanes[i].smt;
-        rc = pmu_lane_load(lane, &options, err);
+    for (int i = 0; !rc && i < session->n_types; i++) {
+        struct pmu_core_type_plan *type = &candidate->types[candidate->n_types++];
+        type->device = session->types[i].device;
+        type->cpus = session->types[i].cpus;
+        type->smt = session->types[i].smt;
+        rc = pmu_core_type_plan_load(type, &options, err);
     }
     if (!rc)
-        rc = pmu_rig_check_custom(candidate, bad_custom, err);
+        rc = pmu_session_check_custom(candidate, bad_custom, err);
     if (!rc)
-        rc = check_counts_anything(candidate, &rig->topology, err);
-    pmu_rig_free(candidate);
+        rc = check_counts_anything(candidate, &session->topology, err);
+    pmu_session_free(candidate);
     int trouble = file_take_trouble();
     if (!rc && trouble)
         return error_system(err, -trouble, NULL, "cannot read sysfs or procfs");

@@ -1,12 +1,12 @@
 /* Whether a catalog will do for this machine and the events that the user names. */
 #pragma once
 
-#include "pmu/monitor/rig.h"
+#include "pmu/monitor/session.h"
 
 /* -EINVAL: the custom event with the index *bad_custom means nothing on any type of core. */
-int pmu_rig_check_custom(const struct pmu_rig *rig, int *bad_custom, struct error *err);
+int pmu_session_check_custom(const struct pmu_session *session, int *bad_custom, struct error *err);
 
-/* Checks another catalog against the rig's CPUs, without disturbing its counters. Also fails if
+/* Checks another catalog against the session's CPUs, without disturbing its counters. Also fails if
  * that catalog would leave nothing to count. */
-int pmu_rig_check_catalog(const struct pmu_rig *rig, const struct pmu_catalog *catalog,
-                          int *bad_custom, struct error *err);
+int pmu_session_check_catalog(const struct pmu_session *session, const struct pmu_catalog *catalog,
+                              int *bad_custom, struct error *err);

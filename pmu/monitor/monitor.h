@@ -3,8 +3,8 @@
 #pragma once
 
 #include "pmu/count/plan.h"
+#include "pmu/machine/topology.h"
 #include "pmu/sample/sampler.h"
-#include "pmu/topology/topology.h"
 
 /* After this many intervals without an estimate, a counter is no longer vouched for. */
 enum { PMU_LONGEST_GAP = 3 };
@@ -77,7 +77,7 @@ struct pmu_health {
 };
 
 /* How one type of core is counted. */
-struct pmu_lane_view {
+struct pmu_core_type_view {
     const struct pmu_identity *identity;
     const struct pmu_model *model;
     const struct pmu_plan *plan;
@@ -115,7 +115,8 @@ void pmu_monitor_set_descriptors(struct pmu_monitor *monitor, size_t descriptors
 
 /* What follows is valid until the monitor is next stepped or paused. */
 const struct pmu_health *pmu_monitor_health(const struct pmu_monitor *monitor);
-bool pmu_monitor_lane(const struct pmu_monitor *monitor, int index, struct pmu_lane_view *out);
+bool pmu_monitor_core_type(const struct pmu_monitor *monitor, int index,
+                           struct pmu_core_type_view *out);
 size_t pmu_monitor_descriptors_needed(const struct pmu_monitor *monitor);
 
 /* The catalog's entry behind a socket's counter, or NULL if that isn't counted. */

@@ -24,44 +24,45 @@ static const struct {
     {COUNTER_RETIRING, PMU_BIT(PMU_TOPDOWN) | PMU_BIT(PMU_TOPDOWN2)},
 };
 
-static bool is_silent(const struct pmu_lane *lane, const struct pmu_harvest *harvest, int counter)
+static bool is_silent(const struct pmu_core_type_plan *type,
+                      const struct pmu_cpu_interval *interval, int counter)
 {
-    const struct pmu_formula *formula = lane->model->counters[counter].formula;
-    if (lane->outlook[counter].state != PMU_ESTIMATE)
+    const struct pmu_formula *formula = type->model->counters[counter].formula;
+    if (type->expected[counter].state != PMU_ESTIMATE)
         return false;
     for (int i = 0; i < formula->n_events; i++) {
         int event = formula->events[i];
         /* Intel's Top-Down metrics come in steps of 1/255, so a small share does read zero. */
-        if (harvest->tallies[event].busy < surely_active_cycles ||
-            lane->model->events[event].leader >= 0)
+        if (interval->tallies[event].busy < surely_active_cycles ||
+            type->model->events[event].leader >= 0)
             return false;
     }
-    return pmu_formula_evaluate(formula, harvest->estimates[FOR_RATIOS], 1) == 0;
+    return pmu_formula_evaluate(formula, interval->estimates[FOR_RATIOS], 1) == 0;
 }
 
-static bool counts_no_cycles(struct pmu_unit *unit, const struct pmu_harvest *harvest,
+static bool counts_no_cycles(struct pmu_cpu_counters *cpu, const struct pmu_cpu_interval *interval,
                              int64_t span_ns)
 {
-    const struct pmu_model *model = unit->lane->model;
+    const struct pmu_model *model = cpu->type->model;
     bool silent = false;
     for (int i = 0; i < model->n_pacers; i++) {
-        const struct pmu_tally *tally = &harvest->tallies[model->pacers[i]];
+        const struct pmu_tally *tally = &interval->tallies[model->pacers[i]];
         /* One that ran only briefly may have met idle moments. */
         silent |= tally->running_ns > tally->span_ns / 2 &&
-                  harvest->estimates[FOR_RATIOS][model->pacers[i]] <
-                      fewest_cycles_a_second * unit->busy_seconds;
+                  interval->estimates[FOR_RATIOS][model->pacers[i]] <
+                      fewest_cycles_a_second * cpu->busy_seconds;
     }
-    bool suspect = silent && unit->busy_seconds >= suspect_share * (double)span_ns / NS_PER_SECOND;
-    unit->suspect_seconds = suspect ? unit->suspect_seconds + unit->busy_seconds : 0;
-    return unit->suspect_seconds >= suspect_seconds;
+    bool suspect = silent && cpu->busy_seconds >= suspect_share * (double)span_ns / NS_PER_SECOND;
+    cpu->suspect_seconds = suspect ? cpu->suspect_seconds + cpu->busy_seconds : 0;
+    return cpu->suspect_seconds >= suspect_seconds;
 }
 
-uint32_t pmu_implausible_collectors(struct pmu_unit *unit, const struct pmu_harvest *harvest,
-                                    int64_t span_ns)
+uint32_t pmu_implausible_collectors(struct pmu_cpu_counters *cpu,
+                                    const struct pmu_cpu_interval *interval, int64_t span_ns)
 {
-    uint32_t collectors = counts_no_cycles(unit, harvest, span_ns) ? UINT32_MAX : 0;
+    uint32_t collectors = counts_no_cycles(cpu, interval, span_ns) ? UINT32_MAX : 0;
     for (size_t i = 0; i < COUNT_OF(witnesses); i++)
-        if (is_silent(unit->lane, harvest, witnesses[i].counter))
+        if (is_silent(cpu->type, interval, witnesses[i].counter))
             collectors |= witnesses[i].collectors;
     return collectors;
 }

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "pmu/count/estimate.h"
-#include "pmu/monitor/unit.h"
+#include "pmu/monitor/cpu_counters.h"
 
 /* They differ only on a CPU that is mostly idle. */
 enum pmu_purpose { FOR_RATIOS, FOR_TOTALS, PMU_PURPOSES };
 
 /* What one CPU yields. Its arrays are reused from core to core. */
-struct pmu_harvest {
+struct pmu_cpu_interval {
     bool dead;                 /* Its groups can't be read; nothing else is valid. */
     bool starved;              /* Some group didn't run. */
     uint32_t implausible;      /* The collectors whose hardware counts are not to be believed. */
@@ -19,5 +19,6 @@ struct pmu_harvest {
     struct pmu_tally latency;        /* Of the latency sampler's group, with a count of 1. */
 };
 
-/* Fills in one harvest for each of the siblings. `span_ns` is the interval's length. */
-void pmu_core_harvest(struct pmu_unit *siblings, int64_t span_ns, struct pmu_harvest *harvests);
+/* Fills in one interval for each of the siblings. `span_ns` is the interval's length. */
+void pmu_core_estimate(struct pmu_cpu_counters *siblings, int64_t span_ns,
+                       struct pmu_cpu_interval *intervals);

@@ -17,10 +17,10 @@ int pmu_turns_init(struct pmu_turns *turns, const struct pmu_plan *plan, bool ke
     bool has_steady = false, has_shared = false;
     for (int i = 0; i < plan->n_groups; i++) {
         enum pmu_role role = plan->groups[i].role;
-        has_steady |= role == PMU_STEADY;
-        has_shared |= role == PMU_SHARED;
-        if (role == PMU_SHARED || role == PMU_ALONE)
-            round[size++] = (struct pmu_turn){i, role == PMU_SHARED};
+        has_steady |= role == PMU_SLOTS;
+        has_shared |= role == PMU_ROTATING;
+        if (role == PMU_ROTATING || role == PMU_SAMPLING)
+            round[size++] = (struct pmu_turn){i, role == PMU_ROTATING};
     }
     if (has_steady && !has_shared)
         round[size++] = (struct pmu_turn){-1, true};
@@ -55,7 +55,7 @@ void pmu_turns_advance(struct pmu_turns *turns)
 static bool is_on_in(struct pmu_turn turn, const struct pmu_plan *plan, int group)
 {
     enum pmu_role role = plan->groups[group].role;
-    return role == PMU_FREE || (role == PMU_STEADY ? turn.steady : turn.group == group);
+    return role == PMU_ALWAYS_ON || (role == PMU_SLOTS ? turn.steady : turn.group == group);
 }
 
 bool pmu_turns_changed(const struct pmu_turns *turns, const struct pmu_plan *plan, int group)

@@ -86,7 +86,7 @@ static void explain_absence(struct pmu_uncore *uncore, const struct pmu_model *m
                             json_object *choices)
 {
     struct pmu_problem *problem = &uncore->problem;
-    if (!model->site.device || !json_length(choices)) {
+    if (!model->target.device || !json_length(choices)) {
         pmu_uncatalogued_problem(model, problem);
         return;
     }
@@ -108,7 +108,7 @@ int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
     const char *file = pmu_model_file_of(model, "uncore", pmu_collector_name(collector));
     /* Only the first kind of PMU that is there: another would show the same traffic again. */
     for (size_t i = 0; !uncore->n_boxes && i < json_length(choices); i++) {
-        struct search search = {uncore, model->site.paths, topology,
+        struct search search = {uncore, model->target.paths, topology,
                                 json_object_array_get_idx(choices, i)};
         if (pmu_devices_visit(search.paths, json_text(search.entry, "pmu"), add_pmu, &search) < 0)
             return error_no_memory(err);
@@ -185,7 +185,7 @@ static const struct pmu_problem *read_box(struct pmu_uncore *uncore, struct pmu_
 }
 
 void pmu_uncore_read(struct pmu_uncore *uncore, struct pmu_socket_reading *reading,
-                     struct pmu_verdict *verdict)
+                     struct pmu_health_sum *sum)
 {
     const struct pmu_problem *problems[SOCKET_COUNTERS] = {0};
     const struct pmu_problem *problem = uncore->n_boxes ? NULL : &uncore->problem;
@@ -206,5 +206,5 @@ void pmu_uncore_read(struct pmu_uncore *uncore, struct pmu_socket_reading *readi
     for (int i = 0; i < SOCKET_COUNTERS; i++)
         counting |= pmu_socket_counters[i].collector == uncore->collector &&
                     reading->counters[i].state == PMU_ESTIMATE;
-    pmu_verdict_note(verdict, reading->socket, counting, problem ?: &uncore->bad_entry);
+    pmu_health_sum_add(sum, reading->socket, counting, problem ?: &uncore->bad_entry);
 }

@@ -1,7 +1,7 @@
 /* The counters of a whole socket: memory controllers and energy. */
 #pragma once
 
-#include "pmu/monitor/verdict.h"
+#include "pmu/monitor/health.h"
 
 struct pmu_uncore {
     enum pmu_collector collector;
@@ -26,4 +26,4 @@ void pmu_uncore_free(struct pmu_uncore *uncore);
 
 /* Fills in the collector's part of a socket's reading. */
 void pmu_uncore_read(struct pmu_uncore *uncore, struct pmu_socket_reading *reading,
-                     struct pmu_verdict *verdict);
+                     struct pmu_health_sum *sum);

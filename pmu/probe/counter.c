@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "pmu/base/kernel.h"
 #include "pmu/count/group.h"
 #include "pmu/events/terms.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/probe/failure.h"
 #include "pmu/probe/owner.h"
 #include "pmu/probe/selection.h"
@@ -131,7 +131,7 @@ static int current_type(const struct probe_selection *selection)
 {
     int cpu = sched_getcpu();
     for (int type = 1; type < selection->n_types; type++)
-        if (cpuset_has(&selection->types[type].device.cpus, cpu))
+        if (cpuset_has(&selection->types[type].core.device.cpus, cpu))
             return type;
     return 0;
 }
@@ -152,7 +152,7 @@ static int choose_event(struct pmuprobe_counter *counter, const char *name, stru
                           "on this CPU, %s takes more than one counter's reading", name);
     *code = event->code;
     counter->on_core = code->on_core;
-    counter->device = selection.types[type].device;
+    counter->device = selection.types[type].core.device;
     snprintf(counter->name, sizeof(counter->name), "%s", name);
     return 0;
 }

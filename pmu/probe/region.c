@@ -147,7 +147,7 @@ static int add_up_types(struct pmuprobe_region *region, size_t index, struct pro
         } else if ((missed += share) > negligible_share) {
             return probe_fail(error, why.code, "pin the thread to one type of core",
                               "the thread spent %.0f%% of the region on %s: %s", 100 * share,
-                              region->selection.types[type].device.name, why.cause);
+                              region->selection.types[type].core.device.name, why.cause);
         }
     }
     sum->count /= 1 - missed;

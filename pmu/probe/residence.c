@@ -18,12 +18,12 @@ int probe_residence_open(struct probe_residence *residence, const struct probe_s
         return 0;
     int cpus = 0;
     for (int type = 0; type < selection->n_types; type++)
-        cpus += cpuset_count(&selection->types[type].device.cpus);
+        cpus += cpuset_count(&selection->types[type].core.device.cpus);
     residence->clocks = calloc(cpus ?: 1, sizeof(*residence->clocks));
     if (!residence->clocks)
         return -ENOMEM;
     for (int type = 0; type < selection->n_types; type++) {
-        cpuset_foreach (cpu, &selection->types[type].device.cpus) {
+        cpuset_foreach (cpu, &selection->types[type].core.device.cpus) {
             struct probe_clock *clock = &residence->clocks[residence->n_clocks++];
             clock->type = type;
             int rc = open_clock(clock, cpu);

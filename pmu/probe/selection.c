@@ -6,8 +6,8 @@
 
 #include "pmu/count/plan.h"
 #include "pmu/events/generic.h"
+#include "pmu/machine/topology.h"
 #include "pmu/probe/failure.h"
-#include "pmu/topology/topology.h"
 
 static int fail_loading(struct pmuprobe_error *error, int rc, const struct error *cause)
 {
@@ -34,19 +34,6 @@ static int copy_names(struct probe_selection *selection, const char *const *name
 
 /* ---- The machine ---- */
 
-static int load_model(struct probe_core_type *type, const struct pmu_catalog *catalog,
-                      const struct pmu_topology *topology, struct error *err)
-{
-    bool smt = false;
-    for (const struct pmu_cpu *cpu = topology->cpus; cpu < topology->cpus + topology->n_cpus; cpu++)
-        smt |= cpu->threads > 1 && cpuset_has(&type->device.cpus, cpu->id);
-    struct pmu_identity identity;
-    pmu_identity_read(&probe_paths, cpuset_next(&type->device.cpus, -1), &identity);
-    struct pmu_site site = {&probe_paths, type->device.name[0] ? &type->device : NULL};
-    return pmu_model_new(catalog, pmu_catalog_match(catalog, &identity, type->device.name), &site,
-                         smt, &type->model, err);
-}
-
 static int load_models(struct probe_selection *selection, struct pmuprobe_error *error)
 {
     const char *file = secure_getenv("PMUPROBE_CATALOG");
@@ -56,14 +43,12 @@ static int load_models(struct probe_selection *selection, struct pmuprobe_error 
     int rc = pmu_catalog_load(&file, file && *file, &catalog, &err)
                  ?: pmu_topology_read(&probe_paths, &topology, &err);
 
-    struct pmu_core_device devices[PMU_MAX_CORE_TYPES] = {0};
-    int found = pmu_core_devices(&probe_paths, devices);
-    if (!found)
-        devices[0].cpus = topology.online;
-    selection->n_types = found ?: 1;
+    struct pmu_core_type cores[PMU_MAX_CORE_TYPES];
+    selection->n_types = pmu_core_types(&probe_paths, &topology, &topology.online, cores);
     for (int i = 0; !rc && i < selection->n_types; i++) {
-        selection->types[i].device = devices[i];
-        rc = load_model(&selection->types[i], catalog, &topology, &err);
+        struct probe_core_type *type = &selection->types[i];
+        type->core = cores[i];
+        rc = pmu_model_for(catalog, &probe_paths, &type->core, &type->model, &err);
     }
     pmu_catalog_free(catalog);
     return rc ? fail_loading(error, rc, &err) : 0;
@@ -101,7 +86,7 @@ static int fail_name(const char *name, int rc, struct error *cause, struct pmupr
     enum { SLIP = 4 }; /* A few typing errors, or a missing ".l1d". */
     struct nearest nearest = {name};
     for (int i = 0; i < CPU_COUNTERS; i++)
-        nearest_offer(&nearest, pmu_cpu_counters[i].name);
+        nearest_offer(&nearest, pmu_counters[i].name);
     if (rc == -ESRCH && nearest.best[0] && nearest.distance <= SLIP)
         error_remedy(cause, "did you mean %s?", nearest.best);
     return probe_fail(error, PMUPROBE_BAD_NAME, cause->remedy, "\"%.255s\": %s", name, cause->text);
@@ -110,7 +95,7 @@ static int fail_name(const char *name, int rc, struct error *cause, struct pmupr
 static int look_up(struct probe_selection *selection, size_t index, struct pmuprobe_error *error)
 {
     const char *name = selection->names[index];
-    int portable = pmu_cpu_counter_find(name), refusals = 0, rc = 0;
+    int portable = pmu_counter_find(name), refusals = 0, rc = 0;
     bool is_custom = portable < 0 && pmu_socket_counter_find(name) < 0;
     struct error err;
     for (int i = 0; i < selection->n_types; i++) {

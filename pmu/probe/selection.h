@@ -5,9 +5,9 @@
 #include "pmu/probe/pmuprobe.h"
 
 struct probe_core_type {
-    struct pmu_core_device device; /* Without a name on a machine that has no PMU. */
-    struct pmu_model *model;       /* Its events are narrowed to user mode. */
-    int *counters;                 /* For each name the model's counter; -1 for a socket's. */
+    struct pmu_core_type core;
+    struct pmu_model *model; /* Its events are narrowed to user mode. */
+    int *counters;           /* For each name the model's counter; -1 for a socket's. */
 };
 
 /* Start from {0}. It must not move once loaded, as the models point into it. */

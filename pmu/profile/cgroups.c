@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "pmu/base/kernel.h"
 #include "pmu/base/macros.h"
+#include "pmu/machine/kernel.h"
 
 #define SCAN_PAUSE_NS (10 * NS_PER_SECOND)
 

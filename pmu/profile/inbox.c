@@ -4,7 +4,8 @@
 
 enum { MAX_BYTES = 2 << 20 };
 
-static bool wins_toss(struct pmu_inbox *inbox, struct pmu_hit *hit, struct pmu_tally *tallies)
+static bool wins_toss(struct pmu_inbox *inbox, struct pmu_hit *hit,
+                      struct pmu_sample_counts *tallies)
 {
     hit->weight *= 2;
     if (rand_r(&inbox->random) > RAND_MAX / 2)
@@ -13,7 +14,7 @@ static bool wins_toss(struct pmu_inbox *inbox, struct pmu_hit *hit, struct pmu_t
     return false;
 }
 
-static void halve(struct pmu_inbox *inbox, struct pmu_tally *tallies)
+static void halve(struct pmu_inbox *inbox, struct pmu_sample_counts *tallies)
 {
     struct pmu_hit *hits = (struct pmu_hit *)inbox->hits.data;
     size_t kept = 0;
@@ -24,7 +25,7 @@ static void halve(struct pmu_inbox *inbox, struct pmu_tally *tallies)
     inbox->halvings++;
 }
 
-void pmu_inbox_add(struct pmu_inbox *inbox, struct pmu_hit hit, struct pmu_tally *tallies)
+void pmu_inbox_add(struct pmu_inbox *inbox, struct pmu_hit hit, struct pmu_sample_counts *tallies)
 {
     pthread_mutex_lock(&inbox->lock);
     if (inbox->hits.size + sizeof(hit) >= MAX_BYTES)

@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "pmu/base/buffer.h"
-#include "pmu/profile/tally.h"
+#include "pmu/profile/sample_counts.h"
 
 struct pmu_hit {
     int64_t time;
@@ -22,7 +22,7 @@ struct pmu_inbox {
     unsigned halvings, random;
 };
 
-void pmu_inbox_add(struct pmu_inbox *inbox, struct pmu_hit hit, struct pmu_tally *tallies);
+void pmu_inbox_add(struct pmu_inbox *inbox, struct pmu_hit hit, struct pmu_sample_counts *tallies);
 
 /* Empties the inbox, and gives the caller its array of hits to free. */
 struct buffer pmu_inbox_take(struct pmu_inbox *inbox);

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/profile/stacks.h"
 #include "pmu/symbols/files.h"
 
@@ -270,7 +270,7 @@ static int duplicate(int fd)
 }
 
 static int open_file(struct pmu_modules *modules, const struct module *module,
-                     struct pmu_code *code)
+                     struct pmu_module_file *code)
 {
     const struct pmu_held_module *held = find_held(modules, module->cached.key);
     struct version now;
@@ -289,10 +289,10 @@ static int open_file(struct pmu_modules *modules, const struct module *module,
     return 0;
 }
 
-int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_code *code,
+int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_module_file *code,
                      char path[PATH_MAX], struct error *err)
 {
-    *code = (struct pmu_code){PMU_CODE_UNNAMED, key, path, -1, {-1, -1, -1}};
+    *code = (struct pmu_module_file){PMU_CODE_UNNAMED, key, path, -1, {-1, -1, -1}};
     const struct module *module = pmu_cache_find(&modules->modules, key);
     snprintf(path, PATH_MAX, "%s", key == PMU_MODULE_KERNEL ? "[kernel]" : "[unknown]");
     if (key == PMU_MODULE_KERNEL)
@@ -308,7 +308,7 @@ int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_code 
     return rc < 0 ? error_set(err, ESTALE, NULL, "the file that ran is gone or has changed") : 0;
 }
 
-void pmu_code_close(struct pmu_code *code)
+void pmu_module_file_close(struct pmu_module_file *code)
 {
     pmu_file_close(&code->file);
     for (size_t i = 0; i < PMU_CODE_ROOTS; i++)

@@ -47,7 +47,7 @@ bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, 
 void pmu_modules_release(struct pmu_modules *modules, int64_t time);
 
 /* Describes a module; code->path points to `path`. Fails if its file is out of reach or has other
- * contents now. Either way, the caller ends with pmu_code_close(). */
-int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_code *code,
+ * contents now. Either way, the caller ends with pmu_module_file_close(). */
+int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_module_file *code,
                      char path[PATH_MAX], struct error *err);
-void pmu_code_close(struct pmu_code *code);
+void pmu_module_file_close(struct pmu_module_file *code);

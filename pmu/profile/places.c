@@ -4,7 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/profile/compare.h"
 
 #define TIME_LIMIT_NS (30 * NS_PER_SECOND)
@@ -89,7 +89,7 @@ static void on_symbol(void *context, size_t index, const struct pmu_symbol *symb
     place->address = place->has_address ? symbol->address : 0;
 }
 
-static int look_up(struct run *run, const struct pmu_code *code, struct pmu_lookup lookup,
+static int look_up(struct run *run, const struct pmu_module_file *code, struct pmu_lookup lookup,
                    struct pmu_symbolizer *symbolizer, struct error *err)
 {
     uint64_t *offsets = calloc(run->count, sizeof(*offsets));
@@ -110,7 +110,7 @@ static void name_run(struct run *run, const struct pmu_lookup *lookup,
 {
     struct pmu_places *places = run->places;
     uint64_t key = places->frames[run->first].module;
-    AUTO(pmu_code_close) struct pmu_code code;
+    AUTO(pmu_module_file_close) struct pmu_module_file code;
     char path[PATH_MAX];
     struct error err;
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);

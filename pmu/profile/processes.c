@@ -8,7 +8,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 
 #define RECHECK_NS (2 * NS_PER_SECOND)
 

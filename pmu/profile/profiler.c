@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 
 #define TIDY_NS (10 * NS_PER_SECOND)
 
@@ -12,7 +12,7 @@ enum { ROUND_MS = 250 };
 
 struct pmu_profiler {
     const struct pmu_paths *paths;
-    struct pmu_clock *clock;
+    struct pmu_timer_sampler *clock;
     struct pmu_inbox inbox;
     int64_t last_watch_ns;
     _Atomic int64_t settled_ns; /* Hardware samples from before this have been handed over. */
@@ -52,7 +52,8 @@ static void check_hearing(struct pmu_profiler *profiler, int64_t now)
     struct pmu_processes *processes = &profiler->recorder->processes;
     struct cpuset online;
     cpuset_read(&online, "%s/devices/system/cpu/online", profiler->paths->sysfs);
-    processes->is_half_deaf = pmu_clock_count_watched(profiler->clock) < cpuset_count(&online);
+    processes->is_half_deaf =
+        pmu_timer_sampler_count_watched(profiler->clock) < cpuset_count(&online);
     if (processes->is_half_deaf)
         processes->doubt = now;
 }
@@ -77,7 +78,7 @@ static void run_round(struct pmu_profiler *profiler)
 {
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
     int64_t now = kernel_now_ns();
-    unsigned openings = pmu_clock_count_openings(profiler->clock);
+    unsigned openings = pmu_timer_sampler_count_openings(profiler->clock);
     if (openings != profiler->known_openings) {
         profiler->known_openings = openings;
         recorder->processes.doubt = now;
@@ -87,7 +88,7 @@ static void run_round(struct pmu_profiler *profiler)
 
     /* Taken first, so that the records which they depend on are in the rings. */
     AUTO(buffer_free) struct buffer hits = pmu_inbox_take(&profiler->inbox);
-    pmu_clock_drain(profiler->clock, add_record, recorder);
+    pmu_timer_sampler_drain(profiler->clock, add_record, recorder);
     for (size_t at = 0; at < hits.size; at += sizeof(struct pmu_hit))
         pmu_recorder_add_hit(recorder, (const struct pmu_hit *)(hits.data + at));
     if (now >= profiler->next_tidy_ns)
@@ -100,7 +101,7 @@ static void *run(void *context)
     struct pmu_profiler *profiler = context;
     while (!profiler->is_stopping) {
         run_round(profiler);
-        pmu_clock_wait(profiler->clock, ROUND_MS);
+        pmu_timer_sampler_wait(profiler->clock, ROUND_MS);
     }
     return NULL;
 }
@@ -110,7 +111,7 @@ static int start_parts(struct pmu_profiler *profiler, struct error *err)
     profiler->recorder = pmu_recorder_new(profiler->paths);
     if (!profiler->recorder)
         return error_no_memory(err);
-    int rc = pmu_clock_new(&profiler->clock, err);
+    int rc = pmu_timer_sampler_new(&profiler->clock, err);
     if (rc < 0)
         return rc;
     int code = pthread_create(&profiler->thread, NULL, run, profiler);
@@ -140,10 +141,10 @@ void pmu_profiler_stop(struct pmu_profiler *profiler)
         return;
     if (profiler->has_thread) {
         profiler->is_stopping = true;
-        pmu_clock_wake(profiler->clock);
+        pmu_timer_sampler_wake(profiler->clock);
         pthread_join(profiler->thread, NULL);
     }
-    pmu_clock_free(profiler->clock);
+    pmu_timer_sampler_free(profiler->clock);
     pmu_recorder_free(profiler->recorder);
     buffer_free(&profiler->inbox.hits);
     free(profiler);
@@ -154,8 +155,8 @@ int pmu_profiler_watch(struct pmu_profiler *profiler, const struct cpuset *cpus,
 {
     profiler->settled_ns = profiler->last_watch_ns;
     profiler->last_watch_ns = kernel_now_ns();
-    int rc = pmu_clock_watch(profiler->clock, cpus, reopen, err);
-    *n_watched = pmu_clock_count_watched(profiler->clock);
+    int rc = pmu_timer_sampler_watch(profiler->clock, cpus, reopen, err);
+    *n_watched = pmu_timer_sampler_count_watched(profiler->clock);
     return rc;
 }
 
@@ -177,7 +178,7 @@ void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id 
     pmu_inbox_add(&profiler->inbox, hit, profiler->recorder->tallies);
 }
 
-const struct pmu_tally *pmu_profiler_tally(struct pmu_profiler *profiler, int cpu)
+const struct pmu_sample_counts *pmu_profiler_tally(struct pmu_profiler *profiler, int cpu)
 {
     return &profiler->recorder->tallies[cpu];
 }

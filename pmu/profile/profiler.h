@@ -12,15 +12,15 @@ struct pmu_profiler;
 int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler **out, struct error *err);
 void pmu_profiler_stop(struct pmu_profiler *profiler); /* Accepts NULL. */
 
-/* As pmu_clock_watch(). It must be called about as often as hardware samples are handed over: the
- * time between two calls tells how late they may be. */
+/* As pmu_timer_sampler_watch(). It must be called about as often as hardware samples are handed
+ * over: the time between two calls tells how late they may be. */
 int pmu_profiler_watch(struct pmu_profiler *profiler, const struct cpuset *cpus,
                        const struct cpuset *reopen, int *n_watched, struct error *err);
 
 void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id event, int cpu,
                              const struct pmu_sample *sample);
 
-const struct pmu_tally *pmu_profiler_tally(struct pmu_profiler *profiler, int cpu);
+const struct pmu_sample_counts *pmu_profiler_tally(struct pmu_profiler *profiler, int cpu);
 
 /* Lends the recorder to any thread. No sample is recorded until it is given back. */
 struct pmu_recorder *pmu_profiler_lock(struct pmu_profiler *profiler);

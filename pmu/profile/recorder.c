@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/sample/ring.h"
 
 enum { TIME_BYTES_PER_SECOND = 96 << 10, HARDWARE_BYTES_PER_SECOND = 16 << 10 };
@@ -149,7 +149,7 @@ static void add_sample(struct pmu_recorder *recorder, const struct pmu_record *r
     struct pmu_hit hit = {.time = record->time,
                           .ip = sample.ip,
                           .cgroup = sample.cgroup,
-                          .weight = (double)PMU_CLOCK_PERIOD_NS / NS_PER_MS,
+                          .weight = (double)PMU_TIMER_PERIOD_NS / NS_PER_MS,
                           .pid = sample.pid,
                           .cpu = record->cpu,
                           .event = PMU_TIME};

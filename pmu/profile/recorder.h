@@ -3,10 +3,10 @@
 #pragma once
 
 #include "pmu/profile/cgroups.h"
-#include "pmu/profile/clock.h"
 #include "pmu/profile/inbox.h"
 #include "pmu/profile/processes.h"
 #include "pmu/profile/store.h"
+#include "pmu/profile/timer_sampler.h"
 #include "pmu/sample/sampler_id.h"
 
 /* An event is a pmu_sampler_id, or this. */
@@ -17,7 +17,7 @@ struct pmu_recorder {
     struct pmu_processes processes;
     struct pmu_cgroups cgroups;
     struct pmu_store stores[PMU_PROFILE_EVENTS];
-    struct pmu_tally tallies[CPUSET_SIZE]; /* Any thread may use these. */
+    struct pmu_sample_counts tallies[CPUSET_SIZE]; /* Any thread may use these. */
 };
 
 /* `paths` must outlive the result, which is NULL if memory is short. */

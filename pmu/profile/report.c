@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/profile/compare.h"
 
 enum { MAX_STACK_BYTES = 4 << 20 };

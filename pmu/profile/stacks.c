@@ -67,7 +67,7 @@ static double random_fraction(uint64_t *state)
 
 /* Pools the stacks that weigh less than `threshold` until each pool has that much. */
 static void pool_light(struct lineup *lineup, double threshold, uint64_t *random,
-                       struct pmu_tally *tallies)
+                       struct pmu_sample_counts *tallies)
 {
     struct pmu_stack **pool = NULL;
     size_t kept = 0;
@@ -94,7 +94,7 @@ static void pool_light(struct lineup *lineup, double threshold, uint64_t *random
 }
 
 /* Frees at least a quarter. */
-static bool compact(struct pmu_stacks *stacks, struct pmu_tally *tallies)
+static bool compact(struct pmu_stacks *stacks, struct pmu_sample_counts *tallies)
 {
     struct lineup lineup = {calloc(stacks->size / sizeof(struct pmu_stack), sizeof(void *))};
     char *data = malloc(stacks->capacity);
@@ -138,7 +138,7 @@ static bool grow(struct pmu_stacks *stacks, size_t limit)
 }
 
 bool pmu_stacks_add(struct pmu_stacks *stacks, const struct pmu_stack *stack, size_t limit,
-                    struct pmu_tally *tallies)
+                    struct pmu_sample_counts *tallies)
 {
     while (stacks->size + size_of(stack) > stacks->capacity)
         if (!(stacks->capacity < limit ? grow(stacks, limit) : compact(stacks, tallies)))

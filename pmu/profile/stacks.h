@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "pmu/profile/tally.h"
+#include "pmu/profile/sample_counts.h"
 
 enum { PMU_NAME_SIZE = 16, PMU_MAX_DEPTH = 128 };
 
@@ -51,7 +51,7 @@ int pmu_frame_compare(const void *left, const void *right);
 /* Copies a stack, staying within `limit` bytes, which is 8 KiB or more. Samples that lose their
  * place are added to `tallies`, by CPU, unless that is NULL. False if memory is short. */
 bool pmu_stacks_add(struct pmu_stacks *stacks, const struct pmu_stack *stack, size_t limit,
-                    struct pmu_tally *tallies);
+                    struct pmu_sample_counts *tallies);
 
 /* The stack after `previous`, or the first after NULL. NULL at the end. */
 const struct pmu_stack *pmu_stacks_next(const struct pmu_stacks *stacks,

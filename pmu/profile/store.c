@@ -7,7 +7,7 @@
 #include "pmu/base/macros.h"
 
 void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
-                   struct pmu_tally *tallies)
+                   struct pmu_sample_counts *tallies)
 {
     int64_t number = time_ns / NS_PER_SECOND;
     struct pmu_second *second = &store->seconds[(uint64_t)number % COUNT_OF(store->seconds)];

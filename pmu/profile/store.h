@@ -27,7 +27,7 @@ struct pmu_selection {
 
 /* Samples may come in any order. What is dropped is added to `tallies`. */
 void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
-                   struct pmu_tally *tallies);
+                   struct pmu_sample_counts *tallies);
 
 /* Adds the selected stacks to `out`, within `limit` bytes. Returns the number of their samples, or
  * -ENOMEM. */

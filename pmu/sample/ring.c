@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "pmu/base/kernel.h"
 #include "pmu/base/macros.h"
+#include "pmu/machine/kernel.h"
 
 size_t pmu_ring_locked_size(size_t bytes)
 {

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "pmu/base/kernel.h"
 #include "pmu/count/problem.h"
+#include "pmu/machine/kernel.h"
 
 /* An idle CPU's period falls no further than this below the first, which bounds the burst of
  * interrupts when it gets busy. Haswell refuses periods below 32. */

@@ -13,7 +13,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/symbols/binary.h"
 #include "pmu/symbols/files.h"
 #include "pmu/symbols/sandbox.h"

@@ -9,7 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/symbols/connection.h"
 #include "pmu/symbols/files.h"
 
@@ -86,7 +86,8 @@ static void add_by_build_id(struct candidates *list, const char *id)
 
 /* The helper takes the first that matches. Finding none is no failure. */
 static int offer(struct helper_connection *helper, enum helper_operation operation,
-                 const struct pmu_code *code, const struct candidates *list, struct error *err)
+                 const struct pmu_module_file *code, const struct candidates *list,
+                 struct error *err)
 {
     for (size_t i = 0; i < list->count; i++) {
         for (const int *root = code->roots; root < code->roots + PMU_CODE_ROOTS; root++) {
@@ -100,7 +101,7 @@ static int offer(struct helper_connection *helper, enum helper_operation operati
     return 0;
 }
 
-static int select_file(struct helper_connection *helper, const struct pmu_code *code,
+static int select_file(struct helper_connection *helper, const struct pmu_module_file *code,
                        struct error *err)
 {
     AUTO(pmu_file_close) int fd = pmu_file_open_elf(code->file);
@@ -125,7 +126,7 @@ static int select_file(struct helper_connection *helper, const struct pmu_code *
     return offer(helper, HELPER_OFFER_DEBUG_FILE, code, &list, err);
 }
 
-static int read_source(struct helper_connection *helper, const struct pmu_code *code,
+static int read_source(struct helper_connection *helper, const struct pmu_module_file *code,
                        struct error *err)
 {
     int rc = ask(helper, HELPER_READ_SOURCE, 0, -1, err);
@@ -151,8 +152,8 @@ static int select_kernel(struct pmu_symbolizer *symbolizer, struct error *err)
     return ask(&symbolizer->helper, HELPER_SELECT_KERNEL, 0, fd, err);
 }
 
-static int select_code(struct pmu_symbolizer *symbolizer, const struct pmu_code *code, bool lines,
-                       struct error *err)
+static int select_code(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
+                       bool lines, struct error *err)
 {
     if (code->kind == PMU_CODE_KERNEL)
         return select_kernel(symbolizer, err);
@@ -233,7 +234,7 @@ static struct suspect *find_suspect(struct pmu_symbolizer *symbolizer, uint64_t 
 }
 
 /* Returns -EPIPE if the code has brought the helper down too often, now or before. */
-static int look_up(struct pmu_symbolizer *symbolizer, const struct pmu_code *code,
+static int look_up(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
                    const struct pmu_lookup *lookup, bool lines, size_t *done, struct error *err)
 {
     struct suspect *suspect = find_suspect(symbolizer, code->key, lines);
@@ -256,7 +257,7 @@ static int look_up(struct pmu_symbolizer *symbolizer, const struct pmu_code *cod
                      lines ? "debug information" : "symbols");
 }
 
-int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_code *code,
+int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
                   const struct pmu_lookup *lookup, struct error *err)
 {
     size_t done = 0;

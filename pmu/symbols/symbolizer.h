@@ -13,7 +13,7 @@ enum pmu_code_kind { PMU_CODE_UNNAMED, PMU_CODE_FILE, PMU_CODE_VDSO, PMU_CODE_KE
 enum { PMU_CODE_ROOTS = 3 };
 
 /* Something that holds code. The rest is for files only. Descriptors are O_PATH, or -1. */
-struct pmu_code {
+struct pmu_module_file {
     enum pmu_code_kind kind;
     uint64_t key; /* Differs whenever the contents do. */
     const char *path;
@@ -53,7 +53,7 @@ void pmu_symbolizer_free(struct pmu_symbolizer *symbolizer); /* Accepts NULL. */
 void pmu_symbolizer_cancel(struct pmu_symbolizer *symbolizer);
 
 /* Calls `found` for the offsets in turn. On failure it may have done so for some. */
-int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_code *code,
+int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
                   const struct pmu_lookup *lookup, struct error *err);
 
 /* Serves a symbolizer on standard input. Returns an exit status only if none is there. */

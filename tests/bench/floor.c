@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "pmu/base/cpuset.h"
-#include "pmu/base/kernel.h"
 #include "pmu/count/group.h"
+#include "pmu/machine/kernel.h"
 
 int main(void)
 {

@@ -80,7 +80,7 @@ static void measure(struct fake_exporter *exporter)
            lap_ms() / INTERVALS, (fake.remote_calls - remote_calls) / INTERVALS,
            (allocations - allocated) / INTERVALS);
 
-    AUTO(snapshot_cleanup) struct snapshot *snapshot = collector_snapshot(exporter->collector);
+    AUTO(snapshot_cleanup) struct snapshot *snapshot = publisher_snapshot(exporter->publisher);
     char pages[128];
     file_read_text(pages, sizeof(pages), "/proc/self/statm");
     printf(", \"resident_mb\": %.1f, \"cache_coverage\": %.3f",
@@ -119,7 +119,7 @@ int main(int argc, char **argv)
     if (status < 0)
         fprintf(stderr, "%s\n", exporter.error.text);
     else if (serve)
-        status = service_run(&exporter.config, exporter.collector);
+        status = service_run(&exporter.config, exporter.publisher);
     else
         measure(&exporter);
     fake_exporter_stop(&exporter);

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pmu/base/kernel.h"
 #include "pmu/base/macros.h"
 #include "pmu/count/group.h"
+#include "pmu/machine/kernel.h"
 
 enum { TURNS = 501 };
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "pmu/profile/clock.h"
+#include "pmu/profile/timer_sampler.h"
 
 enum {
     SHORTEST_NS = 500,
@@ -47,7 +47,7 @@ int main(int argc, char **argv)
             continue;
         spun += gap;
         if (gap > SHORTEST_NS)
-            stalled[before % PMU_CLOCK_PERIOD_NS * BINS / PMU_CLOCK_PERIOD_NS] += gap;
+            stalled[before % PMU_TIMER_PERIOD_NS * BINS / PMU_TIMER_PERIOD_NS] += gap;
     }
     printf("%f\n", excess_of_peak(stalled) / spun);
     return 0;

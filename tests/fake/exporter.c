@@ -17,28 +17,28 @@ int fake_exporter_start(struct fake_exporter *exporter, struct pmu_paths paths,
     while (*flags)
         argv[argc++] = *flags++;
     bool is_usage;
-    exporter->collector = NULL;
+    exporter->publisher = NULL;
     log_configure(LOG_LEVEL_ERROR + 1, false);
     int rc = config_parse(&exporter->config, argc, (char **)argv, &exporter->error);
-    rc = rc ?: collector_new(&exporter->config, &exporter->collector, &is_usage, &exporter->error);
+    rc = rc ?: publisher_new(&exporter->config, &exporter->publisher, &is_usage, &exporter->error);
     if (!rc)
-        collector_start(exporter->collector, exporter->config.interval_ns);
+        publisher_start(exporter->publisher, exporter->config.interval_ns);
     return rc;
 }
 
 void fake_exporter_stop(struct fake_exporter *exporter)
 {
-    collector_free(exporter->collector);
+    publisher_free(exporter->publisher);
     config_free(&exporter->config);
 }
 
 struct snapshot *fake_exporter_next(struct fake_exporter *exporter)
 {
-    AUTO(snapshot_cleanup) struct snapshot *old = collector_snapshot(exporter->collector);
+    AUTO(snapshot_cleanup) struct snapshot *old = publisher_snapshot(exporter->publisher);
     for (int64_t end_ns = fake.now_ns + 10 * exporter->config.interval_ns; fake.now_ns < end_ns;) {
-        fake.now_ns = MAX(fake.now_ns, collector_deadline(exporter->collector));
-        collector_step(exporter->collector);
-        struct snapshot *latest = collector_snapshot(exporter->collector);
+        fake.now_ns = MAX(fake.now_ns, publisher_deadline(exporter->publisher));
+        publisher_step(exporter->publisher);
+        struct snapshot *latest = publisher_snapshot(exporter->publisher);
         if (latest != old)
             return latest;
         snapshot_release(latest);

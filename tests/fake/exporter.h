@@ -1,14 +1,14 @@
 /* The exporter's collector on a fake machine. */
 #pragma once
 
-#include "exporter/collector.h"
 #include "exporter/format/format.h"
+#include "exporter/publisher.h"
 #include "tests/fake/kernel.h"
 #include "tests/fake/machine.h"
 
 struct fake_exporter {
     struct config config;
-    struct collector *collector;
+    struct publisher *publisher;
     struct error error;
 };
 

@@ -1,10 +1,10 @@
-/* Stands in for pmu/base/kernel.c: counters that advance at known rates, on any number of CPUs. It
- * shows how the code behaves around the kernel; whether it is right is shown in the lab. */
+/* Stands in for pmu/machine/kernel.c: counters that advance at known rates, on any number of CPUs.
+ * It shows how the code behaves around the kernel; whether it is right is shown in the lab. */
 #pragma once
 
 #include <stdbool.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 
 struct fake_kernel {
     bool real_time; /* Otherwise time passes only in kernel_sleep_ns(). */

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "pmu/base/cpuset.h"
-#include "pmu/topology/device.h"
+#include "pmu/machine/device.h"
 
 const char fake_slots_aliases[] =
     "slots topdown-retiring topdown-bad-spec topdown-fe-bound topdown-be-bound topdown-heavy-ops "

@@ -10,11 +10,8 @@ foreach(parser cpulist formula event catalog accept records)
 endforeach()
 target_sources(fuzz_records PRIVATE records_sampler.c)
 
-# Only the sources under test, so that this build needn't compile the server or the symbol helper.
+# Only the sources under test, so that this build needn't compile the server.
 if(PMU_SANITIZE MATCHES fuzzer)
     target_sources(fuzz_accept PRIVATE ${PROJECT_SOURCE_DIR}/http/negotiate.c)
-    file(GLOB profile CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pmu/profile/*.c)
-    add_library(fuzzed_profile STATIC ${profile} ${PROJECT_SOURCE_DIR}/pmu/symbols/files.c)
-    target_link_libraries(fuzzed_profile PUBLIC pmu)
-    target_link_libraries(fuzz_records PRIVATE fuzzed_profile -Wl,--wrap=open)
+    target_link_libraries(fuzz_records PRIVATE pmu_profile -Wl,--wrap=open)
 endif()

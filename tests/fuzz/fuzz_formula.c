@@ -4,11 +4,11 @@
 #include "tests/fuzz/fuzz.h"
 
 /* Any name is an event, but for "self", which is the whole input again. */
-static struct pmu_symbol look_up(const void *text, const char *name)
+static struct pmu_operand look_up(const void *text, const char *name)
 {
     if (!strcmp(name, "self"))
-        return (struct pmu_symbol){SYMBOL_TERM, .text = text};
-    return (struct pmu_symbol){SYMBOL_EVENT, *name & 1, *name % 64};
+        return (struct pmu_operand){OPERAND_TERM, .text = text};
+    return (struct pmu_operand){OPERAND_EVENT, *name & 1, *name % 64};
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/profile/recorder.h"
 #include "tests/fuzz/records.h"
 
@@ -84,18 +84,18 @@ static void feed_recorder(const uint8_t *data, size_t size)
 {
     static const struct pmu_paths paths = {"/nonexistent", "/nonexistent"};
     struct pmu_recorder *recorder = pmu_recorder_new(&paths);
-    struct pmu_clock *clock;
+    struct pmu_timer_sampler *clock;
     struct cpuset cpus = {0}, none = {0};
     struct error err;
     cpuset_add(&cpus, 0);
     has_cgroups = data[0] & 4;
-    if (!recorder || pmu_clock_new(&clock, &err) < 0 ||
-        pmu_clock_watch(clock, &cpus, &none, &err) < 0)
+    if (!recorder || pmu_timer_sampler_new(&clock, &err) < 0 ||
+        pmu_timer_sampler_watch(clock, &cpus, &none, &err) < 0)
         abort();
     fill_ring(data, size);
-    pmu_clock_drain(clock, add_record, recorder);
+    pmu_timer_sampler_drain(clock, add_record, recorder);
     assert_drained();
-    pmu_clock_free(clock);
+    pmu_timer_sampler_free(clock);
     pmu_recorder_free(recorder);
 }
 

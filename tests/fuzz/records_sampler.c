@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/sample/sampler.h"
 #include "tests/fuzz/records.h"
 

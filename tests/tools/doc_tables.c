@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "exporter/families.h"
+#include "exporter/metrics/families.h"
 #include "pmu/catalog/model.h"
 
 static void print_cell(const char *text)

@@ -21,7 +21,7 @@ static void free_catalog(void)
 }
 
 /* A machine of the model's vendor whose PMU lists no aliases. */
-static struct pmu_site bare_site(const char *model)
+static struct pmu_target bare_site(const char *model)
 {
     static struct pmu_paths paths;
     static struct pmu_core_device devices[PMU_MAX_CORE_TYPES];
@@ -32,7 +32,7 @@ static struct pmu_site bare_site(const char *model)
     snprintf(dir, sizeof(dir), "%s/%s", scratch_dir(), vendor);
     paths = fake_machine_write(dir, &(struct fake_machine){vendor, 0, 0, 1, 1, 1});
     ck_assert_int_eq(pmu_core_devices(&paths, devices), 1);
-    return (struct pmu_site){&paths, devices};
+    return (struct pmu_target){&paths, devices};
 }
 
 static const char *read_data(const char *name, struct buffer *text)
@@ -43,12 +43,12 @@ static const char *read_data(const char *name, struct buffer *text)
     return buffer_text(text);
 }
 
-static void check_code(const struct pmu_model *model, const struct pmu_site *site,
+static void check_code(const struct pmu_model *model, const struct pmu_target *target,
                        const struct pmu_event *event, const char *table)
 {
     char prefix[200];
     struct pmu_code code;
-    ck_assert_msg(!pmu_encode(site, event->spec, &code, &err), "%s: %s", event->spec, err.text);
+    ck_assert_msg(!pmu_encode(target, event->spec, &code, &err), "%s: %s", event->spec, err.text);
     if (!strchr(event->spec, '/')) /* One of the kernel's generic events. */
         return;
     if (!strcmp(event->key, "ibs_op")) {
@@ -76,11 +76,11 @@ START_TEST(every_event_has_the_vendors_code)
     const char *table = read_data("vendor-events.tsv", &text), *name;
     int checked = 0;
     for (size_t i = 0; (name = pmu_catalog_name(catalog, i)); i++) {
-        struct pmu_site site = bare_site(name);
+        struct pmu_target target = bare_site(name);
         struct pmu_model *model;
         ck_assert_msg(!pmu_model_new(catalog, name, NULL, true, &model, &err), "%s", err.text);
         for (int event = 0; event < model->n_events; event++, checked++)
-            check_code(model, &site, &model->events[event], table);
+            check_code(model, &target, &model->events[event], table);
         pmu_model_free(model);
     }
     ck_assert_int_gt(checked, 900);
@@ -99,18 +99,18 @@ static bool next_pair(const char **list, char name[64], char value[32])
 static int find_counter(const char *name)
 {
     for (int i = COUNTER_RETIRING; i <= COUNTER_CORE_BOUND; i++)
-        if (!strcmp(strchr(pmu_cpu_counters[i].name, '.') + 1, name))
+        if (!strcmp(strchr(pmu_counters[i].name, '.') + 1, name))
             return i;
-    return pmu_cpu_counter_find(name);
+    return pmu_counter_find(name);
 }
 
 static void check_case(const char *name, const char *machine, const char *inputs,
                        const char *results)
 {
     bool smt = !strcmp(machine, "smt"), guest = !strcmp(machine, "guest");
-    struct pmu_site site = guest ? bare_site(name) : (struct pmu_site){0};
+    struct pmu_target target = guest ? bare_site(name) : (struct pmu_target){0};
     struct pmu_model *model;
-    ck_assert_int_eq(pmu_model_new(catalog, name, guest ? &site : NULL, smt, &model, &err), 0);
+    ck_assert_int_eq(pmu_model_new(catalog, name, guest ? &target : NULL, smt, &model, &err), 0);
     double values[256];
     char key[64], value[32];
     for (int i = 0; i < model->n_events; i++)

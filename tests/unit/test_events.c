@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "pmu/catalog/model.h"
-#include "pmu/topology/topology.h"
+#include "pmu/machine/topology.h"
 #include "tests/fake/machine.h"
 #include "tests/unit/unit.h"
 
@@ -49,7 +49,7 @@ static int encode(const char *name, const char *spec, struct pmu_code *code, str
     struct pmu_model *model;
     ck_assert_int_eq(pmu_catalog_load(NULL, 0, &catalog, err), 0);
     ck_assert_int_eq(
-        pmu_model_new(catalog, name, &(struct pmu_site){&paths, devices}, false, &model, err), 0);
+        pmu_model_new(catalog, name, &(struct pmu_target){&paths, devices}, false, &model, err), 0);
     int rc = pmu_model_encode_custom(model, spec, code, err);
     pmu_model_free(model);
     pmu_catalog_free(catalog);

@@ -7,7 +7,7 @@
 #include "tests/unit/unit.h"
 
 /* Events are single letters; the machine lacks z. */
-static struct pmu_symbol look_up(const void *context, const char *name)
+static struct pmu_operand look_up(const void *context, const char *name)
 {
     (void)context;
     static const char *const terms[][2] = {
@@ -22,10 +22,10 @@ static struct pmu_symbol look_up(const void *context, const char *name)
     };
     for (size_t i = 0; i < COUNT_OF(terms); i++)
         if (!strcmp(name, terms[i][0]))
-            return (struct pmu_symbol){SYMBOL_TERM, .text = terms[i][1]};
+            return (struct pmu_operand){OPERAND_TERM, .text = terms[i][1]};
     if (name[1] || *name < 'a')
-        return (struct pmu_symbol){SYMBOL_UNKNOWN};
-    return (struct pmu_symbol){SYMBOL_EVENT, *name != 'z', *name - 'a'};
+        return (struct pmu_operand){OPERAND_UNKNOWN};
+    return (struct pmu_operand){OPERAND_EVENT, *name != 'z', *name - 'a'};
 }
 
 static const double values[26] = {6, 2, 0, NAN};

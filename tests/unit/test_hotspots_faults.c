@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "exporter/hotspots/format.h"
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "tests/unit/faults.h"
 #include "tests/unit/unit.h"
 

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "http/config.h"
+#include "http/config/config.h"
 #include "tests/unit/http_rig.h"
 #include "tests/unit/unit.h"
 

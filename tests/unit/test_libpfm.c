@@ -14,7 +14,7 @@
 
 static struct error err;
 
-static struct pmu_site site_for(const char *table)
+static struct pmu_target site_for(const char *table)
 {
     static struct pmu_paths paths;
     static struct pmu_core_device devices[PMU_MAX_CORE_TYPES];
@@ -27,7 +27,7 @@ static struct pmu_site site_for(const char *table)
     snprintf(dir, sizeof(dir), "%s/%s", scratch_dir(), vendor);
     paths = fake_machine_write(dir, &(struct fake_machine){vendor, 0, 0, 1, 1, 1});
     ck_assert_int_eq(pmu_core_devices(&paths, devices), 1);
-    return (struct pmu_site){&paths, devices, table};
+    return (struct pmu_target){&paths, devices, table};
 }
 
 static void use_the_encoder_for_every_table(void)
@@ -68,14 +68,14 @@ static bool is_known_difference(const char *table, const char *name, uint64_t li
 /* Returns how many of the model's events libpfm4 knows by their names. */
 static int compare_model(const struct pmu_model *model, struct buffer *differences)
 {
-    const char *table = model->site.libpfm_table;
-    struct pmu_site site = site_for(table);
+    const char *table = model->target.libpfm_table;
+    struct pmu_target target = site_for(table);
     int compared = 0;
     for (const struct pmu_event *e = model->events; e < model->events + model->n_events; e++) {
         struct pmu_code ours, theirs;
-        if (!strchr(e->spec, '/') || pmu_libpfm_encode(&site, e->name, &theirs, &err) < 0)
+        if (!strchr(e->spec, '/') || pmu_libpfm_encode(&target, e->name, &theirs, &err) < 0)
             continue;
-        ck_assert_msg(!pmu_encode(&site, e->spec, &ours, &err), "%s: %s", e->spec, err.text);
+        ck_assert_msg(!pmu_encode(&target, e->spec, &ours, &err), "%s: %s", e->spec, err.text);
         compared++;
         if (memcmp(ours.config, theirs.config, sizeof(ours.config)) != 0 &&
             !is_known_difference(table, e->name, theirs.config[0]))
@@ -96,7 +96,7 @@ START_TEST(the_catalog_agrees_with_libpfm4_but_for_known_differences)
     for (size_t i = 0; (name = pmu_catalog_name(catalog, i)); i++) {
         struct pmu_model *model;
         ck_assert_int_eq(pmu_model_new(catalog, name, NULL, true, &model, &err), 0);
-        if (model->site.libpfm_table)
+        if (model->target.libpfm_table)
             compared += compare_model(model, &differences);
         pmu_model_free(model);
     }
@@ -136,12 +136,12 @@ struct answer {
     struct pmu_code code;
 };
 
-static void write_code(FILE *out, const struct pmu_site *site, const char *name)
+static void write_code(FILE *out, const struct pmu_target *target, const char *name)
 {
     struct answer answer = {0};
-    snprintf(answer.table, sizeof(answer.table), "%s", site->libpfm_table);
+    snprintf(answer.table, sizeof(answer.table), "%s", target->libpfm_table);
     snprintf(answer.name, sizeof(answer.name), "%s", name);
-    if (pmu_libpfm_encode(site, name, &answer.code, &err) < 0)
+    if (pmu_libpfm_encode(target, name, &answer.code, &err) < 0)
         return;
     /* Load latency has a threshold too, but can't be counted by any name. */
     if ((answer.code.config[0] & 0xffff) != 0x1cd)
@@ -150,21 +150,21 @@ static void write_code(FILE *out, const struct pmu_site *site, const char *name)
 
 static void write_table(FILE *out, const char *table, int first)
 {
-    struct pmu_site site = site_for(table);
+    struct pmu_target target = site_for(table);
     for (int index = first; index >= 0; index = pfm_get_event_next(index)) {
         pfm_event_info_t event = {.size = sizeof(event)};
         ck_assert_int_eq(pfm_get_event_info(index, PFM_OS_NONE, &event), PFM_SUCCESS);
-        write_code(out, &site, event.name);
+        write_code(out, &target, event.name);
         for (int i = 0; i < event.nattrs; i++) {
             pfm_event_attr_info_t mask = {.size = sizeof(mask)};
             pfm_get_event_attr_info(index, i, PFM_OS_NONE, &mask);
             char name[256];
             snprintf(name, sizeof(name), "%s.%s", event.name, mask.name);
             if (mask.type == PFM_ATTR_UMASK)
-                write_code(out, &site, name);
+                write_code(out, &target, name);
             snprintf(name, sizeof(name), "%s:%s:c=2:i:k", event.name, mask.name);
             if (mask.type == PFM_ATTR_UMASK && !i)
-                write_code(out, &site, name);
+                write_code(out, &target, name);
         }
     }
 }
@@ -196,13 +196,13 @@ START_TEST(for_an_undetected_cpu_a_name_gets_the_encoders_code_or_a_remedy)
     FILE *codes = codes_of_the_encoder();
     unsetenv("LIBPFM_ENCODE_INACTIVE");
     char table[64] = "";
-    struct pmu_site site = {0};
+    struct pmu_target target = {0};
     int same = 0, refused = 0;
     for (struct answer want; fread(&want, sizeof(want), 1, codes);) {
         if (strcmp(want.table, table) != 0)
-            site = site_for(memcpy(table, want.table, sizeof(table)));
+            target = site_for(memcpy(table, want.table, sizeof(table)));
         struct pmu_code got;
-        int rc = pmu_libpfm_encode(&site, want.name, &got, &err);
+        int rc = pmu_libpfm_encode(&target, want.name, &got, &err);
         if (rc == -EOPNOTSUPP && strstr(err.remedy, "LIBPFM_ENCODE_INACTIVE=1")) {
             refused++;
             continue;
@@ -238,9 +238,9 @@ START_TEST(loading_libpfm4_leaves_the_environment_alone)
 {
     unsetenv("LIBPFM_ENCODE_INACTIVE");
     program_environment = environ;
-    struct pmu_site site = site_for(tables[0]);
+    struct pmu_target target = site_for(tables[0]);
     struct pmu_code code;
-    ck_assert_int_eq(pmu_libpfm_encode(&site, "NO_SUCH_EVENT", &code, &err), -ESRCH);
+    ck_assert_int_eq(pmu_libpfm_encode(&target, "NO_SUCH_EVENT", &code, &err), -ESRCH);
     ck_assert_int_gt(reads, 0);
     ck_assert_int_eq(reads_of_another_environment, 0);
     ck_assert_ptr_null(getenv("LIBPFM_ENCODE_INACTIVE"));

@@ -37,7 +37,7 @@ static void make_plan(const char *name, bool kernel_turns)
 {
     drop_plan();
     ck_assert_int_eq(
-        pmu_model_new(catalog, name, &(struct pmu_site){&paths, devices}, true, &model, &err), 0);
+        pmu_model_new(catalog, name, &(struct pmu_target){&paths, devices}, true, &model, &err), 0);
     struct pmu_request request = {model, wanted, -1, 0, kernel_turns, {true}};
     ck_assert_int_eq(pmu_plan_make(&request, &plan, &err), 0);
     ck_assert_int_eq(fake.open_events, 0);
@@ -61,7 +61,7 @@ static void check_group(const struct pmu_plan_group *group, bool kernel_turns, b
 {
     int general = 0;
     bool limited = kernel_turns && uses_limited;
-    for (int member = 0; group->role >= PMU_SHARED && member < group->size; member++) {
+    for (int member = 0; group->role >= PMU_ROTATING && member < group->size; member++) {
         const struct pmu_event *event = &model->events[group->events[member]];
         general += !event->fixed;
         limited |= event->smt_limited;
@@ -93,7 +93,7 @@ START_TEST(any_choice_of_counters_is_placed_once_in_groups_that_run)
         }
         for (int i = 0; i < plan.n_groups; i++)
             check_group(&plan.groups[i], kernel_turns, uses_limited);
-        ck_assert(plan.groups[0].role == PMU_FREE && plan.groups[0].size >= 2);
+        ck_assert(plan.groups[0].role == PMU_ALWAYS_ON && plan.groups[0].size >= 2);
     }
 }
 END_TEST
@@ -141,15 +141,15 @@ START_TEST(each_round_gives_every_group_a_turn_in_a_new_order)
                 bool is_on = pmu_turns_want(&turns, &plan, i);
                 had_turns[i] += is_on;
                 opened_round[i] += is_on && !turn;
-                on += is_on && plan.groups[i].role != PMU_FREE;
+                on += is_on && plan.groups[i].role != PMU_ALWAYS_ON;
             }
             rests += !on;
             int group = turns.current.group;
-            ck_assert(group < 0 || on == (plan.groups[group].role == PMU_ALONE ? 1 : 2));
+            ck_assert(group < 0 || on == (plan.groups[group].role == PMU_SAMPLING ? 1 : 2));
         }
         ck_assert_int_eq(rests, 1);
         for (int i = 0; i < plan.n_groups; i++)
-            ck_assert(plan.groups[i].role < PMU_SHARED || had_turns[i] == 1);
+            ck_assert(plan.groups[i].role < PMU_ROTATING || had_turns[i] == 1);
     }
     for (int i = 0; i < plan.n_groups; i++)
         ck_assert_int_gt(opened_round[i], 400 / turns.size / 2);
@@ -186,7 +186,8 @@ START_TEST(pebs_leaves_guests_out_and_ibs_does_not)
     pmu_catalog_free(catalog);
     ck_assert_int_eq(pmu_catalog_load(&file, 1, &catalog, &err), 0);
     ck_assert_int_eq(
-        pmu_model_new(catalog, "mine", &(struct pmu_site){&paths, devices}, true, &model, &err), 0);
+        pmu_model_new(catalog, "mine", &(struct pmu_target){&paths, devices}, true, &model, &err),
+        0);
     struct pmu_request request = {model, wanted, -1, 0};
     request.samplers[precise_samplers[_i].id] = true;
     ck_assert_int_eq(pmu_plan_make(&request, &plan, &err), 0);

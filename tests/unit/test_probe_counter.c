@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <ucontext.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/probe/pmuprobe.h"
 #include "tests/unit/unit.h"
 

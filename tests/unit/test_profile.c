@@ -6,7 +6,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "pmu/base/kernel.h"
+#include "pmu/machine/kernel.h"
 #include "pmu/profile/profiler.h"
 #include "tests/unit/unit.h"
 
@@ -60,7 +60,7 @@ int64_t kernel_now_ns(void)
 }
 
 static struct pmu_paths paths;
-static struct pmu_clock *sampler;
+static struct pmu_timer_sampler *sampler;
 static struct pmu_recorder *recorder;
 static struct cpuset all, none;
 static struct error err;
@@ -71,13 +71,13 @@ static void set_up(void)
     paths = (struct pmu_paths){scratch_dir(), scratch_dir()};
     recorder = pmu_recorder_new(&paths);
     ck_assert_int_eq(cpuset_parse("0-511", &all, &err), 0);
-    ck_assert_int_eq(pmu_clock_new(&sampler, &err), 0);
-    ck_assert_int_eq(pmu_clock_watch(sampler, &all, &none, &err), 0);
+    ck_assert_int_eq(pmu_timer_sampler_new(&sampler, &err), 0);
+    ck_assert_int_eq(pmu_timer_sampler_watch(sampler, &all, &none, &err), 0);
 }
 
 static void tear_down(void)
 {
-    pmu_clock_free(sampler);
+    pmu_timer_sampler_free(sampler);
     pmu_recorder_free(recorder);
     ck_assert_int_eq(kernel.n_open, 0);
 }
@@ -143,7 +143,7 @@ static void add_record(void *context, const struct pmu_record *record)
 
 static void drain(void)
 {
-    pmu_clock_drain(sampler, add_record, recorder);
+    pmu_timer_sampler_drain(sampler, add_record, recorder);
 }
 
 /* The stacks in the order of their arrival, as "process module+offset ...;". */
@@ -159,7 +159,7 @@ static const char *profile(int event)
         buffer_puts(&text, stack->process);
         for (const struct pmu_frame *frame = pmu_stack_frames(stack);
              frame < pmu_stack_frames(stack) + stack->depth; frame++) {
-            AUTO(pmu_code_close) struct pmu_code code;
+            AUTO(pmu_module_file_close) struct pmu_module_file code;
             char path[PATH_MAX];
             pmu_modules_open(&recorder->modules, frame->module, &code, path, &err);
             buffer_printf(&text, " %s+%x", path, (uint16_t)frame->offset);
@@ -293,7 +293,7 @@ START_TEST(only_the_bytes_that_ran_are_read)
     drain();
 
     struct pmu_image *image = pmu_processes_find(&recorder->processes, 10, kernel.now, 0);
-    AUTO(pmu_code_close) struct pmu_code code;
+    AUTO(pmu_module_file_close) struct pmu_module_file code;
     int rc = pmu_modules_open(&recorder->modules, image->mappings[0].module, &code, opened, &err);
     ck_assert_str_eq(opened, path);
     ck_assert_int_eq(rc, fates[_i].is_read ? 0 : -ESTALE);
@@ -334,22 +334,22 @@ START_TEST(watching_touches_only_what_changes)
 {
     struct cpuset one = {{1 << 1}};
     kernel.calls = 0;
-    ck_assert_int_eq(pmu_clock_watch(sampler, &all, &none, &err), 0);
+    ck_assert_int_eq(pmu_timer_sampler_watch(sampler, &all, &none, &err), 0);
     ck_assert_int_eq(kernel.calls, 0);
 
     kernel.open_failure = -EACCES;
-    ck_assert_int_eq(pmu_clock_watch(sampler, &all, &one, &err), -EACCES);
+    ck_assert_int_eq(pmu_timer_sampler_watch(sampler, &all, &one, &err), -EACCES);
     assert_contains(err.text, "CPU 1");
     kernel.open_failure = 0;
     kernel.map_failure = -EPERM;
-    ck_assert_int_eq(pmu_clock_watch(sampler, &all, &none, &err), -ENOBUFS);
+    ck_assert_int_eq(pmu_timer_sampler_watch(sampler, &all, &none, &err), -ENOBUFS);
     assert_contains(err.remedy, "LimitMEMLOCK");
-    ck_assert_int_eq(pmu_clock_count_watched(sampler), CPUS - 1);
+    ck_assert_int_eq(pmu_timer_sampler_count_watched(sampler), CPUS - 1);
 
     kernel.map_failure = 0;
-    ck_assert_int_eq(pmu_clock_watch(sampler, &all, &none, &err), 0);
+    ck_assert_int_eq(pmu_timer_sampler_watch(sampler, &all, &none, &err), 0);
     ck_assert_int_eq(kernel.n_open, CPUS);
-    ck_assert_int_eq(pmu_clock_watch(sampler, &none, &none, &err), 0);
+    ck_assert_int_eq(pmu_timer_sampler_watch(sampler, &none, &none, &err), 0);
     ck_assert_int_eq(kernel.n_open, 0);
 }
 END_TEST

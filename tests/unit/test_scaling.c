@@ -2,9 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "exporter/format/number.h"
-#include "exporter/gauges.h"
-#include "exporter/total.h"
+#include "exporter/metrics/gauges.h"
+#include "exporter/metrics/total.h"
+#include "pmu/base/number.h"
 #include "pmu/count/estimate.h"
 #include "pmu/monitor/schedule.h"
 #include "tests/unit/unit.h"

@@ -8,7 +8,7 @@
 
 enum { LIMIT = 16 << 10 };
 
-static struct pmu_tally tallies[2];
+static struct pmu_sample_counts tallies[2];
 
 static struct pmu_whole_stack make_stack(const char *process, uint64_t offset, double weight)
 {

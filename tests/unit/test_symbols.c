@@ -144,7 +144,7 @@ static int look_up(struct pmu_symbolizer *symbolizer, const char *path, uint64_t
     uint64_t offsets[] = {outer_function(), OUTSIDE};
     dl_iterate_phdr(to_offset, offsets);
     AUTO(pmu_file_close) int file = open(path, O_PATH);
-    struct pmu_code code = {PMU_CODE_FILE, key, path, file, {-1, -1, -1}};
+    struct pmu_module_file code = {PMU_CODE_FILE, key, path, file, {-1, -1, -1}};
     struct pmu_lookup lookup = {offsets, COUNT_OF(offsets), lines, INT64_MAX, describe, &found};
     found.size = 0;
     return pmu_symbolize(symbolizer, &code, &lookup, &err);
@@ -258,7 +258,7 @@ START_TEST(the_kernel_is_named_unless_it_hides_its_addresses)
     struct pmu_symbolizer *symbolizer = new_symbolizer("symbolize", PATIENT_MS);
     const uint64_t addresses[] = {0xffffffff81000120, 0xffffffffc0000010, 0xffffffffd0000000};
     struct pmu_lookup lookup = {addresses, COUNT_OF(addresses), false, INT64_MAX, describe, &found};
-    int rc = pmu_symbolize(symbolizer, &(struct pmu_code){PMU_CODE_KERNEL}, &lookup, &err);
+    int rc = pmu_symbolize(symbolizer, &(struct pmu_module_file){PMU_CODE_KERNEL}, &lookup, &err);
     ck_assert_int_eq(rc < 0, *kernels[_i].error != '\0');
     ck_assert_str_eq(buffer_text(&found), kernels[_i].found);
     assert_contains(err.text, kernels[_i].error);

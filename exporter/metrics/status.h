@@ -1,0 +1,28 @@
+/* What is counted, what isn't, and why. Immutable, and shared until something changes. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "exporter/config.h"
+#include "pmu/monitor/monitor.h"
+
+struct status_model {
+    struct pmu_identity identity;
+    char catalog[64];
+};
+
+struct status {
+    atomic_int references;
+    unsigned generation;
+    struct pmu_health health[PMU_COLLECTORS];
+    struct status_model models[PMU_MAX_CORE_TYPES];
+    int n_models;
+    char *json; /* The body of /api/v1/status. */
+};
+
+/* NULL if memory is short. */
+struct status *status_new(const struct config *config, const struct pmu_monitor *monitor,
+                          const struct pmu_health health[PMU_COLLECTORS]);
+
+struct status *status_retain(struct status *status);
+void status_release(struct status *status); /* Accepts NULL. */

@@ -1,0 +1,32 @@
+#include "exporter/metrics/total.h"
+
+#include <math.h>
+
+/* A debt is noise only for so long. Beyond that, a formula that stayed below zero for a week would
+ * hide a week of real counts. */
+enum { MEMORY_INTERVALS = 64 };
+
+double gap_note(struct gap *gap, struct pmu_value value, int64_t span_ns)
+{
+    double factor = gap_is_short(gap) ? 1 + gap->ns / (double)span_ns : 1;
+    if (value.state == PMU_ESTIMATE)
+        *gap = (struct gap){PMU_LONGEST_GAP};
+    else if (value.state == PMU_MISSED && gap_is_short(gap))
+        *gap = (struct gap){gap->intervals_left - 1, gap->ns + (double)span_ns};
+    else
+        *gap = (struct gap){0};
+    return factor;
+}
+
+/* Clamping each estimate at zero would turn noise into counts, so the signed sum is kept and its
+ * high-water mark published. */
+void total_add(struct total *total, struct pmu_value value, int64_t span_ns)
+{
+    double delta = value.delta * gap_note(&total->gap, value, span_ns);
+    if (value.state != PMU_ESTIMATE || !isfinite(total->value + delta))
+        return;
+    total->swing += (fabs(delta) - total->swing) / MEMORY_INTERVALS;
+    double rise = delta - total->debt;
+    total->value += MAX(rise, 0);
+    total->debt = MIN(MAX(-rise, 0), MEMORY_INTERVALS * total->swing);
+}

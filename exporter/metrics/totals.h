@@ -1,0 +1,57 @@
+/* All that is remembered from interval to interval, whatever happens to the counters. */
+#pragma once
+
+#include "exporter/metrics/total.h"
+
+enum { WINDOW = 3 }; /* Intervals behind a gauge. */
+
+/* Where samples are counted: for the latency collector, and for hotspots. */
+enum { SAMPLES_LATENCY, SAMPLES_HOTSPOTS, SAMPLE_KINDS };
+
+static inline enum pmu_collector sample_collector(int kind)
+{
+    return kind == SAMPLES_LATENCY ? PMU_LATENCY : PMU_HOTSPOTS;
+}
+
+struct cpu_totals {
+    struct pmu_cpu cpu;
+    char core_type[64];
+    bool present, seen; /* In the last interval; in the one under way. */
+    double samples[SAMPLE_KINDS], lost_samples[SAMPLE_KINDS];
+    struct gap latency_gap;
+    double coverage[WINDOW][PMU_COLLECTORS];
+    double *deltas[WINDOW]; /* By counter; NAN for none. */
+    struct total totals[];
+};
+
+struct node_totals {
+    struct pmu_latency latency, recent[WINDOW];
+};
+
+struct socket_totals {
+    int socket, node;
+    bool seen;
+    double deltas[WINDOW][SOCKET_COUNTERS];
+    struct total totals[SOCKET_COUNTERS];
+};
+
+/* Start from {n_counters}. */
+struct totals {
+    int n_counters;
+    int slot; /* Of the window, for the interval under way. */
+    double seconds[WINDOW];
+    struct cpu_totals **cpus; /* By number; NULL for one never seen. */
+    struct node_totals **nodes;
+    struct socket_totals **sockets; /* In the order first seen. */
+    int n_cpus, n_nodes, n_sockets;
+};
+
+/* A CPU or socket that can't get an account for want of memory is left out this time. */
+void totals_add_cpu(struct totals *totals, const struct pmu_cpu_reading *reading);
+void totals_add_socket(struct totals *totals, const struct pmu_socket_reading *reading);
+
+/* Withholds what had no reading. Read the totals between this and totals_begin_interval(). */
+void totals_end_interval(struct totals *totals, int64_t span_ns);
+void totals_begin_interval(struct totals *totals);
+
+void totals_free(struct totals *totals);

@@ -1,0 +1,311 @@
+#include "exporter/publisher.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "exporter/budget.h"
+#include "exporter/health_log.h"
+#include "exporter/hotspots_link.h"
+#include "exporter/warnings.h"
+#include "pmu/machine/kernel.h"
+
+struct publisher {
+    const struct config *config;
+    struct pmu_catalog *catalog;
+    struct pmu_monitor *monitor;
+    struct hotspots_link hotspots;
+    struct totals totals;
+    uint64_t serial;
+    _Atomic int64_t deadline_ns;
+
+    pthread_mutex_t lock; /* Over swapping these two, and over other threads' taking them. */
+    struct snapshot *snapshot;
+    struct status *status;
+};
+
+static void on_cpu(void *context, const struct pmu_cpu_reading *reading)
+{
+    totals_add_cpu(&((struct publisher *)context)->totals, reading);
+}
+
+static void on_socket(void *context, const struct pmu_socket_reading *reading)
+{
+    totals_add_socket(&((struct publisher *)context)->totals, reading);
+}
+
+static void on_change(void *context, const char *news)
+{
+    (void)context;
+    log_message(LOG_LEVEL_INFO, "%s", news);
+}
+
+static void on_sample(void *context, enum pmu_sampler_id id, int cpu,
+                      const struct pmu_sample *sample)
+{
+    hotspots_add_sample(((struct publisher *)context)->hotspots.hotspots, id, cpu, sample);
+}
+
+static const struct pmu_health *health_of(const struct publisher *publisher, int which)
+{
+    return which == PMU_HOTSPOTS ? &publisher->hotspots.health
+                                 : &pmu_monitor_health(publisher->monitor)[which];
+}
+
+static bool is_current(const struct publisher *publisher, const struct status *status)
+{
+    bool current = status && status->generation == pmu_monitor_generation(publisher->monitor);
+    for (int i = 0; current && i < PMU_COLLECTORS; i++) {
+        const struct pmu_health *then = &status->health[i], *now = health_of(publisher, i);
+        current =
+            then->up == now->up && then->problem.reason == now->problem.reason &&
+            (!now->problem.reason || !strcmp(then->problem.error.text, now->problem.error.text));
+    }
+    return current;
+}
+
+/* Returns a reference to the status as it is now, or NULL if memory is short. */
+static struct status *current_status(struct publisher *publisher)
+{
+    hotspots_link_update(&publisher->hotspots, publisher->monitor);
+    if (is_current(publisher, publisher->status))
+        return status_retain(publisher->status);
+    struct pmu_health health[PMU_COLLECTORS];
+    for (int i = 0; i < PMU_COLLECTORS; i++)
+        health[i] = *health_of(publisher, i);
+    return status_new(publisher->config, publisher->monitor, health);
+}
+
+/* Takes both references. */
+static void publish(struct publisher *publisher, struct snapshot *snapshot, struct status *status)
+{
+    pthread_mutex_lock(&publisher->lock);
+    struct snapshot *old_snapshot = publisher->snapshot;
+    struct status *old_status = publisher->status;
+    publisher->snapshot = snapshot;
+    publisher->status = status;
+    pthread_mutex_unlock(&publisher->lock);
+    if (old_status && status != old_status)
+        health_log_changes(publisher->config->collectors, old_status->health, status->health);
+    snapshot_release(old_snapshot);
+    status_release(old_status);
+}
+
+static bool lacks_descriptors(const struct publisher *publisher)
+{
+    for (int i = 0; i < PMU_COLLECTORS; i++)
+        if (health_of(publisher, i)->problem.reason == PMU_DESCRIPTORS)
+            return true;
+    return false;
+}
+
+static void on_interval(void *context, int64_t end_ns, int64_t length_ns)
+{
+    struct publisher *publisher = context;
+    struct timespec date;
+    clock_gettime(CLOCK_REALTIME, &date);
+    int64_t unix_ns = date.tv_sec * NS_PER_SECOND + date.tv_nsec - (kernel_now_ns() - end_ns);
+
+    totals_end_interval(&publisher->totals, length_ns);
+    struct status *status = current_status(publisher);
+    struct snapshot *snapshot = status ? snapshot_new(publisher->config, &publisher->totals, status,
+                                                      publisher->hotspots.hotspots)
+                                       : NULL;
+    totals_begin_interval(&publisher->totals);
+    if (!snapshot) {
+        status_release(status);
+        log_message(LOG_LEVEL_ERROR, "out of memory: the last snapshot stays");
+        return;
+    }
+    snapshot->serial = ++publisher->serial;
+    snapshot->timestamp = (double)unix_ns / NS_PER_SECOND;
+    publish(publisher, snapshot, status);
+    if (lacks_descriptors(publisher)) /* Someone may have raised the limit. */
+        pmu_monitor_set_descriptors(publisher->monitor, budget_claim().counters);
+}
+
+static void name_event(const struct config *config, int index, struct error *err)
+{
+    error_prefix(err, 0, "--event=%.60s=%.100s", config->event_names.items[index],
+                 config->event_specs.items[index]);
+}
+
+static int open_monitor(struct publisher *publisher, bool *is_usage, struct error *err)
+{
+    const struct config *config = publisher->config;
+    struct pmu_options options = {
+        .paths = config->paths,
+        .catalog = publisher->catalog,
+        .cpus = config->cpus,
+        .collectors = config->collectors,
+        .custom_specs = config->event_specs.items,
+        .n_custom = (int)config->event_specs.count,
+        .interval_ns = config->interval_ns,
+        .slice_ns = config->slice_ns,
+        .slice_may_grow = !config->slice_given,
+        .latency_threshold = config->latency_threshold,
+        .sample_rate = config->latency_rate,
+        .hide_cpus = config->hide_cpu_activity,
+        .descriptors = budget_claim().counters,
+        .hotspots_descriptors = hotspots_descriptors,
+        .limit_for = budget_limit_for,
+        .observer = {publisher, on_cpu, on_socket, on_interval, on_change, on_sample},
+    };
+    int bad_event = -1;
+    int rc = pmu_monitor_new(&options, &publisher->monitor, &bad_event, err);
+    *is_usage = bad_event >= 0;
+    if (*is_usage)
+        name_event(config, bad_event, err);
+    return rc;
+}
+
+static int load_catalog(const struct config *config, struct pmu_catalog **out, struct error *err)
+{
+    int rc = pmu_catalog_load(config->catalogs.items, config->catalogs.count, out, err);
+    return rc < 0 ? error_prefix(err, rc, "--catalog") : 0;
+}
+
+int publisher_new(const struct config *config, struct publisher **out, bool *is_usage,
+                  struct error *err)
+{
+    *is_usage = false;
+    struct publisher *publisher = calloc(1, sizeof(*publisher));
+    if (!publisher)
+        return error_no_memory(err);
+    publisher->config = config;
+    publisher->totals.n_counters = CPU_COUNTERS + (int)config->event_specs.count;
+    pthread_mutex_init(&publisher->lock, NULL);
+
+    warn_of_flags(config);
+    int rc = load_catalog(config, &publisher->catalog, err);
+    *is_usage = rc < 0 && rc != -ENOMEM;
+    rc = rc ?: open_monitor(publisher, is_usage, err);
+    if (!rc)
+        warn_of_catalogs(config, publisher->catalog, publisher->monitor);
+    rc = rc ?: hotspots_link_start(&publisher->hotspots, config, err);
+    if (!rc && !(publisher->status = current_status(publisher)))
+        rc = error_no_memory(err);
+    if (rc < 0)
+        publisher_free(publisher);
+    else
+        *out = publisher;
+    return rc;
+}
+
+void publisher_free(struct publisher *publisher)
+{
+    if (!publisher)
+        return;
+    pmu_monitor_free(publisher->monitor);
+    hotspots_stop(publisher->hotspots.hotspots);
+    pmu_catalog_free(publisher->catalog);
+    totals_free(&publisher->totals);
+    snapshot_release(publisher->snapshot);
+    status_release(publisher->status);
+    pthread_mutex_destroy(&publisher->lock);
+    free(publisher);
+}
+
+int publisher_check_usable(const struct publisher *publisher, struct error *err)
+{
+    const struct pmu_problem *telling = NULL;
+    for (int i = 0; i < PMU_COLLECTORS; i++) {
+        const struct pmu_health *health = health_of(publisher, i);
+        if (!(publisher->config->collectors & PMU_BIT(i)))
+            continue;
+        if (health->up || health->problem.reason == PMU_STARVED)
+            return 0;
+        if (!telling || i == PMU_SOFTWARE ||
+            (telling->reason <= PMU_UNSUPPORTED && health->problem.reason > PMU_UNSUPPORTED))
+            telling = &health->problem;
+    }
+    if (telling)
+        *err = telling->error;
+    return -ENODEV;
+}
+
+void publisher_start(struct publisher *publisher, int64_t first_interval_ns)
+{
+    const struct config *config = publisher->config;
+    if (config->command == COMMAND_SERVE || config->format != ONCE_TABLE) /* The table says it. */
+        health_log_changes(config->collectors, NULL, publisher->status->health);
+    pmu_monitor_start(publisher->monitor, first_interval_ns);
+    publisher->deadline_ns = pmu_monitor_deadline(publisher->monitor);
+}
+
+int64_t publisher_deadline(const struct publisher *publisher)
+{
+    return publisher->deadline_ns;
+}
+
+void publisher_step(struct publisher *publisher)
+{
+    pmu_monitor_step(publisher->monitor);
+    publisher->deadline_ns = pmu_monitor_deadline(publisher->monitor);
+}
+
+void publisher_pause(struct publisher *publisher, bool paused)
+{
+    pmu_monitor_pause(publisher->monitor, paused);
+    publisher->deadline_ns = pmu_monitor_deadline(publisher->monitor);
+}
+
+int publisher_read_catalogs(const struct publisher *publisher, struct pmu_catalog **out,
+                            struct error *err)
+{
+    *out = NULL;
+    if (!publisher->config->catalogs.count)
+        return 0;
+    struct pmu_catalog *catalog;
+    int rc = load_catalog(publisher->config, &catalog, err);
+    if (rc < 0)
+        return rc;
+    int bad_event = -1;
+    rc = pmu_monitor_check_catalog(publisher->monitor, catalog, &bad_event, err);
+    if (bad_event >= 0)
+        name_event(publisher->config, bad_event, err);
+    if (rc < 0)
+        pmu_catalog_free(catalog);
+    else
+        *out = catalog;
+    return rc;
+}
+
+void publisher_use_catalogs(struct publisher *publisher, struct pmu_catalog *catalog)
+{
+    if (!catalog)
+        return;
+    warn_of_catalogs(publisher->config, catalog, publisher->monitor);
+    pmu_monitor_set_catalog(publisher->monitor, catalog);
+    pmu_catalog_free(publisher->catalog);
+    publisher->catalog = catalog;
+}
+
+struct snapshot *publisher_snapshot(struct publisher *publisher)
+{
+    pthread_mutex_lock(&publisher->lock);
+    struct snapshot *snapshot = publisher->snapshot ? snapshot_retain(publisher->snapshot) : NULL;
+    pthread_mutex_unlock(&publisher->lock);
+    return snapshot;
+}
+
+struct status *publisher_status(struct publisher *publisher)
+{
+    pthread_mutex_lock(&publisher->lock);
+    struct status *status = status_retain(publisher->status);
+    pthread_mutex_unlock(&publisher->lock);
+    return status;
+}
+
+/* The least leaves room for opening a large machine's counters anew. */
+bool publisher_has_stalled(const struct publisher *publisher)
+{
+    int64_t grace_ns = MAX(3 * publisher->config->interval_ns, 10 * NS_PER_SECOND);
+    return kernel_now_ns() - publisher->deadline_ns > MIN(grace_ns, 60 * NS_PER_SECOND);
+}
+
+struct hotspots *publisher_hotspots(const struct publisher *publisher)
+{
+    return publisher->hotspots.hotspots;
+}

@@ -1,0 +1,41 @@
+/* From counters to snapshots: owns the monitor and the totals, and publishes after each interval.
+ * Everything here belongs to one thread, except where it says otherwise. */
+#pragma once
+
+#include "exporter/metrics/snapshot.h"
+
+struct publisher;
+
+/* Loads the catalogs, plans and opens. `config` must outlive the collector. On failure
+ * *is_usage says whether a flag or file is to blame. */
+int publisher_new(const struct config *config, struct publisher **out, bool *is_usage,
+                  struct error *err);
+void publisher_free(struct publisher *publisher); /* Accepts NULL. */
+
+/* Fails, with the most telling problem, if no enabled collector can count or is likely to. */
+int publisher_check_usable(const struct publisher *publisher, struct error *err);
+
+/* Starts counting, and logs what isn't counted. */
+void publisher_start(struct publisher *publisher, int64_t first_interval_ns);
+
+/* When publisher_step() is next due, by kernel_now_ns(). Any thread may ask. */
+int64_t publisher_deadline(const struct publisher *publisher);
+void publisher_step(struct publisher *publisher);
+
+void publisher_pause(struct publisher *publisher, bool paused);
+
+/* Reads and checks the catalogs again, and changes nothing. Gives the caller *out, which is NULL if
+ * there is no --catalog. */
+int publisher_read_catalogs(const struct publisher *publisher, struct pmu_catalog **out,
+                            struct error *err);
+
+/* Takes what publisher_read_catalogs() gave, for use from the next interval on. */
+void publisher_use_catalogs(struct publisher *publisher, struct pmu_catalog *catalog);
+
+/* These give any thread a reference to release. There is no snapshot before the first interval. */
+struct snapshot *publisher_snapshot(struct publisher *publisher);
+struct status *publisher_status(struct publisher *publisher);
+
+/* Any thread may ask. */
+bool publisher_has_stalled(const struct publisher *publisher);
+struct hotspots *publisher_hotspots(const struct publisher *publisher); /* NULL while it is off. */

@@ -1,0 +1,70 @@
+#include "pmu/machine/kernel.h"
+
+#include <errno.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "pmu/base/macros.h"
+
+int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd)
+{
+    struct perf_event_attr sized = *attr;
+    sized.size = sizeof(sized);
+    long fd = syscall(SYS_perf_event_open, &sized, pid, cpu, leader_fd, PERF_FLAG_FD_CLOEXEC);
+    return fd < 0 ? -errno : (int)fd;
+}
+
+ssize_t kernel_perf_read(int fd, void *into, size_t size)
+{
+    ssize_t length = read(fd, into, size);
+    return length < 0 ? -errno : length;
+}
+
+int kernel_perf_ioctl(int fd, unsigned long request, void *argument)
+{
+    return ioctl(fd, request, argument) < 0 ? -errno : 0;
+}
+
+int kernel_perf_map(int fd, size_t size, void **out)
+{
+    void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (address == MAP_FAILED)
+        return -errno;
+    *out = address;
+    return 0;
+}
+
+void kernel_perf_unmap(void *address, size_t size)
+{
+    munmap(address, size);
+}
+
+void kernel_perf_close(int fd)
+{
+    close(fd);
+}
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+int64_t kernel_now_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+int64_t kernel_thread_cpu_ns(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+void kernel_sleep_ns(int64_t ns)
+{
+    nanosleep(&(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND}, NULL);
+}

@@ -1,0 +1,175 @@
+#include "pmu/monitor/core_type_plan.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "pmu/machine/kernel.h"
+
+int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_options *options,
+                            struct error *err)
+{
+    pmu_identity_read(&options->paths, cpuset_next(&type->cpus, -1), &type->identity);
+    const char *name = pmu_catalog_match(options->catalog, &type->identity, type->device.name);
+    struct pmu_target target = {&options->paths, type->device.name[0] ? &type->device : NULL};
+    int rc = pmu_model_new(options->catalog, name, &target, type->smt, &type->model, err);
+    /* An event that this type of core lacks is still added, and shows as unsupported. */
+    for (int i = 0; !rc && i < options->n_custom; i++)
+        if (pmu_model_add_custom(type->model, options->custom_specs[i], err) == -ENOMEM)
+            rc = -ENOMEM;
+    if (rc < 0)
+        return rc;
+
+    type->core_type = !type->device.hybrid
+                          ? "uniform"
+                          : json_text(type->model->document, "core_type") ?: type->device.name;
+    type->wanted = calloc(type->model->n_counters, sizeof(*type->wanted));
+    type->expected = calloc(type->model->n_counters, sizeof(*type->expected));
+    return type->wanted && type->expected ? 0 : error_no_memory(err);
+}
+
+static void set_up_samplers(struct pmu_core_type_plan *type, const struct pmu_options *options)
+{
+    /* Where the kernel gives the turns, a group still gets about its share. */
+    int contenders = 0;
+    for (int i = 0; i < type->plan.n_groups; i++)
+        contenders += type->plan.groups[i].role >= PMU_ROTATING;
+
+    for (int i = 0; i < type->plan.n_groups; i++) {
+        struct pmu_plan_group *group = &type->plan.groups[i];
+        if (group->sampler < 0)
+            continue;
+        const struct pmu_model_sampler *model = &type->model->samplers[group->sampler];
+        double duty = group->role == PMU_ALWAYS_ON ? 1 : 1.0 / (type->turns.size ?: contenders);
+        uint64_t fields = pmu_sample_type(&type->request, group->sampler);
+        /* A round's samples come in one turn: leave room for 5 s of them, or 1 s of a burst. */
+        double bytes = 5 * options->sample_rate * (1 + __builtin_popcountll(fields)) * 8;
+        group->period = pmu_first_period(model, options->sample_rate, duty);
+        type->samplers[group->sampler] = (struct pmu_sampler_setup){
+            .id = group->sampler,
+            .model = model,
+            .sample_type = fields,
+            .first_period = group->period,
+            .ring_bytes = (size_t)MIN(bytes, 256 << 10),
+            .rate = options->sample_rate,
+            .latency_threshold = options->latency_threshold,
+            .sink = type->request.detailed_samples ? options->observer.on_sample : NULL,
+            .context = options->observer.context,
+        };
+    }
+}
+
+/* The event of a user's catalog that keeps a counter out of the plan, or NULL. */
+static const struct pmu_event *failed_users_event(const struct pmu_core_type_plan *type,
+                                                  int counter)
+{
+    const struct pmu_formula *formula = type->model->counters[counter].formula;
+    for (int i = 0; formula && i < formula->n_events; i++) {
+        const struct pmu_event *event = &type->model->events[formula->events[i]];
+        if (type->plan.failures[formula->events[i]])
+            return event->file ? event : NULL;
+    }
+    return NULL;
+}
+
+/* A collector whose CPU lacks only some of its counters has no problem. An event that the user
+ * named or described, or that something passing keeps away, is a problem. */
+static void note_outlook(struct pmu_core_type_plan *type, enum pmu_collector collector)
+{
+    struct pmu_problem *problem = &type->problems[collector], why;
+    bool any_described = false, any_from_user = false;
+    for (int i = 0; i < type->model->n_counters; i++) {
+        if (pmu_counter_collector(i) != collector || !type->wanted[i])
+            continue;
+        if (pmu_plan_counts(&type->plan, type->model, i, &why)) {
+            type->expected[i].state = PMU_ESTIMATE;
+            type->planned |= PMU_BIT(collector);
+            continue;
+        }
+        type->expected[i].state = why.reason == PMU_STARVED ? PMU_MISSED : PMU_ABSENT;
+        bool described = type->model->counters[i].formula;
+        const struct pmu_event *users = failed_users_event(type, i);
+        bool from_user = users && why.reason == PMU_UNSUPPORTED;
+        if (from_user)
+            error_prefix(&why.error, 0, "%s: events.%s", users->file, users->key);
+        if (!problem->reason || (described && !any_described) ||
+            (from_user && !any_from_user && problem->reason <= PMU_UNSUPPORTED) ||
+            (problem->reason <= PMU_UNSUPPORTED && why.reason > PMU_UNSUPPORTED))
+            *problem = why;
+        any_described |= described;
+        any_from_user |= from_user;
+    }
+    if (type->planned & PMU_BIT(collector) && problem->reason <= PMU_UNSUPPORTED &&
+        collector != PMU_CUSTOM && !any_from_user)
+        problem->reason = PMU_FINE;
+}
+
+/* Older kernels list Intel's Top-Down metrics in a guest that doesn't have them. Returns 1 if it
+ * found one such, after which the plan must be made again. */
+static int withdraw_false_promise(struct pmu_core_type_plan *type, struct error *err)
+{
+    for (int i = 0; i < type->model->n_events; i++) {
+        const struct pmu_event *event = &type->model->events[i];
+        int failure = type->plan.failures[i];
+        if (failure && pmu_open_reason(failure) == PMU_UNSUPPORTED && !event->status &&
+            (event->leader >= 0 || event->leads))
+            return pmu_model_withdraw(type->model, i, err) ?: 1;
+    }
+    return 0;
+}
+
+int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_options *options,
+                            uint32_t collectors, int cpu, struct error *err)
+{
+    bool hotspots = collectors & PMU_BIT(PMU_HOTSPOTS), latency = collectors & PMU_BIT(PMU_LATENCY);
+    type->collectors = collectors;
+    for (int i = 0; i < type->model->n_counters; i++) {
+        type->wanted[i] = collectors & PMU_BIT(pmu_counter_collector(i));
+        type->expected[i].state = PMU_ABSENT;
+    }
+    type->request = (struct pmu_request){
+        .model = type->model,
+        .counters = type->wanted,
+        .pid = -1,
+        .cpu = cpu,
+        .kernel_turns = !options->slice_ns,
+        .samplers = {latency || hotspots, hotspots, hotspots},
+        .detailed_samples = hotspots,
+        .latency_threshold = options->latency_threshold,
+    };
+    pmu_turns_free(&type->turns);
+    int rc;
+    do {
+        pmu_plan_free(&type->plan);
+        rc = pmu_plan_make(&type->request, &type->plan, err) ?: withdraw_false_promise(type, err);
+    } while (rc > 0);
+    rc = rc ?: pmu_turns_init(&type->turns, &type->plan, !options->slice_ns, kernel_now_ns(), err);
+    if (rc < 0)
+        return rc;
+
+    set_up_samplers(type, options);
+    type->planned = type->plan.sampler_failures[PMU_LOAD_LATENCY] ? 0 : PMU_BIT(PMU_LATENCY);
+    for (int collector = 0; collector < PMU_COLLECTORS; collector++) {
+        type->problems[collector].reason = PMU_FINE;
+        note_outlook(type, collector);
+    }
+    if (latency)
+        pmu_plan_samples(&type->plan, type->model, PMU_LOAD_LATENCY, &type->problems[PMU_LATENCY]);
+    return 0;
+}
+
+void pmu_core_type_plan_free(struct pmu_core_type_plan *type)
+{
+    pmu_turns_free(&type->turns);
+    pmu_plan_free(&type->plan);
+    pmu_model_free(type->model);
+    free(type->wanted);
+    free(type->expected);
+}
+
+long pmu_plan_cost(const struct pmu_plan *plan, const struct pmu_model *model)
+{
+    long cost = pmu_plan_passing_failures(plan, model) * 1000000L;
+    for (int i = 0; i < plan->n_groups; i++)
+        cost += 2 + (plan->groups[i].role == PMU_ROTATING && plan->groups[i].pacer < 0);
+    return cost;
+}

@@ -1,0 +1,284 @@
+#include "pmu/monitor/session.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "pmu/machine/kernel.h"
+#include "pmu/monitor/measure.h"
+
+/* When descriptors or locked memory are short, collectors are given up in this order. */
+static const enum pmu_collector least_needed_first[] = {
+    PMU_HOTSPOTS, PMU_CUSTOM, PMU_TOPDOWN2, PMU_SNOOP,     PMU_ACCESS,
+    PMU_TLB,      PMU_NUMA,   PMU_LATENCY,  PMU_BANDWIDTH, PMU_ENERGY,
+    PMU_TOPDOWN,  PMU_CACHE,  PMU_BRANCH,   PMU_CORE,      PMU_SOFTWARE,
+};
+
+static const enum pmu_collector uncore_collectors[PMU_UNCORES] = {PMU_BANDWIDTH, PMU_ENERGY};
+
+static struct pmu_core_type_plan *
+type_for(struct pmu_session *session, const struct pmu_core_device *devices, int n_devices, int cpu)
+{
+    const struct pmu_core_device none = {0}, *device = &none;
+    for (int i = 0; i < n_devices; i++)
+        if (cpuset_has(&devices[i].cpus, cpu))
+            device = &devices[i];
+    for (int i = 0; i < session->n_types; i++)
+        if (!strcmp(session->types[i].device.name, device->name))
+            return &session->types[i];
+    session->types[session->n_types].device = *device;
+    return &session->types[session->n_types++];
+}
+
+static void note_socket(struct pmu_session *session, int socket)
+{
+    for (int i = 0; i < session->n_sockets; i++)
+        if (session->sockets[i].socket == socket)
+            return;
+    session->sockets[session->n_sockets++] =
+        (struct pmu_socket_reading){socket, pmu_socket_node(&session->topology, socket)};
+}
+
+static void count_siblings(struct pmu_session *session)
+{
+    for (int first = 0, end; first < session->n_cpus; first = end) {
+        const struct pmu_cpu_counters *cpu = &session->cpus[first];
+        for (end = first; end < session->n_cpus && session->cpus[end].type == cpu->type &&
+                          session->cpus[end].place.first_sibling == cpu->place.first_sibling;)
+            end++;
+        for (int i = first; i < end; i++)
+            session->cpus[i].siblings = end - first;
+    }
+}
+
+static int lay_out(struct pmu_session *session, struct error *err)
+{
+    const struct pmu_topology *topology = &session->topology;
+    session->online = topology->online;
+    cpuset_foreach (cpu, &topology->online)
+        session->highest_cpu = cpu;
+    session->cpus = calloc(topology->n_cpus, sizeof(*session->cpus));
+    session->sockets = calloc(topology->n_cpus, sizeof(*session->sockets));
+    session->index_of_cpu = malloc((session->highest_cpu + 1) * sizeof(int));
+    if (!session->cpus || !session->sockets || !session->index_of_cpu)
+        return error_no_memory(err);
+    memset(session->index_of_cpu, -1, (session->highest_cpu + 1) * sizeof(int));
+
+    struct pmu_core_device devices[PMU_MAX_CORE_TYPES];
+    int n_devices = pmu_core_devices(&session->options->paths, devices);
+    for (const struct pmu_cpu *cpu = topology->cpus; cpu < topology->cpus + topology->n_cpus;
+         cpu++) {
+        note_socket(session, cpu->socket);
+        if (!cpuset_has(&session->options->cpus, cpu->id))
+            continue;
+        struct pmu_core_type_plan *type = type_for(session, devices, n_devices, cpu->id);
+        cpuset_add(&type->cpus, cpu->id);
+        type->smt |= cpu->threads > 1;
+        session->index_of_cpu[cpu->id] = session->n_cpus;
+        session->cpus[session->n_cpus++] = (struct pmu_cpu_counters){*cpu, type};
+    }
+    count_siblings(session);
+    if (!session->n_cpus)
+        return error_set(err, ENODEV, "bring one online, or change --cpus and --exclude-cpus",
+                         "none of the chosen CPUs is online");
+    return 0;
+}
+
+static int plan(struct pmu_session *session, const struct cpuset *trial_cpus, struct error *err)
+{
+    int rc = 0;
+    for (struct pmu_core_type_plan *type = session->types;
+         !rc && type < session->types + session->n_types; type++) {
+        int trial_cpu = cpuset_next(&type->cpus, -1);
+        cpuset_foreach (cpu, trial_cpus)
+            trial_cpu = cpuset_has(&type->cpus, cpu) ? cpu : trial_cpu;
+        rc = pmu_core_type_plan_make(type, session->options, session->collectors, trial_cpu, err);
+    }
+    for (int i = 0; !rc && i < PMU_UNCORES; i++) {
+        pmu_uncore_free(&session->uncores[i]);
+        if (session->collectors & PMU_BIT(uncore_collectors[i]))
+            rc = pmu_uncore_find(&session->uncores[i], uncore_collectors[i],
+                                 session->types[0].model, &session->topology, err);
+    }
+    return rc;
+}
+
+static size_t count_descriptors(const struct pmu_session *session)
+{
+    size_t count = session->collectors & PMU_BIT(PMU_HOTSPOTS)
+                       ? session->options->hotspots_descriptors(session->n_cpus)
+                       : 0;
+    for (const struct pmu_core_type_plan *type = session->types;
+         type < session->types + session->n_types; type++)
+        count += (size_t)pmu_plan_descriptors(&type->plan) * cpuset_count(&type->cpus);
+    for (int i = 0; i < PMU_UNCORES; i++)
+        count += session->uncores[i].n_boxes;
+    return count;
+}
+
+/* A collector that this machine can't count anyway keeps its own reason. */
+static bool is_counted(const struct pmu_session *session, enum pmu_collector collector)
+{
+    bool counted = collector == PMU_HOTSPOTS;
+    for (int i = 0; i < PMU_UNCORES; i++)
+        if (collector == uncore_collectors[i])
+            return session->uncores[i].n_boxes;
+    for (int i = 0; i < session->n_types; i++)
+        counted |= (session->types[i].planned & PMU_BIT(collector)) != 0;
+    return counted;
+}
+
+/* Gives up the least needed of `candidates`. False if none is left. */
+static bool give_up(struct pmu_session *session, uint32_t candidates, const struct error *why)
+{
+    for (size_t i = 0; i < COUNT_OF(least_needed_first); i++) {
+        enum pmu_collector collector = least_needed_first[i];
+        if (session->collectors & candidates & PMU_BIT(collector) &&
+            is_counted(session, collector)) {
+            session->collectors &= ~PMU_BIT(collector);
+            session->given_up[collector] = (struct pmu_problem){PMU_DESCRIPTORS, *why};
+            return true;
+        }
+    }
+    return false;
+}
+
+static int plan_within_limit(struct pmu_session *session, const struct cpuset *trial_cpus,
+                             struct error *err)
+{
+    int rc = plan(session, trial_cpus, err);
+    if (rc < 0)
+        return rc;
+    size_t needed = count_descriptors(session), limit = session->options->descriptors;
+    session->descriptors_needed = MAX(session->descriptors_needed, needed);
+    struct error why;
+    error_set(&why, EMFILE, NULL,
+              "all collectors need %zu descriptors for their counters, and the limit leaves %zu",
+              session->descriptors_needed, limit);
+    error_remedy(&why, "raise LimitNOFILE (ulimit -n) to %zu, or count fewer CPUs or collectors",
+                 session->options->limit_for(session->descriptors_needed));
+    while (!rc && count_descriptors(session) > limit && give_up(session, UINT32_MAX, &why))
+        rc = plan(session, trial_cpus, err);
+    return rc;
+}
+
+/* Returns whether a ring was refused. */
+static bool open_all(struct pmu_session *session)
+{
+    session->open_problem.reason = PMU_FINE;
+    bool within_limit = count_descriptors(session) <= session->options->descriptors;
+    for (int i = 0; within_limit && i < session->n_cpus; i++) {
+        struct pmu_problem why;
+        int rc = pmu_cpu_counters_open(&session->cpus[i], &why);
+        if (rc < 0 && !session->open_problem.reason)
+            session->open_problem = why;
+        session->incomplete |= rc < 0 && why.reason != PMU_UNSUPPORTED;
+        if (rc == PMU_RING_REFUSED)
+            return true;
+    }
+    for (int i = 0; i < PMU_UNCORES; i++)
+        if (pmu_uncore_open(&session->uncores[i], &session->options->paths) < 0)
+            session->incomplete |= session->uncores[i].problem.reason != PMU_UNSUPPORTED;
+    return false;
+}
+
+static void describe_locked_memory(const struct pmu_session *session, struct error *why)
+{
+    size_t bytes = 0;
+    for (const struct pmu_core_type_plan *type = session->types;
+         type < session->types + session->n_types; type++)
+        for (int id = 0; id < PMU_SAMPLERS; id++)
+            if (!type->plan.sampler_failures[id])
+                bytes +=
+                    pmu_ring_locked_size(type->samplers[id].ring_bytes) * cpuset_count(&type->cpus);
+    error_set(why, ENOBUFS, "raise LimitMEMLOCK (ulimit -l) or kernel.perf_event_mlock_kb",
+              "the sample rings need %zu KiB of locked memory, and the kernel refuses",
+              bytes >> 10);
+}
+
+static int plan_and_open(struct pmu_session *session, const struct cpuset *trial_cpus,
+                         struct error *err)
+{
+    for (;;) {
+        int rc = plan_within_limit(session, trial_cpus, err);
+        if (rc < 0 || !open_all(session))
+            return rc;
+        pmu_session_close(session);
+        describe_locked_memory(session, err);
+        if (!give_up(session, PMU_BIT(PMU_HOTSPOTS) | PMU_BIT(PMU_LATENCY), err))
+            return PMU_RING_REFUSED;
+    }
+}
+
+int pmu_session_new(const struct pmu_options *options, const struct cpuset *trial_cpus,
+                    struct pmu_session **out, struct error *err)
+{
+    struct pmu_session *session = calloc(1, sizeof(*session));
+    if (!session)
+        return error_no_memory(err);
+    session->options = options;
+    session->collectors = options->collectors;
+    file_take_trouble();
+    int rc = pmu_topology_read(&options->paths, &session->topology, err) ?: lay_out(session, err);
+    for (int i = 0; !rc && i < session->n_types; i++)
+        rc = pmu_core_type_plan_load(&session->types[i], options, err);
+    rc = rc ?: plan_and_open(session, trial_cpus, err) ?: pmu_workspace_new(session, &session->workspace, err);
+    int trouble = file_take_trouble();
+    if (!rc && trouble)
+        rc =
+            error_system(err, -trouble, trouble == -EMFILE ? "raise LimitNOFILE (ulimit -n)" : NULL,
+                         "cannot read what sysfs and procfs say of this machine");
+    if (rc < 0)
+        pmu_session_free(session);
+    else
+        *out = session;
+    return rc;
+}
+
+void pmu_session_close(struct pmu_session *session)
+{
+    for (int i = 0; i < session->n_cpus; i++)
+        pmu_cpu_counters_close(&session->cpus[i]);
+    for (int i = 0; i < PMU_UNCORES; i++)
+        pmu_uncore_close(&session->uncores[i]);
+}
+
+void pmu_session_free(struct pmu_session *session)
+{
+    if (!session)
+        return;
+    pmu_session_close(session);
+    pmu_workspace_free(session->workspace);
+    for (int i = 0; i < PMU_UNCORES; i++)
+        pmu_uncore_free(&session->uncores[i]);
+    for (int i = 0; i < session->n_types; i++)
+        pmu_core_type_plan_free(&session->types[i]);
+    pmu_topology_free(&session->topology);
+    free(session->cpus);
+    free(session->index_of_cpu);
+    free(session->sockets);
+    free(session);
+}
+
+void pmu_session_look_at_online(struct pmu_session *session)
+{
+    struct cpuset online;
+    struct error ignored;
+    if (!pmu_online_cpus(&session->options->paths, &online, &ignored))
+        session->online = online;
+    session->looked_ns = kernel_now_ns();
+}
+
+struct pmu_cpu_counters *pmu_session_cpu(const struct pmu_session *session, int cpu)
+{
+    bool measured = cpu >= 0 && cpu <= session->highest_cpu && session->index_of_cpu[cpu] >= 0;
+    return measured ? &session->cpus[session->index_of_cpu[cpu]] : NULL;
+}
+
+struct pmu_cpu_counters *pmu_session_core(const struct pmu_session *session,
+                                          struct pmu_cpu_counters *cpu)
+{
+    while (cpu > session->cpus && cpu[-1].place.first_sibling == cpu->place.first_sibling &&
+           cpu[-1].type == cpu->type)
+        cpu--;
+    return cpu;
+}

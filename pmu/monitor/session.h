@@ -1,0 +1,49 @@
+/* Everything that is open for one state of the machine. When the machine changes, the session is
+ * not mended but built anew; totals live elsewhere. */
+#pragma once
+
+#include "pmu/monitor/cpu_counters.h"
+#include "pmu/monitor/uncore.h"
+
+enum { PMU_UNCORES = 2 };
+
+struct pmu_session {
+    const struct pmu_options *options;
+    struct pmu_topology topology;
+    struct cpuset online; /* When last looked at; the topology has those of the plan. */
+    int64_t looked_ns;
+    struct pmu_core_type_plan types[PMU_MAX_CORE_TYPES]; /* One more for CPUs without a PMU. */
+    int n_types;
+    struct pmu_cpu_counters *cpus;
+    int n_cpus;
+    int *index_of_cpu; /* By CPU number, up to the highest online; -1 if it isn't measured. */
+    int highest_cpu;
+    struct pmu_uncore uncores[PMU_UNCORES];
+    struct pmu_socket_reading *sockets;
+    int n_sockets;
+    struct pmu_workspace *workspace;
+
+    uint32_t collectors;                         /* Those that weren't given up. */
+    struct pmu_problem given_up[PMU_COLLECTORS]; /* For want of descriptors or locked memory. */
+    size_t descriptors_needed;                   /* For all collectors. */
+    struct pmu_problem open_problem;             /* Why a planned group isn't open. */
+    bool incomplete;                             /* Opening again may get more. */
+    bool died;                                   /* Some groups will never count again. */
+};
+
+/* Plans, on the CPUs of `trial_cpus` where it can, and opens everything, switched off. */
+int pmu_session_new(const struct pmu_options *options, const struct cpuset *trial_cpus,
+                    struct pmu_session **out, struct error *err);
+
+/* Gives the counters up, and keeps the description. */
+void pmu_session_close(struct pmu_session *session);
+void pmu_session_free(struct pmu_session *session); /* Accepts NULL. */
+
+void pmu_session_look_at_online(struct pmu_session *session);
+
+/* NULL if that CPU isn't measured. */
+struct pmu_cpu_counters *pmu_session_cpu(const struct pmu_session *session, int cpu);
+
+/* The first cpu of that cpu's core. */
+struct pmu_cpu_counters *pmu_session_core(const struct pmu_session *session,
+                                          struct pmu_cpu_counters *cpu);

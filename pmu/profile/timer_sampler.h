@@ -1,0 +1,47 @@
+/* Samples what each CPU runs, on a timer, and hears of new processes, mappings and cgroups.
+ * One thread may call pmu_timer_sampler_watch() while another calls the rest. */
+#pragma once
+
+#include <linux/perf_event.h>
+#include <stddef.h>
+
+#include "pmu/base/cpuset.h"
+
+/* 49 a second, which falls in step with no common timer. The period is fixed because one event with
+ * a frequency keeps the tick running on every nohz_full CPU. */
+#define PMU_TIMER_PERIOD_NS (NS_PER_SECOND / 49)
+
+#define PMU_TIMER_SAMPLE_TYPE                                                                      \
+    (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN)
+
+struct pmu_timer_sampler;
+
+/* A record ends with its time, unless it is a sample. */
+struct pmu_record {
+    const struct perf_event_header *header;
+    uint64_t sample_type;
+    int64_t time;
+    int cpu;
+};
+
+int pmu_timer_sampler_new(struct pmu_timer_sampler **out, struct error *err);
+void pmu_timer_sampler_free(struct pmu_timer_sampler *clock); /* Accepts NULL. */
+
+/* Samples exactly `cpus`, opening those in `reopen` anew. Makes no system call if nothing changes.
+ * Returns 0 or the first failure, which is -ENOBUFS if locked memory is short. */
+int pmu_timer_sampler_watch(struct pmu_timer_sampler *clock, const struct cpuset *cpus,
+                            const struct cpuset *reopen, struct error *err);
+
+int pmu_timer_sampler_count_watched(const struct pmu_timer_sampler *clock);
+
+/* How often a CPU has been opened. Before each time, records may have been missed. */
+unsigned pmu_timer_sampler_count_openings(const struct pmu_timer_sampler *clock);
+
+/* Returns when a ring fills up, on pmu_timer_sampler_wake(), or after `timeout_ms`. */
+void pmu_timer_sampler_wait(struct pmu_timer_sampler *clock, int timeout_ms);
+void pmu_timer_sampler_wake(struct pmu_timer_sampler *clock); /* From any thread. */
+
+/* Passes on the records of all CPUs up to now, in the order of their times. */
+void pmu_timer_sampler_drain(struct pmu_timer_sampler *clock,
+                             void (*visit)(void *context, const struct pmu_record *record),
+                             void *context);
