@@ -13,6 +13,8 @@ static void pass_on_obstacles(struct hotspots_link *link, const struct pmu_monit
 {
     const struct pmu_health *allowed = &pmu_monitor_health(monitor)[PMU_HOTSPOTS];
     for (int id = 0; id < PMU_SAMPLERS; id++) {
+        if (!pmu_sample_sources[id].is_hardware)
+            continue;
         struct pmu_problem why = allowed->problem;
         struct pmu_core_type_view type;
         bool sampled = false;

@@ -15,7 +15,7 @@
 #include "pmu/machine/kernel.h"
 #include "pmu/machine/topology.h"
 #include "pmu/sample/ring.h"
-#include "pmu/sample/sampler_id.h"
+#include "pmu/sample/sources.h"
 
 #ifndef CAP_CHECKPOINT_RESTORE /* Headers from before Linux 5.9. */
 #define CAP_PERFMON 38
@@ -116,7 +116,7 @@ static bool rings_fit_limit(const struct config *config)
 {
     rlim_t rings = config->collectors & PMU_BIT(PMU_LATENCY) ? 1 : 0;
     if (!without_hotspots(config))
-        rings = PMU_SAMPLERS + 1; /* One more for the clock. */
+        rings = PMU_SAMPLERS;
     struct cpuset present = {0};
     struct error err;
     struct rlimit limit = {0};

@@ -15,11 +15,6 @@ struct writer {
     struct buffer cell; /* Raw text on its way out. */
 };
 
-static const char *unit_of(int event)
-{
-    return event == PMU_TIME ? "milliseconds" : event == PMU_LOAD_LATENCY ? "cycles" : "misses";
-}
-
 static double ratio_of(const struct writer *writer, const struct pmu_row *row)
 {
     return writer->report->weight > 0 ? row->weight / writer->report->weight : 0;
@@ -109,9 +104,9 @@ static void write_json(struct writer *writer)
     buffer_printf(out,
                   "{\"event\":\"%s\",\"by\":\"%s\",\"seconds\":%d,\"age_seconds\":%.1f,"
                   "\"samples\":%" PRIu64 ",\"weight\":%.0f,\"unit\":\"%s\",\"hotspots\":[",
-                  hotspots_event_name(query->event), hotspots_view_name(query->view),
-                  query->seconds, report->age_seconds, report->samples, report->weight,
-                  unit_of(query->event));
+                  pmu_sampler_name(query->event), hotspots_view_name(query->view), query->seconds,
+                  report->age_seconds, report->samples, report->weight,
+                  pmu_sample_sources[query->event].unit);
     for (size_t i = 0; has_row(writer, i); i++) {
         buffer_puts(out, i ? ",\n" : "\n");
         add_json_row(writer, &report->rows[i]);
@@ -205,8 +200,8 @@ static void write_text(struct writer *writer)
     const struct pmu_query *query = writer->query;
     struct buffer *out = writer->out;
     buffer_printf(out, "%s by %s over %d s: %" PRIu64 " samples, %.0f %s\n\n",
-                  hotspots_event_name(query->event), hotspots_view_name(query->view),
-                  query->seconds, report->samples, report->weight, unit_of(query->event));
+                  pmu_sampler_name(query->event), hotspots_view_name(query->view), query->seconds,
+                  report->samples, report->weight, pmu_sample_sources[query->event].unit);
     int widths[N_COLUMNS] = {0};
     for (enum column column = 0; column < N_COLUMNS; column++)
         if (has_column(query->view, column))

@@ -29,7 +29,7 @@ struct hotspots {
     pthread_mutex_t lock; /* For what follows; held only to copy. */
     pthread_cond_t stop;
     bool is_stopping;
-    struct error obstacles[PMU_PROFILE_EVENTS]; /* Without text for an event that is sampled. */
+    struct error obstacles[PMU_SAMPLERS]; /* Without text for an event that is sampled. */
     size_t n_top;
     struct hotspot_row top[HOTSPOTS_TOP_ROWS];
 };
@@ -91,7 +91,7 @@ static void *keep_top_fresh(void *context)
          pause = TOP_PAUSE_SECONDS) {
         struct hotspot_row rows[HOTSPOTS_TOP_ROWS];
         size_t count = 0;
-        for (int event = 0; event < PMU_PROFILE_EVENTS; event++)
+        for (int event = 0; event < PMU_SAMPLERS; event++)
             count += find_top(hotspots, event, rows + count);
         pthread_mutex_lock(&hotspots->lock);
         memcpy(hotspots->top, rows, count * sizeof(*rows));
@@ -208,7 +208,7 @@ static int parse_request(struct hotspots *hotspots, const struct http_request *h
             return -EINVAL;
     if (has_obstacle(hotspots, request->query.event, err))
         return error_prefix(err, -EINVAL, "%s is not sampled here",
-                            hotspots_event_name(request->query.event));
+                            pmu_sampler_name(request->query.event));
     return 0;
 }
 

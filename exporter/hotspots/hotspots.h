@@ -6,7 +6,7 @@
 #include "pmu/base/cpuset.h"
 #include "pmu/base/file.h"
 #include "pmu/sample/ring.h"
-#include "pmu/sample/sampler_id.h"
+#include "pmu/sample/sources.h"
 
 struct hotspots;
 
@@ -36,7 +36,7 @@ void hotspots_set_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event,
 /* Totals since start: the samples taken, and those lost or dropped to stay under the cap. */
 void hotspots_sample_counts(struct hotspots *hotspots, int cpu, uint64_t *taken, uint64_t *lost);
 
-enum { HOTSPOTS_TOP_ROWS = 10 * (1 + PMU_SAMPLERS) };
+enum { HOTSPOTS_TOP_ROWS = 10 * PMU_SAMPLERS };
 
 /* The names are raw text from outside. No two rows have the same three names, even once invalid
  * UTF-8 is replaced. */

@@ -8,11 +8,6 @@ enum { DEFAULT_SECONDS = 60, MAX_LIMIT = 100000 };
 static const char *const views[] = {"function", "line", "address", "process", "cgroup"};
 static const char *const formats[] = {"json", "text", "folded"};
 
-const char *hotspots_event_name(int event)
-{
-    return event == PMU_TIME ? "time" : pmu_sampler_name(event);
-}
-
 const char *hotspots_view_name(enum pmu_view view)
 {
     return views[view];
@@ -49,9 +44,9 @@ static int parse_count(const char *name, const char *value, int most, struct err
 
 static int parse_event(const char *value, struct error *err)
 {
-    const char *events[PMU_PROFILE_EVENTS];
-    for (int event = 0; event < PMU_PROFILE_EVENTS; event++)
-        events[event] = hotspots_event_name(event);
+    const char *events[PMU_SAMPLERS];
+    for (int event = 0; event < PMU_SAMPLERS; event++)
+        events[event] = pmu_sampler_name(event);
     return parse_choice("event", value, events, COUNT_OF(events), err);
 }
 

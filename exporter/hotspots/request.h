@@ -17,5 +17,4 @@ struct hotspots_request hotspots_default_request(void);
 int hotspots_request_set(struct hotspots_request *request, const char *name, const char *value,
                          struct error *err);
 
-const char *hotspots_event_name(int event);
 const char *hotspots_view_name(enum pmu_view view);

@@ -22,7 +22,7 @@ size_t hotspots_pick_top(const struct pmu_report *report, int event,
     size_t count = 0;
     for (size_t i = 0; report->weight > 0 && i < MIN(report->n_rows, MAX_ROWS_SEEN); i++) {
         const struct pmu_row *from = &report->rows[i];
-        struct hotspot_row row = {hotspots_event_name(event)};
+        struct hotspot_row row = {pmu_sampler_name(event)};
         row.ratio = from->weight / report->weight;
         function.size = labels[count].size = 0;
         hotspots_add_function(&function, from->places[0], false);

@@ -5,7 +5,7 @@
 #include "pmu/catalog/counters.h"
 #include "pmu/catalog/formula.h"
 #include "pmu/events/encode.h"
-#include "pmu/sample/sampler_id.h"
+#include "pmu/sample/sources.h"
 
 struct pmu_event {
     const char *key;  /* In formulas. */
@@ -20,13 +20,6 @@ struct pmu_event {
     bool core_wide;   /* It counts for all SMT siblings. */
     bool smt_limited; /* Its group may use only `smt_limit` general counters. */
     bool sample_only;
-};
-
-struct pmu_model_sampler {
-    int event, leader; /* -1 for none. */
-    int precise, period_step;
-    double per_second; /* About how often a busy CPU has the event. */
-    bool ibs;          /* It tags any operation, and has no threshold. */
 };
 
 struct pmu_model_counter {

@@ -10,7 +10,7 @@
 #include "pmu/catalog/counters.h"
 #include "pmu/events/encode.h"
 #include "pmu/events/terms.h"
-#include "pmu/sample/sampler_id.h"
+#include "pmu/sample/sources.h"
 
 static const char format_remedy[] = "docs/catalogs.md describes the format";
 
@@ -68,7 +68,7 @@ static int is_collector(const char *name, struct error *err)
 static int is_sampler(const char *name, struct error *err)
 {
     for (int id = 0; id < PMU_SAMPLERS; id++)
-        if (!strcmp(name, pmu_sampler_name(id)))
+        if (pmu_sample_sources[id].is_hardware && !strcmp(name, pmu_sampler_name(id)))
             return 0;
     return unknown("sampler", &(struct nearest){name}, err);
 }

@@ -318,7 +318,7 @@ static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
     /* Only a latency is worthless without precision. */
     int rc;
     while ((rc = extend(planner, &group, &sampler->event, 1)) < 0 && group.precise &&
-           id != PMU_LOAD_LATENCY)
+           !pmu_sample_sources[id].has_latency)
         group.precise--;
     if (rc < 0)
         return rc;

@@ -71,7 +71,7 @@ bool pmu_plan_samples(const struct pmu_plan *plan, const struct pmu_model *model
 uint64_t pmu_sample_type(const struct pmu_request *request, enum pmu_sampler_id sampler)
 {
     uint64_t type = PERF_SAMPLE_PERIOD;
-    if (sampler == PMU_LOAD_LATENCY)
+    if (pmu_sample_sources[sampler].has_latency)
         type |= PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC;
     if (request->detailed_samples)
         type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CGROUP;
@@ -93,7 +93,7 @@ static void make_sampling(const struct pmu_request *request, const struct pmu_pl
     /* Nobody waits on the ring. Any value here stops PEBS from batching, which would hold samples
      * back from the period's control and add work to every context switch. */
     attr->wakeup_events = INT32_MAX;
-    if (planned->sampler == PMU_LOAD_LATENCY && !ibs)
+    if (pmu_sample_sources[planned->sampler].has_latency && !ibs)
         attr->config1 = request->latency_threshold;
     for (int i = 0; request->detailed_samples && i < planned->size; i++) {
         attrs[i].use_clockid = 1; /* A group has one clock. */

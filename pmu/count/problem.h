@@ -3,6 +3,7 @@
 
 #include "pmu/base/error.h"
 #include "pmu/base/file.h"
+#include "pmu/sample/ring.h"
 
 enum pmu_reason {
     PMU_FINE,
@@ -23,9 +24,8 @@ struct pmu_problem {
     struct error error;
 };
 
-/* Stand for "it opened, but got no counter" and "its ring couldn't be locked" among errnos. */
+/* Stands for "it opened, but got no counter" among errnos. */
 #define PMU_NEVER_RAN (-EAGAIN)
-#define PMU_RING_REFUSED (-ENOBUFS)
 
 /* The reason behind the -errno of perf_event_open(). */
 enum pmu_reason pmu_open_reason(int rc);

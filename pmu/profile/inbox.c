@@ -25,6 +25,21 @@ static void halve(struct pmu_inbox *inbox, struct pmu_sample_counts *tallies)
     inbox->halvings++;
 }
 
+struct pmu_hit pmu_hit_from(enum pmu_sampler_id event, int cpu, const struct pmu_sample *sample)
+{
+    const struct pmu_sample_source *source = &pmu_sample_sources[event];
+    double weight = (double)(sample->period ?: 1) * source->weight_per_event;
+    if (source->has_latency)
+        weight *= sample->weight;
+    return (struct pmu_hit){.time = (int64_t)sample->time,
+                            .ip = sample->ip,
+                            .cgroup = sample->cgroup,
+                            .weight = weight,
+                            .pid = sample->pid,
+                            .cpu = cpu,
+                            .event = event};
+}
+
 void pmu_inbox_add(struct pmu_inbox *inbox, struct pmu_hit hit, struct pmu_sample_counts *tallies)
 {
     pthread_mutex_lock(&inbox->lock);

@@ -6,6 +6,8 @@
 
 #include "pmu/base/buffer.h"
 #include "pmu/profile/sample_counts.h"
+#include "pmu/sample/ring.h"
+#include "pmu/sample/sources.h"
 
 struct pmu_hit {
     int64_t time;
@@ -14,6 +16,8 @@ struct pmu_hit {
     uint32_t pid;
     uint16_t cpu, event;
 };
+
+struct pmu_hit pmu_hit_from(enum pmu_sampler_id event, int cpu, const struct pmu_sample *sample);
 
 /* Start from {PTHREAD_MUTEX_INITIALIZER}. */
 struct pmu_inbox {

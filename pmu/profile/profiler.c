@@ -40,7 +40,7 @@ void pmu_profiler_unlock(struct pmu_profiler *profiler)
 
 int64_t pmu_profiler_end_ns(const struct pmu_profiler *profiler, int event)
 {
-    if (event == PMU_TIME)
+    if (!pmu_sample_sources[event].is_hardware)
         return kernel_now_ns();
     int64_t settled = profiler->settled_ns;
     return MAX(profiler->recorder->stores[event].newest_ns, settled);
@@ -61,7 +61,7 @@ static void check_hearing(struct pmu_profiler *profiler, int64_t now)
 static void tidy(struct pmu_profiler *profiler, int64_t now)
 {
     struct pmu_recorder *recorder = profiler->recorder;
-    for (int event = 0; event < PMU_PROFILE_EVENTS; event++)
+    for (int event = 0; event < PMU_SAMPLERS; event++)
         pmu_store_expire(&recorder->stores[event], pmu_profiler_end_ns(profiler, event));
     pmu_processes_expire(&recorder->processes, profiler->settled_ns - TIDY_NS);
     pmu_modules_release(&recorder->modules, now - PMU_STORE_SECONDS * NS_PER_SECOND - TIDY_NS);
@@ -165,17 +165,8 @@ void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id 
 {
     if (sample->pid == 0 && sample->ip >> 63) /* The idle task. */
         return;
-    struct pmu_hit hit = {.time = (int64_t)sample->time,
-                          .ip = sample->ip,
-                          .cgroup = sample->cgroup,
-                          .weight = (double)(sample->period ?: 1),
-                          .pid = sample->pid,
-                          .cpu = cpu,
-                          .event = event};
-    if (event == PMU_LOAD_LATENCY)
-        hit.weight *= sample->weight;
     profiler->recorder->tallies[cpu].taken++;
-    pmu_inbox_add(&profiler->inbox, hit, profiler->recorder->tallies);
+    pmu_inbox_add(&profiler->inbox, pmu_hit_from(event, cpu, sample), profiler->recorder->tallies);
 }
 
 const struct pmu_sample_counts *pmu_profiler_tally(struct pmu_profiler *profiler, int cpu)

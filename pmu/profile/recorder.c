@@ -7,8 +7,6 @@
 #include "pmu/machine/kernel.h"
 #include "pmu/sample/ring.h"
 
-enum { TIME_BYTES_PER_SECOND = 96 << 10, HARDWARE_BYTES_PER_SECOND = 16 << 10 };
-
 /* The records, as linux/perf_event.h describes them. */
 struct task_record {
     struct perf_event_header header;
@@ -45,9 +43,8 @@ struct pmu_recorder *pmu_recorder_new(const struct pmu_paths *paths)
     pmu_modules_init(&recorder->modules, paths->procfs);
     pmu_processes_init(&recorder->processes, &recorder->modules);
     pmu_cgroups_init(&recorder->cgroups, paths->sysfs);
-    for (int event = 0; event < PMU_PROFILE_EVENTS; event++)
-        recorder->stores[event].second_limit =
-            event == PMU_TIME ? TIME_BYTES_PER_SECOND : HARDWARE_BYTES_PER_SECOND;
+    for (int event = 0; event < PMU_SAMPLERS; event++)
+        recorder->stores[event].second_limit = pmu_sample_sources[event].bytes_per_second;
     return recorder;
 }
 
@@ -55,7 +52,7 @@ void pmu_recorder_free(struct pmu_recorder *recorder)
 {
     if (!recorder)
         return;
-    for (int event = 0; event < PMU_PROFILE_EVENTS; event++)
+    for (int event = 0; event < PMU_SAMPLERS; event++)
         pmu_store_expire(&recorder->stores[event], INT64_MAX);
     pmu_cache_clear(&recorder->cgroups.paths);
     pmu_cache_clear(&recorder->processes.by_pid);
@@ -146,13 +143,8 @@ static void add_sample(struct pmu_recorder *recorder, const struct pmu_record *r
         return;
     }
     recorder->tallies[record->cpu].taken++;
-    struct pmu_hit hit = {.time = record->time,
-                          .ip = sample.ip,
-                          .cgroup = sample.cgroup,
-                          .weight = (double)PMU_TIMER_PERIOD_NS / NS_PER_MS,
-                          .pid = sample.pid,
-                          .cpu = record->cpu,
-                          .event = PMU_TIME};
+    sample.period = PMU_TIMER_PERIOD_NS;
+    struct pmu_hit hit = pmu_hit_from(PMU_TIME, record->cpu, &sample);
     add_stack(recorder, &hit, sample.callchain, sample.depth);
 }
 

@@ -7,16 +7,13 @@
 #include "pmu/profile/processes.h"
 #include "pmu/profile/store.h"
 #include "pmu/profile/timer_sampler.h"
-#include "pmu/sample/sampler_id.h"
-
-/* An event is a pmu_sampler_id, or this. */
-enum { PMU_TIME = PMU_SAMPLERS, PMU_PROFILE_EVENTS };
+#include "pmu/sample/sources.h"
 
 struct pmu_recorder {
     struct pmu_modules modules;
     struct pmu_processes processes;
     struct pmu_cgroups cgroups;
-    struct pmu_store stores[PMU_PROFILE_EVENTS];
+    struct pmu_store stores[PMU_SAMPLERS];
     struct pmu_sample_counts tallies[CPUSET_SIZE]; /* Any thread may use these. */
 };
 

@@ -125,7 +125,7 @@ static int open_cpu(struct pmu_timer_sampler *clock, int cpu, struct error *err)
         const char *remedy = "raise LimitMEMLOCK or kernel.perf_event_mlock_kb";
         error_system(err, -rc, rc == -EPERM ? remedy : NULL,
                      "cannot lock memory for the samples of CPU %d", cpu);
-        return rc == -EPERM ? -ENOBUFS : rc;
+        return rc == -EPERM ? PMU_RING_REFUSED : rc;
     }
     /* If this fails, the ring is still drained on the timeout. */
     epoll_ctl(clock->epoll, EPOLL_CTL_ADD, opened->fd, &(struct epoll_event){EPOLLIN | EPOLLET});

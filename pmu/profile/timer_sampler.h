@@ -28,7 +28,7 @@ int pmu_timer_sampler_new(struct pmu_timer_sampler **out, struct error *err);
 void pmu_timer_sampler_free(struct pmu_timer_sampler *clock); /* Accepts NULL. */
 
 /* Samples exactly `cpus`, opening those in `reopen` anew. Makes no system call if nothing changes.
- * Returns 0 or the first failure, which is -ENOBUFS if locked memory is short. */
+ * Returns 0 or the first failure, which is PMU_RING_REFUSED if locked memory is short. */
 int pmu_timer_sampler_watch(struct pmu_timer_sampler *clock, const struct cpuset *cpus,
                             const struct cpuset *reopen, struct error *err);
 

@@ -4,9 +4,19 @@
 
 const char *pmu_source_name(enum pmu_source source)
 {
-    static const char *const names[] = {"l1d",          "fill_buffer", "l2",         "l3",
-                                        "l3_hitm",      "local_cache", "local_dram", "remote_dram",
-                                        "remote_cache", "remote_hitm", "other"};
+    static const char *const names[PMU_SOURCES] = {
+        [SOURCE_L1D] = "l1d",
+        [SOURCE_FILL_BUFFER] = "fill_buffer",
+        [SOURCE_L2] = "l2",
+        [SOURCE_L3] = "l3",
+        [SOURCE_L3_HITM] = "l3_hitm",
+        [SOURCE_LOCAL_CACHE] = "local_cache",
+        [SOURCE_LOCAL_DRAM] = "local_dram",
+        [SOURCE_REMOTE_DRAM] = "remote_dram",
+        [SOURCE_REMOTE_CACHE] = "remote_cache",
+        [SOURCE_REMOTE_HITM] = "remote_hitm",
+        [SOURCE_OTHER] = "other",
+    };
     return names[source];
 }
 

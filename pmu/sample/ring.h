@@ -1,10 +1,14 @@
 /* The ring through which the kernel hands over a sampling event's records. Not thread-safe. */
 #pragma once
 
+#include <errno.h>
 #include <linux/perf_event.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+/* Stands for "its ring couldn't be locked in memory" among errnos. */
+#define PMU_RING_REFUSED (-ENOBUFS)
 
 struct pmu_ring {
     struct perf_event_mmap_page *page; /* NULL while unmapped. */

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "pmu/count/problem.h"
+#include "pmu/base/macros.h"
 #include "pmu/machine/kernel.h"
 
 /* An idle CPU's period falls no further than this below the first, which bounds the burst of
@@ -67,7 +67,7 @@ static void take_record(void *context, const struct perf_event_header *record)
     sampler->set_periods += (double)sampler->period;
     sample.period = sampler->period;
 
-    if (setup->id == PMU_LOAD_LATENCY) {
+    if (pmu_sample_sources[setup->id].has_latency) {
         bool ibs = setup->model->ibs;
         if (ibs ? !pmu_ibs_timed_load(&sample) || sample.weight <= setup->latency_threshold
                 : !sample.weight)

@@ -1,8 +1,8 @@
 /* One sampling event on one CPU: its ring, and the period that holds its rate of interrupts. */
 #pragma once
 
-#include "pmu/catalog/model.h"
 #include "pmu/sample/latency.h"
+#include "pmu/sample/sources.h"
 
 typedef void pmu_sample_sink(void *context, enum pmu_sampler_id id, int cpu,
                              const struct pmu_sample *sample);

@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "pmu/base/macros.h"
 #include "pmu/machine/kernel.h"
 #include "pmu/sample/sampler.h"
 #include "tests/fuzz/records.h"

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "pmu/base/macros.h"
 #include "pmu/sample/sampler.h"
 #include "tests/fake/kernel.h"
 #include "tests/unit/unit.h"

@@ -1,0 +1,35 @@
+/* What can be sampled. A new source is a name in the enum and a row in sources.c. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum pmu_sampler_id { PMU_LOAD_LATENCY, PMU_BRANCH_MISSES, PMU_L3_MISSES, PMU_TIME, PMU_SAMPLERS };
+
+struct pmu_sample_source {
+    const char *name; /* In catalogs and in requests for a profile. */
+    const char *unit; /* Of a sample's weight. */
+
+    /* A sample weighs its period times this, and times its latency if it has one. */
+    double weight_per_event;
+    bool has_latency;
+
+    /* A catalog describes its event and the monitor opens it. The profiler opens the others. */
+    bool is_hardware;
+    size_t bytes_per_second; /* The most that a second of its stacks may take in the profile. */
+};
+
+extern const struct pmu_sample_source pmu_sample_sources[PMU_SAMPLERS];
+
+static inline const char *pmu_sampler_name(enum pmu_sampler_id id)
+{
+    return pmu_sample_sources[id].name;
+}
+
+/* How one CPU model samples a hardware source. */
+struct pmu_model_sampler {
+    int event, leader; /* Among the model's events; -1 for none. */
+    int precise, period_step;
+    double per_second; /* About how often a busy CPU has the event. */
+    bool ibs;          /* It tags any operation, and has no threshold. */
+};
