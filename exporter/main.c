@@ -113,8 +113,6 @@ int main(int argc, char **argv)
 {
     if (argc == 2 && !strcmp(argv[1], HOTSPOTS_HELPER_COMMAND))
         return hotspots_helper_main();
-    /* libpfm4 then encodes for CPUs that it doesn't detect. There is no other thread yet. */
-    setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
     struct config config;
     struct error err;
     int status = config_parse(&config, argc, argv, &err) < 0 ? refuse(&err) : run(&config);

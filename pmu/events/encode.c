@@ -152,11 +152,11 @@ static int encode_name(const struct pmu_target *target, const char *name, struct
     int traced = encode_tracepoint(target, name, code, &tracing);
     if (!traced)
         return 0;
-    int rc = target->libpfm_table ? pmu_libpfm_encode(target, name, code, err)
+    int rc = target->libpfm_table ? pmu_libpfm_encode(target->libpfm_table, name, code, err)
                                   : error_set(err, ESRCH, NULL, "unknown event");
     if (!rc)
         return set_core_type(target, code, err);
-    if ((rc != -ESRCH && rc != -ELIBACC) || traced == -ESRCH)
+    if (rc == -EINVAL || traced == -ESRCH)
         return rc;
     *err = tracing;
     return traced;

@@ -6,10 +6,8 @@
 #include "pmu/events/encode.h"
 
 /* Sets the config and the exclusions. Returns 0, -ESRCH for an unknown name, -EINVAL for a known
- * one that is misused, or -ELIBACC without the library. If libpfm4 hasn't detected the target's CPU
- * and LIBPFM_ENCODE_INACTIVE isn't set, an event that is more than a code and a unit mask gives
- * -EOPNOTSUPP. */
-int pmu_libpfm_encode(const struct pmu_target *target, const char *name, struct pmu_code *code,
+ * one that is misused, or -ELIBACC without the library. */
+int pmu_libpfm_encode(const char *table, const char *name, struct pmu_code *code,
                       struct error *err);
 
 void pmu_libpfm_offer_names(const char *table, struct nearest *nearest);

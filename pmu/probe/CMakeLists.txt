@@ -5,7 +5,8 @@ target_link_libraries(probe PUBLIC pmu)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 add_library(pmuprobe SHARED)
 target_link_libraries(pmuprobe PRIVATE probe)
-target_link_options(pmuprobe PRIVATE -Wl,--version-script=${exports})
+# It stays loaded, or each reload would use up one of the process's few namespaces for libpfm4.
+target_link_options(pmuprobe PRIVATE -Wl,--version-script=${exports},-z,nodelete)
 set_target_properties(pmuprobe PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 1
                       PUBLIC_HEADER pmuprobe.h LINK_DEPENDS ${exports})
 

@@ -1,10 +1,10 @@
 /* Holds the catalog's codes, and the names that only libpfm4 knows, against libpfm4's encoder.
- * Check forks for each test, so each starts libpfm4 anew, with or without its variable. */
+ * Check forks for each test, so each starts libpfm4 anew. */
 #include <errno.h>
 #include <perfmon/pfmlib.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "pmu/catalog/model.h"
@@ -14,7 +14,7 @@
 
 static struct error err;
 
-static struct pmu_target site_for(const char *table)
+static struct pmu_target target_for(const char *table)
 {
     static struct pmu_paths paths;
     static struct pmu_core_device devices[PMU_MAX_CORE_TYPES];
@@ -28,11 +28,6 @@ static struct pmu_target site_for(const char *table)
     paths = fake_machine_write(dir, &(struct fake_machine){vendor, 0, 0, 1, 1, 1});
     ck_assert_int_eq(pmu_core_devices(&paths, devices), 1);
     return (struct pmu_target){&paths, devices, table};
-}
-
-static void use_the_encoder_for_every_table(void)
-{
-    setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
 }
 
 /* Where libpfm4 4.13 differs. The vendors' codes are in data/vendor-events.tsv. A later version
@@ -69,11 +64,11 @@ static bool is_known_difference(const char *table, const char *name, uint64_t li
 static int compare_model(const struct pmu_model *model, struct buffer *differences)
 {
     const char *table = model->target.libpfm_table;
-    struct pmu_target target = site_for(table);
+    struct pmu_target target = target_for(table);
     int compared = 0;
     for (const struct pmu_event *e = model->events; e < model->events + model->n_events; e++) {
         struct pmu_code ours, theirs;
-        if (!strchr(e->spec, '/') || pmu_libpfm_encode(&target, e->name, &theirs, &err) < 0)
+        if (!strchr(e->spec, '/') || pmu_libpfm_encode(table, e->name, &theirs, &err) < 0)
             continue;
         ck_assert_msg(!pmu_encode(&target, e->spec, &ours, &err), "%s: %s", e->spec, err.text);
         compared++;
@@ -87,7 +82,6 @@ static int compare_model(const struct pmu_model *model, struct buffer *differenc
 
 START_TEST(the_catalog_agrees_with_libpfm4_but_for_known_differences)
 {
-    use_the_encoder_for_every_table();
     struct pmu_catalog *catalog;
     ck_assert_int_eq(pmu_catalog_load(NULL, 0, &catalog, &err), 0);
     AUTO(buffer_free) struct buffer differences = {0};
@@ -131,98 +125,99 @@ static const char *const tables[] = {"hsw",
 static const char *const tables[] = {"arm_n1", "arm_n2", "arm_v1", "arm_v2"};
 #endif
 
-struct answer {
-    char table[64], name[256];
-    struct pmu_code code;
-};
-
-static void write_code(FILE *out, const struct pmu_target *target, const char *name)
+/* Compares with the copy of libpfm4 that this test links. Returns 1 if that takes the name. */
+static int compare_name(const char *table, const char *name)
 {
-    struct answer answer = {0};
-    snprintf(answer.table, sizeof(answer.table), "%s", target->libpfm_table);
-    snprintf(answer.name, sizeof(answer.name), "%s", name);
-    if (pmu_libpfm_encode(target, name, &answer.code, &err) < 0)
-        return;
-    /* Load latency has a threshold too, but can't be counted by any name. */
-    if ((answer.code.config[0] & 0xffff) != 0x1cd)
-        fwrite(&answer, sizeof(answer), 1, out);
+    struct perf_event_attr attr = {.size = sizeof(attr)};
+    struct {
+        struct perf_event_attr *attr;
+        char **canonical_name;
+        size_t size;
+        int index, cpu, flags, padding;
+    } encoding = {&attr, .size = sizeof(encoding)};
+    char qualified[400];
+    snprintf(qualified, sizeof(qualified), "%s::%s", table, name);
+    if (pfm_get_os_event_encoding(qualified, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &encoding))
+        return 0;
+    struct pmu_code got = {0}, want = {.config = {attr.config, attr.config1},
+                                       .exclude_user = attr.exclude_user,
+                                       .exclude_kernel = attr.exclude_kernel};
+    int rc = pmu_libpfm_encode(table, name, &got, &err);
+    if (rc < 0 || !pmu_code_equal(&got, &want))
+        ck_abort_msg("%s gives %d and %#jx, not %#jx", qualified, rc, (uintmax_t)got.config[0],
+                     (uintmax_t)want.config[0]);
+    return 1;
 }
 
-static void write_table(FILE *out, const char *table, int first)
+static int compare_table(const char *table, int first)
 {
-    struct pmu_target target = site_for(table);
+    int compared = 0;
     for (int index = first; index >= 0; index = pfm_get_event_next(index)) {
         pfm_event_info_t event = {.size = sizeof(event)};
         ck_assert_int_eq(pfm_get_event_info(index, PFM_OS_NONE, &event), PFM_SUCCESS);
-        write_code(out, &target, event.name);
+        compared += compare_name(table, event.name);
         for (int i = 0; i < event.nattrs; i++) {
             pfm_event_attr_info_t mask = {.size = sizeof(mask)};
             pfm_get_event_attr_info(index, i, PFM_OS_NONE, &mask);
+            if (mask.type != PFM_ATTR_UMASK)
+                continue;
             char name[256];
             snprintf(name, sizeof(name), "%s.%s", event.name, mask.name);
-            if (mask.type == PFM_ATTR_UMASK)
-                write_code(out, &target, name);
+            compared += compare_name(table, name);
             snprintf(name, sizeof(name), "%s:%s:c=2:i:k", event.name, mask.name);
-            if (mask.type == PFM_ATTR_UMASK && !i)
-                write_code(out, &target, name);
+            compared += compare_name(table, name);
         }
     }
+    return compared;
 }
 
-/* An answer for each name that libpfm4's encoder takes, made by a child that has the variable. */
-static FILE *codes_of_the_encoder(void)
+START_TEST(for_an_undetected_cpu_every_name_gets_the_encoders_code)
 {
-    FILE *codes = tmpfile();
-    pid_t child = fork();
-    if (!child) {
-        use_the_encoder_for_every_table();
-        ck_assert_int_eq(pfm_initialize(), PFM_SUCCESS);
-        for (int id = 0; id < PFM_PMU_MAX; id++) {
-            pfm_pmu_info_t info = {.size = sizeof(info)};
-            for (size_t i = 0; !pfm_get_pmu_info(id, &info) && i < COUNT_OF(tables); i++)
-                if (!strcmp(info.name, tables[i]))
-                    write_table(codes, tables[i], info.first_event);
-        }
-        _exit(fflush(codes));
-    }
-    int status;
-    ck_assert(waitpid(child, &status, 0) == child && !status);
-    rewind(codes);
-    return codes;
-}
-
-START_TEST(for_an_undetected_cpu_a_name_gets_the_encoders_code_or_a_remedy)
-{
-    FILE *codes = codes_of_the_encoder();
+    setenv("LIBPFM_ENCODE_INACTIVE", "1", 1);
+    ck_assert_int_eq(pfm_initialize(), PFM_SUCCESS);
     unsetenv("LIBPFM_ENCODE_INACTIVE");
-    char table[64] = "";
-    struct pmu_target target = {0};
-    int same = 0, refused = 0;
-    for (struct answer want; fread(&want, sizeof(want), 1, codes);) {
-        if (strcmp(want.table, table) != 0)
-            target = site_for(memcpy(table, want.table, sizeof(table)));
-        struct pmu_code got;
-        int rc = pmu_libpfm_encode(&target, want.name, &got, &err);
-        if (rc == -EOPNOTSUPP && strstr(err.remedy, "LIBPFM_ENCODE_INACTIVE=1")) {
-            refused++;
-            continue;
-        }
-        got.type = want.code.type; /* The caller sets it. */
-        if (rc < 0 || !pmu_code_equal(&got, &want.code))
-            ck_abort_msg("%s::%s gives %d and %#jx, not %#jx", table, want.name, rc,
-                         (uintmax_t)got.config[0], (uintmax_t)want.code.config[0]);
-        same++;
+    int compared = 0;
+    for (int id = 0; id < PFM_PMU_MAX; id++) {
+        pfm_pmu_info_t info = {.size = sizeof(info)};
+        for (size_t i = 0; !pfm_get_pmu_info(id, &info) && i < COUNT_OF(tables); i++)
+            if (!strcmp(info.name, tables[i]))
+                compared += compare_table(tables[i], info.first_event);
     }
-    ck_assert_int_gt(same, 2 * refused);
-    fclose(codes);
+    ck_assert_int_gt(compared, 100);
+}
+END_TEST
+
+/* Returns NULL if all went well. */
+static void *encode_often(void *name)
+{
+    struct pmu_code code;
+    struct error why;
+    for (int i = 0; i < 200; i++)
+        if (pmu_libpfm_encode(tables[0], name, &code, &why) < 0)
+            return name;
+    return NULL;
+}
+
+/* The first wave is older than the library, and the second younger. */
+START_TEST(any_thread_may_look_names_up)
+{
+    for (int wave = 0; wave < 2; wave++) {
+        pthread_t threads[8];
+        for (size_t i = 0; i < COUNT_OF(threads); i++)
+            ck_assert(!pthread_create(&threads[i], NULL, encode_often, "Inst_Retired:u=1"));
+        for (size_t i = 0; i < COUNT_OF(threads); i++) {
+            void *failed;
+            pthread_join(threads[i], &failed);
+            ck_assert_ptr_null(failed);
+        }
+    }
 }
 END_TEST
 
 static char **program_environment;
 static int reads, reads_of_another_environment;
 
-/* libpfm4 calls this in place of the C library's while it starts, which is when a swap would show.
- */
+/* A libpfm4 that shared this program's environment would call this while it starts. */
 __attribute__((visibility("default"))) char *getenv(const char *name)
 {
     reads += !strncmp(name, "LIBPFM_", 7);
@@ -238,10 +233,10 @@ START_TEST(loading_libpfm4_leaves_the_environment_alone)
 {
     unsetenv("LIBPFM_ENCODE_INACTIVE");
     program_environment = environ;
-    struct pmu_target target = site_for(tables[0]);
     struct pmu_code code;
-    ck_assert_int_eq(pmu_libpfm_encode(&target, "NO_SUCH_EVENT", &code, &err), -ESRCH);
-    ck_assert_int_gt(reads, 0);
+    ck_assert_int_eq(pmu_libpfm_encode(tables[0], "NO_SUCH_EVENT", &code, &err), -ESRCH);
+    ck_assert_ptr_eq(environ, program_environment);
+    ck_assert_int_eq(reads, 0);
     ck_assert_int_eq(reads_of_another_environment, 0);
     ck_assert_ptr_null(getenv("LIBPFM_ENCODE_INACTIVE"));
 }
@@ -250,6 +245,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_catalog_agrees_with_libpfm4_but_for_known_differences);
-    tcase_add_test(tests, for_an_undetected_cpu_a_name_gets_the_encoders_code_or_a_remedy);
+    tcase_add_test(tests, for_an_undetected_cpu_every_name_gets_the_encoders_code);
+    tcase_add_test(tests, any_thread_may_look_names_up);
     tcase_add_test(tests, loading_libpfm4_leaves_the_environment_alone);
 }
