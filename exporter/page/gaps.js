@@ -54,7 +54,14 @@ function gapsCard(status, reading) {
     ...problemRows(status),
     disabledRow(status),
     !reading.cpus.length &&
-      gapRow(["Single CPUs"], "Left out by ", el("code", {}, "--granularity=node"), "."),
+      gapRow(
+        ["Single CPUs"],
+        "Left out by ",
+        el("code", {}, "--granularity=node"),
+        " or ",
+        el("code", {}, "--hide-cpu-activity"),
+        ".",
+      ),
   ];
   const coverage = Math.min(
     ...Object.values(reading.host.derived.coverage_ratio ?? {}).map(Number),
