@@ -10,8 +10,8 @@
 #include "pmu/events/terms.h"
 #include "pmu/machine/kernel.h"
 #include "pmu/probe/failure.h"
-#include "pmu/probe/owner.h"
 #include "pmu/probe/selection.h"
+#include "pmu/probe/thread.h"
 
 #if defined(__x86_64__)
 static const uint32_t last_register = INT32_MAX;
@@ -37,7 +37,7 @@ struct placement {
 };
 
 struct pmuprobe_counter {
-    struct probe_owner owner;
+    struct probe_thread thread;
     char name[256];
     bool on_core;
     struct pmu_core_device device;
@@ -93,7 +93,7 @@ static int read_through_kernel(struct pmuprobe_counter *counter)
 }
 
 /* A pinned event that once found no counter stays off until it is enabled again. */
-static int read_or_revive(struct pmuprobe_counter *counter)
+static int read_or_reenable(struct pmuprobe_counter *counter)
 {
     int rc = read_through_kernel(counter);
     if (rc != PMU_NEVER_RAN)
@@ -114,15 +114,16 @@ static bool may_leave(const struct pmu_core_device *device)
     return cpuset_count(&allowed) > 0;
 }
 
-/* What comes before each use that may take system calls. */
-static int prepare(struct pmuprobe_counter *counter, struct pmuprobe_error *error)
+/* Checks the thread and the event before a use that has time for system calls. */
+static int prepare(struct pmuprobe_counter *counter, struct error *err)
 {
-    int rc = probe_owner_check(&counter->owner, error);
+    int rc = probe_thread_check(&counter->thread, err);
     if (rc < 0)
         return rc;
     counter->may_leave = counter->on_core && may_leave(&counter->device);
-    rc = find_placement(counter).index < 0 ? read_or_revive(counter) : 0;
-    return rc < 0 ? probe_fail_kernel(error, rc, counter->name) : 0;
+    if (find_placement(counter).index >= 0)
+        return 0;
+    return probe_check_kernel(err, read_or_reenable(counter), counter->name);
 }
 
 /* ---- Opening ---- */
@@ -137,18 +138,18 @@ static int current_type(const struct probe_selection *selection)
 }
 
 static int choose_event(struct pmuprobe_counter *counter, const char *name, struct pmu_code *code,
-                        struct pmuprobe_error *error)
+                        struct error *err)
 {
     AUTO(probe_selection_free) struct probe_selection selection = {0};
     const struct pmu_formula *formula;
-    int rc = probe_selection_load(&selection, &name, 1, error);
+    int rc = probe_selection_load(&selection, &name, 1, err);
     int type = current_type(&selection);
-    rc = rc ?: probe_selection_formula(&selection, type, 0, &formula, error);
+    rc = rc ?: probe_selection_formula(&selection, type, 0, &formula, err);
     if (rc)
         return rc;
     const struct pmu_event *event = &selection.types[type].model->events[formula->events[0]];
     if (formula->n_steps > 1 || event->leader >= 0)
-        return probe_fail(error, PMUPROBE_UNSUPPORTED, "use a region, or name a single event",
+        return probe_fail(err, PMUPROBE_UNSUPPORTED, "use a region, or name a single event",
                           "on this CPU, %s takes more than one counter's reading", name);
     *code = event->code;
     counter->on_core = code->on_core;
@@ -160,7 +161,7 @@ static int choose_event(struct pmuprobe_counter *counter, const char *name, stru
 static int open_event(struct pmuprobe_counter *counter, const struct pmu_code *code)
 {
     struct perf_event_attr attr = pmu_code_attr(code);
-    attr.pinned = 1; /* Taking turns would move it between any two readings. */
+    attr.pinned = 1; /* Multiplexing could move it between any two readings. */
 
     /* Arm's driver allows inline reads only to an event that asks for them, with this term. */
     struct pmu_code request = {0};
@@ -179,30 +180,27 @@ static int open_event(struct pmuprobe_counter *counter, const struct pmu_code *c
     return pmu_group_switch(counter->group, true);
 }
 
-static int set_up(struct pmuprobe_counter *counter, const char *name, struct pmuprobe_error *error)
+static int set_up(struct pmuprobe_counter *counter, const char *name, struct error *err)
 {
     struct pmu_code code = {0};
-    int rc = probe_owner_claim(&counter->owner, error) ?: choose_event(counter, name, &code, error);
-    if (rc)
-        return rc;
-    rc = open_event(counter, &code);
-    return rc < 0 ? probe_fail_kernel(error, rc, name) : prepare(counter, error);
+    int rc = probe_thread_init(&counter->thread, err) ?: choose_event(counter, name, &code, err);
+    rc = rc ?: probe_check_kernel(err, open_event(counter, &code), name);
+    return rc ?: prepare(counter, err);
 }
 
 int pmuprobe_counter_open(const char *name, struct pmuprobe_counter **counter,
                           struct pmuprobe_error *error)
 {
     if (!name || !counter)
-        return probe_fail_null(error, __func__);
+        return probe_refuse_null(__func__, error);
+    struct error err;
     struct pmuprobe_counter *made = calloc(1, sizeof(*made));
-    if (!made)
-        return probe_fail_memory(error);
-    int rc = set_up(made, name, error);
+    int rc = made ? set_up(made, name, &err) : probe_fail_memory(&err);
     if (rc < 0)
         pmuprobe_counter_close(made);
     else
         *counter = made;
-    return rc;
+    return probe_result(rc, &err, error);
 }
 
 void pmuprobe_counter_close(struct pmuprobe_counter *counter)
@@ -210,7 +208,7 @@ void pmuprobe_counter_close(struct pmuprobe_counter *counter)
     if (!counter)
         return;
     /* A child doesn't inherit the page, and may have put something else at its address. */
-    if (counter->page && probe_owner_in_this_process(&counter->owner))
+    if (counter->page && probe_thread_in_this_process(&counter->thread))
         kernel_perf_unmap((void *)counter->page, getpagesize());
     pmu_group_free(counter->group);
     free(counter);
@@ -218,36 +216,42 @@ void pmuprobe_counter_close(struct pmuprobe_counter *counter)
 
 /* ---- Measuring ---- */
 
-int pmuprobe_counter_check_inline(struct pmuprobe_counter *counter, struct pmuprobe_error *error)
+static int check_inline(const struct pmuprobe_counter *counter, struct error *err)
 {
-    if (!counter)
-        return probe_fail_null(error, __func__);
-    int rc = prepare(counter, error);
-    if (rc < 0 || find_placement(counter).index >= 0)
-        return rc;
+    if (find_placement(counter).index >= 0)
+        return 0;
     if (!counter->on_core)
-        return probe_fail(error, PMUPROBE_UNSUPPORTED, "only the CPU's own events have a register",
+        return probe_fail(err, PMUPROBE_UNSUPPORTED, "only the CPU's own events have a register",
                           "%s is counted by the kernel, so it is read with read()", counter->name);
     if (counter->may_leave)
-        return probe_fail(error, PMUPROBE_UNSUPPORTED, pin_to_one_type,
+        return probe_fail(err, PMUPROBE_UNSUPPORTED, pin_to_one_type,
                           "the thread may run off %s, so %s is read with read()",
                           counter->device.name, counter->name);
     if (counter->map_failure)
-        return probe_fail(error, PMUPROBE_RESOURCES, "raise the limit on locked memory (ulimit -l)",
+        return probe_fail(err, PMUPROBE_RESOURCES, "raise the limit on locked memory (ulimit -l)",
                           "cannot map the page of %s, so it is read with read()", counter->name);
-    return probe_fail(error, PMUPROBE_PERMISSION, allow_reads,
+    return probe_fail(err, PMUPROBE_PERMISSION, allow_reads,
                       "the kernel allows no user-space reads, so %s is read with read()",
                       counter->name);
+}
+
+int pmuprobe_counter_check_inline(struct pmuprobe_counter *counter, struct pmuprobe_error *error)
+{
+    if (!counter)
+        return probe_refuse_null(__func__, error);
+    struct error err;
+    return probe_result(prepare(counter, &err) ?: check_inline(counter, &err), &err, error);
 }
 
 int pmuprobe_counter_begin(struct pmuprobe_counter *counter, struct pmuprobe_reader *reader,
                            struct pmuprobe_error *error)
 {
     if (!counter || !reader)
-        return probe_fail_null(error, __func__);
-    int rc = prepare(counter, error);
+        return probe_refuse_null(__func__, error);
+    struct error err;
+    int rc = prepare(counter, &err);
     if (rc < 0)
-        return rc;
+        return probe_result(rc, &err, error);
     counter->begun = true;
     counter->paused = false;
     counter->failure = 0;
@@ -260,26 +264,32 @@ uint64_t pmuprobe_counter_fallback(struct pmuprobe_counter *counter)
 {
     if (!counter)
         return 0;
-    counter->failure = counter->failure ?: read_through_kernel(counter);
+    if (!counter->failure)
+        counter->failure = read_through_kernel(counter);
     return counter->total;
 }
 
 static int fail_disturbed(const struct pmuprobe_counter *counter, const char *how,
-                          struct pmuprobe_error *error)
+                          struct error *err)
 {
     const char *again = "measure again; if it keeps happening, pin the thread to an idle CPU or "
                         "measure less at a time";
-    return probe_fail(error, PMUPROBE_DISTURBED, counter->may_leave ? pin_to_one_type : again,
+    return probe_fail(err, PMUPROBE_DISTURBED, counter->may_leave ? pin_to_one_type : again,
                       "%s %s", counter->name, how);
 }
 
-static int check_pairs(const struct pmuprobe_counter *counter, struct pmuprobe_error *error)
+/* Fails unless the readings since the begin belong together. */
+static int finish_pairs(struct pmuprobe_counter *counter, struct error *err)
 {
+    if (!counter->begun)
+        return probe_fail(err, PMUPROBE_MISUSE, "call pmuprobe_counter_begin() first",
+                          "an end without a begin");
+    counter->begun = false;
     if (counter->failure && counter->failure != PMU_NEVER_RAN)
-        return probe_fail_kernel(error, counter->failure, counter->name);
+        return probe_check_kernel(err, counter->failure, counter->name);
     if (counter->at_begin.index >= 0 ? has_moved(counter, &counter->at_begin)
                                      : counter->paused || counter->failure)
-        return fail_disturbed(counter, "was rescheduled between the readings", error);
+        return fail_disturbed(counter, "was rescheduled between the readings", err);
     return 0;
 }
 
@@ -287,19 +297,13 @@ int pmuprobe_counter_end(struct pmuprobe_counter *counter, const struct pmuprobe
                          size_t n_pairs, uint64_t *counts, struct pmuprobe_error *error)
 {
     if (!counter || !pairs || !counts)
-        return probe_fail_null(error, __func__);
-    int rc = probe_owner_check(&counter->owner, error);
-    if (rc < 0)
-        return rc;
-    if (!counter->begun)
-        return probe_fail(error, PMUPROBE_MISUSE, "call pmuprobe_counter_begin() first",
-                          "an end without a begin");
-    counter->begun = false;
-    rc = check_pairs(counter, error);
+        return probe_refuse_null(__func__, error);
+    struct error err;
+    int rc = probe_thread_check(&counter->thread, &err) ?: finish_pairs(counter, &err);
     int unused_bits = counter->at_begin.index >= 0 ? 64 - counter->at_begin.width : 0;
     for (size_t i = 0; !rc && i < n_pairs; i++)
         counts[i] = (pairs[i].after - pairs[i].before) & UINT64_MAX >> unused_bits;
-    return rc;
+    return probe_result(rc, &err, error);
 }
 
 static bool read_total_inline(const struct pmuprobe_counter *counter, uint64_t *total,
@@ -318,18 +322,13 @@ static bool read_total_inline(const struct pmuprobe_counter *counter, uint64_t *
     return false;
 }
 
-int pmuprobe_counter_total(struct pmuprobe_counter *counter, uint64_t *total,
-                           struct pmuprobe_error *error)
+static int read_total(struct pmuprobe_counter *counter, uint64_t *total, struct error *err)
 {
-    if (!counter || !total)
-        return probe_fail_null(error, __func__);
-    int rc = probe_owner_check(&counter->owner, error);
-    if (rc < 0)
-        return rc;
     uint64_t found, lost_ns;
     if (!read_total_inline(counter, &found, &lost_ns)) {
-        if ((rc = read_or_revive(counter)) < 0)
-            return probe_fail_kernel(error, rc, counter->name);
+        int rc = read_or_reenable(counter);
+        if (rc < 0)
+            return probe_check_kernel(err, rc, counter->name);
         found = counter->total;
         lost_ns = counter->lost_ns;
     }
@@ -337,7 +336,17 @@ int pmuprobe_counter_total(struct pmuprobe_counter *counter, uint64_t *total,
     counter->evicted_since_total = false;
     counter->lost_ns_at_total = lost_ns;
     if (has_gap)
-        return fail_disturbed(counter, "was off its counter since the last total", error);
+        return fail_disturbed(counter, "was off its counter since the last total", err);
     *total = found;
     return 0;
+}
+
+int pmuprobe_counter_total(struct pmuprobe_counter *counter, uint64_t *total,
+                           struct pmuprobe_error *error)
+{
+    if (!counter || !total)
+        return probe_refuse_null(__func__, error);
+    struct error err;
+    int rc = probe_thread_check(&counter->thread, &err) ?: read_total(counter, total, &err);
+    return probe_result(rc, &err, error);
 }

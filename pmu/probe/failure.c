@@ -1,27 +1,14 @@
 #include "pmu/probe/failure.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 
 const struct pmu_paths probe_paths = {"/sys", "/proc"};
 
-int probe_fail(struct pmuprobe_error *error, int code, const char *remedy, const char *format, ...)
+int probe_fail_memory(struct error *err)
 {
-    if (!error)
-        return code;
-    va_list args;
-    va_start(args, format);
-    vsnprintf(error->cause, sizeof(error->cause), format, args);
-    va_end(args);
-    snprintf(error->remedy, sizeof(error->remedy), "%s", remedy ?: "");
-    error->code = code;
-    return code;
-}
-
-int probe_fail_from(struct pmuprobe_error *error, int code, const struct error *cause)
-{
-    return probe_fail(error, code, cause->remedy, "%s", cause->text);
+    error_no_memory(err);
+    return PMUPROBE_RESOURCES;
 }
 
 static void advise_on_permission(struct error *err)
@@ -47,45 +34,51 @@ static void advise_on_permission(struct error *err)
         error_remedy(err, "kernel.perf_event_paranoid is %ld, which allows it; %s", level, filter);
 }
 
-int probe_fail_problem(struct pmuprobe_error *error, const struct pmu_problem *problem)
+int probe_fail_problem(struct error *err, const struct pmu_problem *problem)
 {
-    struct error cause = problem->error;
+    *err = problem->error;
     switch (problem->reason) {
     case PMU_NO_PMU:
-        return probe_fail_from(error, PMUPROBE_NO_PMU, &cause);
+        return PMUPROBE_NO_PMU;
     case PMU_UNSUPPORTED:
-        return probe_fail_from(error, PMUPROBE_UNSUPPORTED, &cause);
+        return PMUPROBE_UNSUPPORTED;
     case PMU_PERMISSION:
-        advise_on_permission(&cause);
-        return probe_fail_from(error, PMUPROBE_PERMISSION, &cause);
+        advise_on_permission(err);
+        return PMUPROBE_PERMISSION;
     case PMU_DESCRIPTORS:
-        error_remedy(&cause, "each event takes a descriptor; raise the limit (ulimit -n)");
-        return probe_fail_from(error, PMUPROBE_RESOURCES, &cause);
+        error_remedy(err, "each event takes a descriptor; raise the limit (ulimit -n)");
+        return PMUPROBE_RESOURCES;
     case PMU_STARVED:
-        return probe_fail_from(error, PMUPROBE_NEVER_RAN, &cause);
+        return PMUPROBE_NEVER_RAN;
     default:
-        return probe_fail_from(error, PMUPROBE_FAILED, &cause);
+        return PMUPROBE_FAILED;
     }
 }
 
-int probe_fail_kernel(struct pmuprobe_error *error, int rc, const char *event)
+int probe_check_kernel(struct error *err, int rc, const char *event)
 {
+    if (!rc)
+        return 0;
     if (rc == -ENOMEM)
-        return probe_fail_memory(error);
+        return probe_fail_memory(err);
     struct pmu_problem problem;
     pmu_open_problem(&probe_paths, rc, event, &problem);
-    return probe_fail_problem(error, &problem);
+    return probe_fail_problem(err, &problem);
 }
 
-int probe_fail_memory(struct pmuprobe_error *error)
+int probe_result(int code, const struct error *err, struct pmuprobe_error *error)
 {
-    struct error cause;
-    error_no_memory(&cause);
-    return probe_fail_from(error, PMUPROBE_RESOURCES, &cause);
+    if (code && error) {
+        error->code = code;
+        snprintf(error->cause, sizeof(error->cause), "%s", err->text);
+        snprintf(error->remedy, sizeof(error->remedy), "%s", err->remedy);
+    }
+    return code;
 }
 
-int probe_fail_null(struct pmuprobe_error *error, const char *function)
+int probe_refuse_null(const char *function, struct pmuprobe_error *error)
 {
-    return probe_fail(error, PMUPROBE_MISUSE, "only `error` may be NULL", "%s was given NULL",
-                      function);
+    struct error err;
+    probe_fail(&err, PMUPROBE_MISUSE, "only `error` may be NULL", "%s was given NULL", function);
+    return probe_result(PMUPROBE_MISUSE, &err, error);
 }

@@ -1,22 +1,22 @@
-/* Fills in the errors that the probe's callers see. `error` may be NULL; each returns the code. */
+/* Inside the probe, a function that fails fills a struct error and returns a pmuprobe_code. */
 #pragma once
 
 #include "pmu/count/problem.h"
 #include "pmu/probe/pmuprobe.h"
 
-int probe_fail(struct pmuprobe_error *error, int code, const char *remedy, const char *format, ...)
-    PRINTF(4, 5);
+/* Like error_set(), with a pmuprobe_code. */
+#define probe_fail(err, code, ...) error_set(err, -(code), __VA_ARGS__)
 
-/* Passes on another module's error. */
-int probe_fail_from(struct pmuprobe_error *error, int code, const struct error *cause);
+int probe_fail_memory(struct error *err);
 
-/* Passes on a problem, with a remedy for one thread in place of the exporter's. */
-int probe_fail_problem(struct pmuprobe_error *error, const struct pmu_problem *problem);
+/* Passes on a problem, with a remedy for one thread in place of the one for a whole machine. */
+int probe_fail_problem(struct error *err, const struct pmu_problem *problem);
 
-/* For the -errno of opening, switching or reading an event. */
-int probe_fail_kernel(struct pmuprobe_error *error, int rc, const char *event);
+/* Explains the -errno of opening, switching or reading an event. Returns 0 if `rc` is 0. */
+int probe_check_kernel(struct error *err, int rc, const char *event);
 
-int probe_fail_memory(struct pmuprobe_error *error);
-int probe_fail_null(struct pmuprobe_error *error, const char *function);
+/* The public functions return through these, which fill the caller's `error` unless it is NULL. */
+int probe_result(int code, const struct error *err, struct pmuprobe_error *error);
+int probe_refuse_null(const char *function, struct pmuprobe_error *error);
 
 extern const struct pmu_paths probe_paths;

@@ -1,104 +1,112 @@
+/* Regions: any number of events over a stretch of code, on every type of core. */
 #include <math.h>
 #include <stdlib.h>
 
 #include "pmu/probe/failure.h"
-#include "pmu/probe/owner.h"
-#include "pmu/probe/residence.h"
-#include "pmu/probe/track.h"
+#include "pmu/probe/thread.h"
+#include "pmu/probe/type_counters.h"
 
 /* A visit this short to a type of core that didn't count an event is filled in from the others. */
 static const double negligible_share = 0.01;
 
+static const char all_events[] = "the region's events";
+
 struct pmuprobe_region {
-    struct probe_owner owner;
+    struct probe_thread thread;
     struct probe_selection selection;
-    struct probe_track tracks[PMU_MAX_CORE_TYPES];
-    struct probe_residence residence;
+    struct probe_type_counters types[PMU_MAX_CORE_TYPES];
     bool on, has_run;
 };
 
-static int result(int rc, struct pmuprobe_error *error)
-{
-    return rc < 0 ? probe_fail_kernel(error, rc, "the region's events") : 0;
-}
-
-static int require_an_event(const struct pmuprobe_region *region, struct pmuprobe_error *error)
+static int require_an_event(const struct pmuprobe_region *region, struct error *err)
 {
     const struct probe_selection *selection = &region->selection;
     for (size_t i = 0; i < selection->count; i++) {
         int types = probe_counts_everywhere(selection, i) ? 1 : selection->n_types;
         for (int type = 0; type < types; type++)
-            if (!probe_track_check(&region->tracks[type], i, NULL))
+            if (!probe_type_check(&region->types[type], i, err))
                 return 0;
     }
-    return probe_track_check(&region->tracks[0], 0, error);
+    return probe_type_check(&region->types[0], 0, err);
 }
 
 static int set_up(struct pmuprobe_region *region, const char *const *names, size_t count,
-                  struct pmuprobe_error *error)
+                  struct error *err)
 {
-    int rc = probe_owner_claim(&region->owner, error)
-                 ?: probe_selection_load(&region->selection, names, count, error);
-    for (int type = 0; !rc && type < region->selection.n_types; type++)
-        rc = probe_track_open(&region->tracks[type], &region->selection, type, error);
-    rc = rc ?: require_an_event(region, error);
-    return rc ?: result(probe_residence_open(&region->residence, &region->selection), error);
+    if (!count)
+        return probe_fail(err, PMUPROBE_MISUSE, "name at least one", "a region needs events");
+    int rc = probe_thread_init(&region->thread, err)
+                 ?: probe_selection_load(&region->selection, names, count, err);
+    int n_types = region->selection.n_types;
+    for (int type = 0; !rc && type < n_types; type++)
+        rc = probe_type_open(&region->types[type], &region->selection, type, err);
+    rc = rc ?: require_an_event(region, err);
+    for (int type = 0; !rc && n_types > 1 && type < n_types; type++)
+        rc = probe_check_kernel(err, probe_type_open_clocks(&region->types[type]), all_events);
+    return rc;
 }
 
 int pmuprobe_region_open(const char *const *names, size_t count, struct pmuprobe_region **region,
                          struct pmuprobe_error *error)
 {
     if (!names || !region)
-        return probe_fail_null(error, __func__);
-    if (!count)
-        return probe_fail(error, PMUPROBE_MISUSE, "name at least one", "a region needs events");
+        return probe_refuse_null(__func__, error);
+    struct error err;
     struct pmuprobe_region *made = calloc(1, sizeof(*made));
-    if (!made)
-        return probe_fail_memory(error);
-    int rc = set_up(made, names, count, error);
+    int rc = made ? set_up(made, names, count, &err) : probe_fail_memory(&err);
     if (rc < 0)
         pmuprobe_region_close(made);
     else
         *region = made;
-    return rc;
+    return probe_result(rc, &err, error);
 }
 
 void pmuprobe_region_close(struct pmuprobe_region *region)
 {
     if (!region)
         return;
-    probe_residence_free(&region->residence);
     for (int type = 0; type < region->selection.n_types; type++)
-        probe_track_free(&region->tracks[type]);
+        probe_type_free(&region->types[type]);
     probe_selection_free(&region->selection);
     free(region);
 }
 
-static int switch_tracks(struct pmuprobe_region *region, bool on)
+static int switch_groups(struct pmuprobe_region *region, bool on)
 {
     int rc = 0;
     for (int type = 0; !rc && type < region->selection.n_types; type++)
-        rc = probe_track_switch(&region->tracks[type], on);
+        rc = probe_type_switch(&region->types[type], on);
     return rc;
 }
 
-static int update(struct pmuprobe_region *region)
+static int read_clocks(struct pmuprobe_region *region, bool in_region)
 {
-    int rc = probe_residence_update(&region->residence, true);
+    int rc = 0;
     for (int type = 0; !rc && type < region->selection.n_types; type++)
-        rc = probe_track_update(&region->tracks[type]);
+        rc = probe_type_read_clocks(&region->types[type], in_region);
     return rc;
+}
+
+static int update(struct pmuprobe_region *region, struct error *err)
+{
+    int rc = read_clocks(region, true);
+    for (int type = 0; !rc && type < region->selection.n_types; type++)
+        rc = probe_type_read_groups(&region->types[type]);
+    return probe_check_kernel(err, rc, all_events);
 }
 
 int pmuprobe_region_start(struct pmuprobe_region *region, struct pmuprobe_error *error)
 {
-    int rc = region ? probe_owner_check(&region->owner, error) : probe_fail_null(error, __func__);
-    if (!region || rc < 0 || region->on)
-        return rc;
-    rc = probe_residence_update(&region->residence, false) ?: switch_tracks(region, true);
+    if (!region)
+        return probe_refuse_null(__func__, error);
+    struct error err;
+    int rc = probe_thread_check(&region->thread, &err);
+    if (rc < 0 || region->on)
+        return probe_result(rc, &err, error);
+    rc = read_clocks(region, false) ?: switch_groups(region, true);
     if (rc < 0) {
-        switch_tracks(region, false);
-        return result(rc, error);
+        switch_groups(region, false);
+        return probe_result(probe_check_kernel(&err, rc, all_events), &err, error);
     }
     region->on = region->has_run = true;
     return 0;
@@ -106,48 +114,63 @@ int pmuprobe_region_start(struct pmuprobe_region *region, struct pmuprobe_error 
 
 int pmuprobe_region_stop(struct pmuprobe_region *region, struct pmuprobe_error *error)
 {
-    int rc = region ? probe_owner_check(&region->owner, error) : probe_fail_null(error, __func__);
-    if (!region || rc < 0 || !region->on)
-        return rc;
-    rc = switch_tracks(region, false) ?: update(region);
-    region->on = rc < 0;
-    return result(rc, error);
+    if (!region)
+        return probe_refuse_null(__func__, error);
+    struct error err;
+    int rc = probe_thread_check(&region->thread, &err);
+    if (!rc && region->on) {
+        rc = probe_check_kernel(&err, switch_groups(region, false), all_events)
+                 ?: update(region, &err);
+        region->on = rc < 0;
+    }
+    return probe_result(rc, &err, error);
 }
 
 int pmuprobe_region_reset(struct pmuprobe_region *region, struct pmuprobe_error *error)
 {
     if (!region)
-        return probe_fail_null(error, __func__);
-    int rc = probe_owner_check(&region->owner, error) ?: result(update(region), error);
+        return probe_refuse_null(__func__, error);
+    struct error err;
+    int rc = probe_thread_check(&region->thread, &err) ?: update(region, &err);
     if (rc < 0)
-        return rc;
-    probe_residence_reset(&region->residence);
+        return probe_result(rc, &err, error);
     for (int type = 0; type < region->selection.n_types; type++)
-        probe_track_reset(&region->tracks[type]);
+        probe_type_reset(&region->types[type]);
     region->has_run = region->on;
     return 0;
 }
 
-/* Each type of core is scaled to the time that the thread spent on it: their rates differ. */
+/* The share of the region that the thread spent on a type of core. Without clocks, the first has
+ * all. */
+static double share_of(const struct pmuprobe_region *region, int type)
+{
+    uint64_t all = 0;
+    for (int i = 0; i < region->selection.n_types; i++)
+        all += region->types[i].thread_ns;
+    return all ? (double)region->types[type].thread_ns / (double)all : type == 0;
+}
+
+/* Each type of core is scaled to the time that the thread spent on it, because their rates differ.
+ */
 static int add_up_types(struct pmuprobe_region *region, size_t index, struct probe_estimate *sum,
-                        struct pmuprobe_error *error)
+                        struct error *err)
 {
     double missed = 0;
     for (int type = 0; type < region->selection.n_types; type++) {
-        double share = probe_residence_share(&region->residence, type);
+        double share = share_of(region, type);
         if (share == 0)
             continue;
         struct probe_estimate part;
-        struct pmuprobe_error why;
-        if (!probe_track_estimate(&region->tracks[type], index, share, &part, &why)) {
+        int rc = probe_type_estimate(&region->types[type], index, share, &part, err);
+        if (!rc) {
             sum->count += part.count;
             sum->coverage += share * part.coverage;
         } else if (share == 1) {
-            return probe_fail(error, why.code, why.remedy, "%s", why.cause);
+            return rc;
         } else if ((missed += share) > negligible_share) {
-            return probe_fail(error, why.code, "pin the thread to one type of core",
-                              "the thread spent %.0f%% of the region on %s: %s", 100 * share,
-                              region->selection.types[type].core.device.name, why.cause);
+            error_remedy(err, "pin the thread to one type of core");
+            return error_prefix(err, rc, "the thread spent %.0f%% of the region on %s", 100 * share,
+                                region->selection.types[type].core.device.name);
         }
     }
     sum->count /= 1 - missed;
@@ -155,32 +178,35 @@ static int add_up_types(struct pmuprobe_region *region, size_t index, struct pro
 }
 
 static int estimate(struct pmuprobe_region *region, size_t index, struct probe_estimate *out,
-                    struct pmuprobe_error *error)
+                    struct error *err)
 {
+    if (index >= region->selection.count)
+        return probe_fail(err, PMUPROBE_MISUSE, "events are numbered from 0, as they were named",
+                          "there is no event %zu in a region of %zu", index,
+                          region->selection.count);
     if (!region->has_run)
-        return probe_fail(error, PMUPROBE_NEVER_RAN, "call pmuprobe_region_start() first",
+        return probe_fail(err, PMUPROBE_NEVER_RAN, "call pmuprobe_region_start() first",
                           "the region has not run since it was opened or reset");
+    if (region->on) {
+        int rc = probe_thread_check(&region->thread, err) ?: update(region, err);
+        if (rc < 0)
+            return rc;
+    }
     if (probe_counts_everywhere(&region->selection, index))
-        return probe_track_estimate(&region->tracks[0], index, 1, out, error);
-    return add_up_types(region, index, out, error);
+        return probe_type_estimate(&region->types[0], index, 1, out, err);
+    return add_up_types(region, index, out, err);
 }
 
 int pmuprobe_region_read(struct pmuprobe_region *region, size_t index, struct pmuprobe_value *value,
                          struct pmuprobe_error *error)
 {
     if (!region || !value)
-        return probe_fail_null(error, __func__);
-    if (index >= region->selection.count)
-        return probe_fail(error, PMUPROBE_MISUSE, "events are numbered from 0, as they were named",
-                          "there is no event %zu in a region of %zu", index,
-                          region->selection.count);
-    int rc = 0;
-    if (region->on)
-        rc = probe_owner_check(&region->owner, error) ?: result(update(region), error);
+        return probe_refuse_null(__func__, error);
+    struct error err;
     struct probe_estimate found = {0};
-    rc = rc ?: estimate(region, index, &found, error);
+    int rc = estimate(region, index, &found, &err);
     if (rc < 0)
-        return rc;
+        return probe_result(rc, &err, error);
     /* A difference of two estimates can come out below zero. */
     double count = fmax(round(found.count), 0);
     *value = (struct pmuprobe_value){count < 0x1p64 ? (uint64_t)count : UINT64_MAX,

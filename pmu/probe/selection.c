@@ -9,49 +9,44 @@
 #include "pmu/machine/topology.h"
 #include "pmu/probe/failure.h"
 
-static int fail_loading(struct pmuprobe_error *error, int rc, const struct error *cause)
-{
-    bool short_of_something = rc == -ENOMEM || pmu_open_reason(rc) == PMU_DESCRIPTORS;
-    return probe_fail_from(error, short_of_something ? PMUPROBE_RESOURCES : PMUPROBE_FAILED, cause);
-}
-
 static int copy_names(struct probe_selection *selection, const char *const *names, size_t count,
-                      struct pmuprobe_error *error)
+                      struct error *err)
 {
     selection->names = calloc(count, sizeof(*selection->names));
     if (!selection->names)
-        return probe_fail_memory(error);
+        return probe_fail_memory(err);
     selection->count = count;
     for (size_t i = 0; i < count; i++) {
         if (!names[i])
-            return probe_fail(error, PMUPROBE_MISUSE, "give as many names as the count says",
+            return probe_fail(err, PMUPROBE_MISUSE, "give as many names as the count says",
                               "name %zu is NULL", i);
         if (!(selection->names[i] = strdup(names[i])))
-            return probe_fail_memory(error);
+            return probe_fail_memory(err);
     }
     return 0;
 }
 
 /* ---- The machine ---- */
 
-static int load_models(struct probe_selection *selection, struct pmuprobe_error *error)
+static int load_models(struct probe_selection *selection, struct error *err)
 {
     const char *file = secure_getenv("PMUPROBE_CATALOG");
     struct pmu_catalog *catalog = NULL;
     AUTO(pmu_topology_free) struct pmu_topology topology = {0};
-    struct error err;
-    int rc = pmu_catalog_load(&file, file && *file, &catalog, &err)
-                 ?: pmu_topology_read(&probe_paths, &topology, &err);
+    int rc = pmu_catalog_load(&file, file && *file, &catalog, err)
+                 ?: pmu_topology_read(&probe_paths, &topology, err);
 
     struct pmu_core_type cores[PMU_MAX_CORE_TYPES];
     selection->n_types = pmu_core_types(&probe_paths, &topology, &topology.online, cores);
     for (int i = 0; !rc && i < selection->n_types; i++) {
         struct probe_core_type *type = &selection->types[i];
         type->core = cores[i];
-        rc = pmu_model_for(catalog, &probe_paths, &type->core, &type->model, &err);
+        rc = pmu_model_for(catalog, &probe_paths, &type->core, &type->model, err);
     }
     pmu_catalog_free(catalog);
-    return rc ? fail_loading(error, rc, &err) : 0;
+    if (rc == -ENOMEM || pmu_open_reason(rc) == PMU_DESCRIPTORS)
+        return PMUPROBE_RESOURCES;
+    return rc ? PMUPROBE_FAILED : 0;
 }
 
 /* ---- The names ---- */
@@ -81,66 +76,61 @@ static void narrow_to_user_mode(struct pmu_model *model)
         e->code.exclude_kernel |= !e->code.exclude_user && happens_in_user_mode(&e->code);
 }
 
-static int fail_name(const char *name, int rc, struct error *cause, struct pmuprobe_error *error)
+static int fail_name(const char *name, int rc, struct error *err)
 {
-    enum { SLIP = 4 }; /* A few typing errors, or a missing ".l1d". */
+    enum { MAX_DISTANCE = 4 }; /* A few typing errors, or a missing ".l1d". */
     struct nearest nearest = {name};
     for (int i = 0; i < CPU_COUNTERS; i++)
         nearest_offer(&nearest, pmu_counters[i].name);
-    if (rc == -ESRCH && nearest.best[0] && nearest.distance <= SLIP)
-        error_remedy(cause, "did you mean %s?", nearest.best);
-    return probe_fail(error, PMUPROBE_BAD_NAME, cause->remedy, "\"%.255s\": %s", name, cause->text);
+    if (rc == -ESRCH && nearest.best[0] && nearest.distance <= MAX_DISTANCE)
+        error_remedy(err, "did you mean %s?", nearest.best);
+    return error_prefix(err, PMUPROBE_BAD_NAME, "\"%.255s\"", name);
 }
 
-static int look_up(struct probe_selection *selection, size_t index, struct pmuprobe_error *error)
+static int look_up(struct probe_selection *selection, size_t index, struct error *err)
 {
     const char *name = selection->names[index];
     int portable = pmu_counter_find(name), refusals = 0, rc = 0;
     bool is_custom = portable < 0 && pmu_socket_counter_find(name) < 0;
-    struct error err;
     for (int i = 0; i < selection->n_types; i++) {
         struct probe_core_type *type = &selection->types[i];
         type->counters[index] = is_custom ? type->model->n_counters : portable;
-        rc = is_custom ? pmu_model_add_custom(type->model, name, &err) : 0;
+        rc = is_custom ? pmu_model_add_custom(type->model, name, err) : 0;
         if (rc == -ENOMEM)
-            return probe_fail_memory(error);
+            return probe_fail_memory(err);
         refusals += rc == -ESRCH || rc == -EINVAL;
     }
-    return refusals == selection->n_types ? fail_name(name, rc, &err, error) : 0;
+    return refusals == selection->n_types ? fail_name(name, rc, err) : 0;
 }
 
-static int look_up_some(struct probe_selection *selection, bool both_modes,
-                        struct pmuprobe_error *error)
-{
-    int rc = 0;
-    for (size_t i = 0; !rc && i < selection->count; i++)
-        if (asks_for_both_modes(selection->names[i]) == both_modes)
-            rc = look_up(selection, i, error);
-    return rc;
-}
-
-static int look_up_all(struct probe_selection *selection, struct pmuprobe_error *error)
+static int look_up_all(struct probe_selection *selection, struct error *err)
 {
     for (int i = 0; i < selection->n_types; i++)
         if (!(selection->types[i].counters = calloc(selection->count, sizeof(int))))
-            return probe_fail_memory(error);
+            return probe_fail_memory(err);
     /* An event with both modes is encoded like one with none, so it is added after narrowing. */
-    int rc = look_up_some(selection, false, error);
+    int rc = 0;
+    for (size_t i = 0; !rc && i < selection->count; i++)
+        if (!asks_for_both_modes(selection->names[i]))
+            rc = look_up(selection, i, err);
     for (int i = 0; i < selection->n_types; i++)
         narrow_to_user_mode(selection->types[i].model);
-    return rc ?: look_up_some(selection, true, error);
+    for (size_t i = 0; !rc && i < selection->count; i++)
+        if (asks_for_both_modes(selection->names[i]))
+            rc = look_up(selection, i, err);
+    return rc;
 }
 
 int probe_selection_load(struct probe_selection *selection, const char *const *names, size_t count,
-                         struct pmuprobe_error *error)
+                         struct error *err)
 {
     /* Names match in any letter case, and in a Turkish locale "I" is not the capital of "i". */
     locale_t plain = newlocale(LC_ALL_MASK, "C", NULL);
     if (!plain)
-        return probe_fail_memory(error);
+        return probe_fail_memory(err);
     locale_t callers = uselocale(plain);
-    int rc = copy_names(selection, names, count, error) ?: load_models(selection, error);
-    rc = rc ?: look_up_all(selection, error);
+    int rc = copy_names(selection, names, count, err) ?: load_models(selection, err);
+    rc = rc ?: look_up_all(selection, err);
     uselocale(callers);
     freelocale(plain);
     return rc;
@@ -159,8 +149,7 @@ void probe_selection_free(struct probe_selection *selection)
 
 /* ---- What a thread can count ---- */
 
-static int fail_uncatalogued(const struct pmu_model *model, const char *name,
-                             struct pmuprobe_error *error)
+static int fail_uncatalogued(const struct pmu_model *model, const char *name, struct error *err)
 {
     struct pmu_problem why;
     pmu_uncatalogued_problem(model, &why);
@@ -168,46 +157,43 @@ static int fail_uncatalogued(const struct pmu_model *model, const char *name,
     if (why.reason == PMU_UNSUPPORTED)
         error_remedy(&why.error, "if the CPU has such an event, give the vendor's name for it, or "
                                  "set PMUPROBE_CATALOG to a catalog file that describes it");
-    return probe_fail_problem(error, &why);
+    return probe_fail_problem(err, &why);
 }
 
 static int fail_unencoded(const struct pmu_model *model, int event, const char *name,
-                          struct pmuprobe_error *error)
+                          struct error *err)
 {
     struct pmu_code code;
-    struct error cause;
     int rc = model->events[event].status;
-    error_system(&cause, -rc, NULL, "cannot read sysfs");
-    pmu_model_encode(model, event, &code, &cause);
-    error_prefix(&cause, 0, "cannot count %s", name);
-    return probe_fail_from(error,
-                           rc == -ENODEV   ? PMUPROBE_NO_PMU
-                           : rc == -EACCES ? PMUPROBE_PERMISSION
-                                           : PMUPROBE_UNSUPPORTED,
-                           &cause);
+    error_system(err, -rc, NULL, "cannot read sysfs"); /* In case it encodes this time. */
+    pmu_model_encode(model, event, &code, err);
+    error_prefix(err, 0, "cannot count %s", name);
+    if (rc == -ENODEV)
+        return PMUPROBE_NO_PMU;
+    return rc == -EACCES ? PMUPROBE_PERMISSION : PMUPROBE_UNSUPPORTED;
 }
 
 int probe_selection_formula(const struct probe_selection *selection, int type, size_t index,
-                            const struct pmu_formula **formula, struct pmuprobe_error *error)
+                            const struct pmu_formula **formula, struct error *err)
 {
     const struct pmu_model *model = selection->types[type].model;
     const char *name = selection->names[index];
     int counter = selection->types[type].counters[index];
     if (counter < 0)
-        return probe_fail(error, PMUPROBE_UNSUPPORTED, "take it from pmu_exporter",
+        return probe_fail(err, PMUPROBE_UNSUPPORTED, "take it from pmu_exporter",
                           "%s is counted for a whole socket, not for a thread", name);
     const struct pmu_formula *found = model->counters[counter].formula;
     if (!found)
-        return fail_uncatalogued(model, name, error);
+        return fail_uncatalogued(model, name, err);
 
     bool per_core = model->per_core & PMU_BIT(pmu_counter_collector(counter));
     for (int i = 0; i < found->n_events; i++) {
         if (model->events[found->events[i]].status)
-            return fail_unencoded(model, found->events[i], name, error);
+            return fail_unencoded(model, found->events[i], name, err);
         per_core |= model->smt && model->events[found->events[i]].core_wide;
     }
     if (per_core)
-        return probe_fail(error, PMUPROBE_UNSUPPORTED, "take it from pmu_exporter, or turn SMT off",
+        return probe_fail(err, PMUPROBE_UNSUPPORTED, "take it from pmu_exporter, or turn SMT off",
                           "with SMT on, this CPU counts %s for a whole core, not for a thread",
                           name);
     *formula = found;
