@@ -112,7 +112,7 @@ static int run(const struct config *config)
 int main(int argc, char **argv)
 {
     if (argc == 2 && !strcmp(argv[1], HOTSPOTS_HELPER_COMMAND))
-        return hotspots_helper_main();
+        return pmu_symbol_helper_main();
     struct config config;
     struct error err;
     int status = config_parse(&config, argc, argv, &err) < 0 ? refuse(&err) : run(&config);

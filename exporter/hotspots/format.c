@@ -2,9 +2,31 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
+#include "pmu/base/json_writer.h"
+
 enum { DEFAULT_LIMIT = 20, MAX_REPLY_BYTES = 8 << 20, MAX_COLUMN_WIDTH = 60 };
+
+enum column { CGROUP, PROCESS, MODULE, ADDRESS, SOURCE, FUNCTION, N_COLUMNS };
+
+enum {
+    SOURCE_VIEWS = 1 << PMU_BY_LINE | 1 << PMU_BY_ADDRESS,
+    CODE_VIEWS = 1 << PMU_BY_FUNCTION | SOURCE_VIEWS,
+};
+
+static const struct {
+    const char *heading;
+    unsigned views; /* A bit for each view whose table has the column. */
+} columns[N_COLUMNS] = {
+    [CGROUP] = {"CGROUP", 1 << PMU_BY_CGROUP},
+    [PROCESS] = {"PROCESS", 1 << PMU_BY_PROCESS | CODE_VIEWS},
+    [MODULE] = {"MODULE", CODE_VIEWS},
+    [ADDRESS] = {"ADDRESS", 1 << PMU_BY_ADDRESS},
+    [SOURCE] = {"SOURCE", SOURCE_VIEWS},
+    [FUNCTION] = {"FUNCTION", CODE_VIEWS},
+};
 
 /* What the writers share. */
 struct writer {
@@ -12,7 +34,7 @@ struct writer {
     const struct pmu_query *query;
     size_t n_rows;
     struct buffer *out;
-    struct buffer cell; /* Raw text on its way out. */
+    struct buffer cell; /* Holds what describe() returns. */
 };
 
 static double ratio_of(const struct writer *writer, const struct pmu_row *row)
@@ -42,58 +64,52 @@ void hotspots_add_function(struct buffer *out, const struct pmu_place *place, bo
         buffer_printf(out, module[0] == '[' ? "%s" : "[%s]", module);
 }
 
-/* These return raw text that lasts until the next of them is called; "" if there is none. */
-static const char *function_of(struct writer *writer, const struct pmu_place *place)
+/* One column of a place as raw text, which lasts until the next call; "" if there is none. */
+static const char *describe(struct writer *writer, const struct pmu_place *place,
+                            enum column column)
 {
-    writer->cell.size = 0;
-    hotspots_add_function(&writer->cell, place, true);
-    return buffer_text(&writer->cell);
+    struct buffer *cell = &writer->cell;
+    cell->size = 0;
+    if (column == MODULE)
+        buffer_puts(cell, base_name(place->module));
+    else if (column == FUNCTION)
+        hotspots_add_function(cell, place, true);
+    else if (column == SOURCE && place->file)
+        buffer_printf(cell, "%s:%u", place->file, place->line);
+    else if (column == ADDRESS && place->has_address && place->in_kernel)
+        buffer_printf(cell, "%s+0x%" PRIx64, place->function, place->address);
+    else if (column == ADDRESS && place->has_address)
+        buffer_printf(cell, "0x%" PRIx64, place->address);
+    return buffer_text(cell);
 }
 
-static const char *address_of(struct writer *writer, const struct pmu_place *place)
+static void put_known_text(struct buffer *out, const char *key, const char *text)
 {
-    writer->cell.size = 0;
-    if (place->has_address && place->in_kernel)
-        buffer_printf(&writer->cell, "%s+", place->function);
-    if (place->has_address)
-        buffer_printf(&writer->cell, "0x%" PRIx64, place->address);
-    return buffer_text(&writer->cell);
-}
-
-static const char *source_of(struct writer *writer, const struct pmu_place *place)
-{
-    writer->cell.size = 0;
-    if (place->file)
-        buffer_printf(&writer->cell, "%s:%u", place->file, place->line);
-    return buffer_text(&writer->cell);
-}
-
-static void add_member(struct buffer *out, const char *key, const char *text)
-{
-    if (!text || !*text)
-        return;
-    buffer_printf(out, ",\"%s\":", key);
-    buffer_json_string(out, text);
+    if (text && *text)
+        json_put_text(out, key, text);
 }
 
 static void add_json_row(struct writer *writer, const struct pmu_row *row)
 {
     struct buffer *out = writer->out;
-    buffer_printf(out, "{\"ratio\":%.6g,\"weight\":%.0f,\"samples\":%" PRIu64,
-                  ratio_of(writer, row), row->weight, row->samples);
-    add_member(out, "cgroup", row->cgroup);
-    add_member(out, "process", row->process);
+    json_begin_member(out, NULL);
+    buffer_puts(out, "\n{"); /* A row a line, for people who read it. */
+    json_put_number(out, "ratio", format_gauge, ratio_of(writer, row));
+    json_put_count(out, "weight", rint(row->weight));
+    json_put_count(out, "samples", (double)row->samples);
+    put_known_text(out, "cgroup", row->cgroup);
+    put_known_text(out, "process", row->process);
     if (row->depth) {
         const struct pmu_place *place = row->places[0];
-        add_member(out, "module", place->module);
-        add_member(out, "function", function_of(writer, place));
-        add_member(out, "file", place->file);
+        put_known_text(out, "module", place->module);
+        put_known_text(out, "function", describe(writer, place, FUNCTION));
+        put_known_text(out, "file", place->file);
         if (place->file)
-            buffer_printf(out, ",\"line\":%u", place->line);
+            json_put_count(out, "line", place->line);
         if (writer->query->view == PMU_BY_ADDRESS || !place->function)
-            add_member(out, "address", address_of(writer, place));
+            put_known_text(out, "address", describe(writer, place, ADDRESS));
     }
-    buffer_puts(out, "}");
+    json_close(out, '}');
 }
 
 static void write_json(struct writer *writer)
@@ -101,67 +117,42 @@ static void write_json(struct writer *writer)
     const struct pmu_report *report = writer->report;
     const struct pmu_query *query = writer->query;
     struct buffer *out = writer->out;
-    buffer_printf(out,
-                  "{\"event\":\"%s\",\"by\":\"%s\",\"seconds\":%d,\"age_seconds\":%.1f,"
-                  "\"samples\":%" PRIu64 ",\"weight\":%.0f,\"unit\":\"%s\",\"hotspots\":[",
-                  pmu_sampler_name(query->event), hotspots_view_name(query->view), query->seconds,
-                  report->age_seconds, report->samples, report->weight,
-                  pmu_sample_sources[query->event].unit);
-    for (size_t i = 0; has_row(writer, i); i++) {
-        buffer_puts(out, i ? ",\n" : "\n");
+    json_open(out, NULL, '{');
+    json_put_text(out, "event", pmu_sampler_name(query->event));
+    json_put_text(out, "by", hotspots_view_name(query->view));
+    json_put_count(out, "seconds", query->seconds);
+    json_begin_member(out, "age_seconds");
+    buffer_printf(out, "%.1f", report->age_seconds);
+    json_put_count(out, "samples", (double)report->samples);
+    json_put_count(out, "weight", rint(report->weight));
+    json_put_text(out, "unit", pmu_sample_sources[query->event].unit);
+    json_open(out, "hotspots", '[');
+    for (size_t i = 0; has_row(writer, i); i++)
         add_json_row(writer, &report->rows[i]);
-    }
-    buffer_puts(out, "],\"notes\":[");
+    json_close(out, ']');
+    json_open(out, "notes", '[');
     for (size_t i = 0; i < report->places.n_notes; i++) {
-        buffer_puts(out, i ? ",\n" : "\n");
+        json_begin_member(out, NULL);
+        buffer_puts(out, "\n");
         buffer_json_string(out, report->places.notes[i]);
     }
     buffer_puts(out, "]}\n");
 }
 
-enum column { CGROUP, PROCESS, MODULE, ADDRESS, SOURCE, FUNCTION, N_COLUMNS };
-
-static bool has_column(enum pmu_view view, enum column column)
-{
-    static const unsigned place = 1 << PROCESS | 1 << MODULE | 1 << FUNCTION;
-    const unsigned columns[] = {
-        [PMU_BY_FUNCTION] = place,
-        [PMU_BY_LINE] = place | 1 << SOURCE,
-        [PMU_BY_ADDRESS] = place | 1 << SOURCE | 1 << ADDRESS,
-        [PMU_BY_PROCESS] = 1 << PROCESS,
-        [PMU_BY_CGROUP] = 1 << CGROUP,
-    };
-    return columns[view] >> column & 1;
-}
-
-/* Without a row, the heading. */
-static const char *cell_of(struct writer *writer, const struct pmu_row *row, enum column column)
-{
-    static const char *const headings[] = {"CGROUP",  "PROCESS", "MODULE",
-                                           "ADDRESS", "SOURCE",  "FUNCTION"};
-    if (!row)
-        return headings[column];
-    switch (column) {
-    case CGROUP:
-        return row->cgroup;
-    case PROCESS:
-        return row->process;
-    case MODULE:
-        return base_name(row->places[0]->module);
-    case ADDRESS:
-        return address_of(writer, row->places[0]);
-    case SOURCE:
-        return source_of(writer, row->places[0]);
-    default:
-        return function_of(writer, row->places[0]);
-    }
-}
-
-/* Returns the number of characters added. */
+/* Adds a row's cell, or without a row the heading. Returns the number of characters added. */
 static int add_cell(struct writer *writer, const struct pmu_row *row, enum column column)
 {
+    const char *text;
+    if (!row)
+        text = columns[column].heading;
+    else if (column == CGROUP)
+        text = row->cgroup;
+    else if (column == PROCESS)
+        text = row->process;
+    else
+        text = describe(writer, row->places[0], column);
+
     struct buffer *out = writer->out;
-    const char *text = cell_of(writer, row, column);
     size_t start = out->size;
     buffer_printable(out, *text ? text : "-");
     int width = 0;
@@ -204,7 +195,7 @@ static void write_text(struct writer *writer)
                   report->samples, report->weight, pmu_sample_sources[query->event].unit);
     int widths[N_COLUMNS] = {0};
     for (enum column column = 0; column < N_COLUMNS; column++)
-        if (has_column(query->view, column))
+        if (columns[column].views & 1U << query->view)
             widths[column] = measure_column(writer, column);
 
     int digits = MAX(snprintf(NULL, 0, "%.0f", report->weight), (int)strlen("WEIGHT"));
@@ -243,10 +234,10 @@ static void add_folded_place(struct writer *writer, const struct pmu_place *plac
     if (place->inlined_into)
         add_folded_place(writer, place->inlined_into);
     buffer_puts(out, ";");
-    add_folded_text(out, function_of(writer, place));
+    add_folded_text(out, describe(writer, place, FUNCTION));
     if (place->file) {
         buffer_puts(out, " (");
-        add_folded_text(out, source_of(writer, place));
+        add_folded_text(out, describe(writer, place, SOURCE));
         buffer_puts(out, ")");
     }
     if (writer->query->view == PMU_BY_ADDRESS && place->function && place->has_address)
@@ -265,7 +256,7 @@ static void write_folded(struct writer *writer)
             add_folded_place(writer, row->places[i]);
         buffer_printf(writer->out, " %.0f\n", row->weight);
     }
-    /* So that the widths in a flame graph stay true. */
+    /* The rows past the limit are added up, so that the widths in a flame graph stay true. */
     double rest = 0;
     for (; index < writer->report->n_rows; index++)
         rest += writer->report->rows[index].weight;
@@ -276,16 +267,16 @@ static void write_folded(struct writer *writer)
 const char *hotspots_format(const struct pmu_report *report, const struct hotspots_request *request,
                             struct buffer *out)
 {
-    static void (*const writers[])(struct writer *) = {write_json, write_text, write_folded};
+    static void (*const writers[])(struct writer *) = {[HOTSPOTS_JSON] = write_json,
+                                                       [HOTSPOTS_TEXT] = write_text,
+                                                       [HOTSPOTS_FOLDED] = write_folded};
     size_t limit = request->format == HOTSPOTS_FOLDED ? SIZE_MAX : DEFAULT_LIMIT;
     if (request->limit)
         limit = request->limit;
     struct writer writer = {report, &request->query, MIN(limit, report->n_rows), out};
     writers[request->format](&writer);
-    if (writer.cell.failed) {
-        buffer_free(out);
-        out->failed = true;
-    }
+    if (writer.cell.failed)
+        buffer_fail(out);
     buffer_free(&writer.cell);
     return request->format == HOTSPOTS_JSON ? "application/json" : "text/plain; charset=utf-8";
 }

@@ -1,12 +1,9 @@
 /* The hotspots collector as the rest of the exporter sees it. It samples `time` itself, on its own
- * thread, and is handed the hardware samples. Only hotspots_serve() waits for a symbol. */
+ * thread, and is handed the hardware samples. Only serving and reports wait for a symbol. */
 #pragma once
 
 #include "http/server.h"
-#include "pmu/base/cpuset.h"
-#include "pmu/base/file.h"
-#include "pmu/sample/ring.h"
-#include "pmu/sample/sources.h"
+#include "pmu/profile/report.h"
 
 struct hotspots;
 
@@ -15,13 +12,13 @@ int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, struct hotspot
                    struct error *err);
 void hotspots_stop(struct hotspots *hotspots); /* Accepts NULL. */
 
-/* What it takes to watch that many CPUs. */
+/* The descriptors that it takes to watch that many CPUs. */
 size_t hotspots_descriptors(int n_cpus);
 
 /* Samples exactly these CPUs from now on; the empty set gives everything up. Events of the CPUs in
  * `reopen` have died and are opened anew. Call it again to retry. Returns 0, or the first failure
- * with *n_watched saying how many CPUs work: -errno of perf_event_open, or -ENOBUFS if locked
- * memory is short. */
+ * with *n_watched saying how many CPUs work: -errno of perf_event_open, or PMU_RING_REFUSED if
+ * locked memory is short. */
 int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
                    const struct cpuset *reopen, int *n_watched, struct error *err);
 
@@ -36,7 +33,7 @@ void hotspots_set_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event,
 /* Totals since start: the samples taken, and those lost or dropped to stay under the cap. */
 void hotspots_sample_counts(struct hotspots *hotspots, int cpu, uint64_t *taken, uint64_t *lost);
 
-enum { HOTSPOTS_TOP_ROWS = 10 * PMU_SAMPLERS };
+enum { HOTSPOTS_TOP_FUNCTIONS = 10, HOTSPOTS_TOP_ROWS = HOTSPOTS_TOP_FUNCTIONS * PMU_SAMPLERS };
 
 /* The names are raw text from outside. No two rows have the same three names, even once invalid
  * UTF-8 is replaced. */
@@ -49,9 +46,14 @@ struct hotspot_row {
 /* Copies the latest top functions of each event and returns their number. */
 size_t hotspots_top(struct hotspots *hotspots, struct hotspot_row rows[HOTSPOTS_TOP_ROWS]);
 
+/* Makes a report, which lasts until it is ended; the next one waits for that. Returns 0, -EINVAL if
+ * the event isn't sampled here, or -ENOMEM. After a failure there is nothing to end. */
+int hotspots_begin_report(struct hotspots *hotspots, struct pmu_query query,
+                          const struct pmu_report **out, struct error *err);
+void hotspots_end_report(struct hotspots *hotspots);
+
 /* Answers /api/v1/hotspots; a slow route. */
 void hotspots_serve(struct hotspots *hotspots, struct http_request *request);
 
-/* The process that reads other users' files: this binary, run again with this first argument. */
+/* With this as its only argument, the program must call pmu_symbol_helper_main(). */
 #define HOTSPOTS_HELPER_COMMAND "symbolize"
-int hotspots_helper_main(void);

@@ -1,12 +1,18 @@
 #include "exporter/hotspots/request.h"
 
 #include <errno.h>
-#include <stdlib.h>
+
+#include "pmu/base/parse.h"
 
 enum { DEFAULT_SECONDS = 60, MAX_LIMIT = 100000 };
 
-static const char *const views[] = {"function", "line", "address", "process", "cgroup"};
-static const char *const formats[] = {"json", "text", "folded"};
+static const char *const views[] = {[PMU_BY_FUNCTION] = "function",
+                                    [PMU_BY_LINE] = "line",
+                                    [PMU_BY_ADDRESS] = "address",
+                                    [PMU_BY_PROCESS] = "process",
+                                    [PMU_BY_CGROUP] = "cgroup"};
+static const char *const formats[] = {
+    [HOTSPOTS_JSON] = "json", [HOTSPOTS_TEXT] = "text", [HOTSPOTS_FOLDED] = "folded"};
 
 const char *hotspots_view_name(enum pmu_view view)
 {
@@ -19,35 +25,34 @@ struct hotspots_request hotspots_default_request(void)
 }
 
 /* Returns the index of `value`, or -EINVAL. */
-static int parse_choice(const char *name, const char *value, const char *const *choices,
-                        size_t count, struct error *err)
+static int take_choice(const char *name, const char *value, const char *const *choices,
+                       size_t count, struct error *err)
 {
+    int index = parse_choice(value, choices, count);
+    if (index >= 0)
+        return index;
     AUTO(buffer_free) struct buffer list = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (strcmp(value, choices[i]) == 0)
-            return (int)i;
-        buffer_printf(&list, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " or ", choices[i]);
-    }
+    list_choices(&list, choices, count);
     return error_set(err, EINVAL, NULL, "%s must be %s, not \"%.64s\"", name, buffer_text(&list),
                      value);
 }
 
 /* Returns the number, or -EINVAL. */
-static int parse_count(const char *name, const char *value, int most, struct error *err)
+static int take_count(const char *name, const char *value, int most, struct error *err)
 {
-    long number = value[strspn(value, "0123456789")] ? 0 : strtol(value, NULL, 10);
-    if (number >= 1 && number <= most)
+    uint64_t number;
+    if (parse_unsigned(value, most, &number) && number > 0)
         return (int)number;
     return error_set(err, EINVAL, NULL, "%s must be a whole number from 1 to %d, not \"%.64s\"",
                      name, most, value);
 }
 
-static int parse_event(const char *value, struct error *err)
+static int take_event(const char *value, struct error *err)
 {
     const char *events[PMU_SAMPLERS];
     for (int event = 0; event < PMU_SAMPLERS; event++)
         events[event] = pmu_sampler_name(event);
-    return parse_choice("event", value, events, COUNT_OF(events), err);
+    return take_choice("event", value, events, COUNT_OF(events), err);
 }
 
 int hotspots_request_set(struct hotspots_request *request, const char *name, const char *value,
@@ -56,15 +61,15 @@ int hotspots_request_set(struct hotspots_request *request, const char *name, con
     struct hotspots_request changed = *request;
     int rc = 0;
     if (strcmp(name, "event") == 0)
-        changed.query.event = rc = parse_event(value, err);
+        changed.query.event = rc = take_event(value, err);
     else if (strcmp(name, "by") == 0)
-        changed.query.view = rc = parse_choice(name, value, views, COUNT_OF(views), err);
+        changed.query.view = rc = take_choice(name, value, views, COUNT_OF(views), err);
     else if (strcmp(name, "format") == 0)
-        changed.format = rc = parse_choice(name, value, formats, COUNT_OF(formats), err);
+        changed.format = rc = take_choice(name, value, formats, COUNT_OF(formats), err);
     else if (strcmp(name, "seconds") == 0)
-        changed.query.seconds = rc = parse_count(name, value, PMU_STORE_SECONDS, err);
+        changed.query.seconds = rc = take_count(name, value, PMU_STORE_SECONDS, err);
     else if (strcmp(name, "limit") == 0)
-        changed.limit = rc = parse_count(name, value, MAX_LIMIT, err);
+        changed.limit = rc = take_count(name, value, MAX_LIMIT, err);
     else if (strcmp(name, "process") == 0 && *value)
         changed.query.process = value;
     else if (strcmp(name, "process") == 0)

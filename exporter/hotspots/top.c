@@ -1,46 +1,124 @@
 #include "exporter/hotspots/top.h"
 
+#include <semaphore.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
 
 #include "exporter/hotspots/format.h"
 
-/* How far down the report namesakes are looked for. */
-enum { MAX_ROWS_SEEN = 200 };
+enum {
+    WINDOW_SECONDS = 30,
+    FIRST_PAUSE_SECONDS = 2,
+    PAUSE_SECONDS = 10,
+    MAX_ROWS_SEEN = 200, /* How far down the report rows with the same labels are looked for. */
+};
 
-static void write_labels(const struct hotspot_row *row, struct buffer *out)
-{
-    buffer_label_value(out, row->process);
-    buffer_puts(out, "\n");
-    buffer_label_value(out, row->function);
-}
+struct top_list {
+    struct hotspots *hotspots;
+    pthread_t thread;
+    sem_t stop;
+
+    pthread_mutex_t lock; /* For what follows; held only to copy. */
+    size_t count;
+    struct hotspot_row rows[HOTSPOTS_TOP_ROWS];
+};
 
 size_t hotspots_pick_top(const struct pmu_report *report, int event,
                          struct hotspot_row rows[HOTSPOTS_TOP_FUNCTIONS])
 {
-    struct buffer labels[HOTSPOTS_TOP_FUNCTIONS + 1] = {0};
-    AUTO(buffer_free) struct buffer function = {0};
+    uint64_t label_hashes[HOTSPOTS_TOP_FUNCTIONS + 1];
+    AUTO(buffer_free) struct buffer text = {0};
     size_t count = 0;
     for (size_t i = 0; report->weight > 0 && i < MIN(report->n_rows, MAX_ROWS_SEEN); i++) {
         const struct pmu_row *from = &report->rows[i];
-        struct hotspot_row row = {pmu_sampler_name(event)};
-        row.ratio = from->weight / report->weight;
-        function.size = labels[count].size = 0;
-        hotspots_add_function(&function, from->places[0], false);
+        struct hotspot_row row = {pmu_sampler_name(event), .ratio = from->weight / report->weight};
+        text.size = 0;
+        hotspots_add_function(&text, from->places[0], false);
         snprintf(row.process, sizeof(row.process), "%s", from->process);
-        snprintf(row.function, sizeof(row.function), "%s", buffer_text(&function));
-        write_labels(&row, &labels[count]);
-        if (function.failed || labels[count].failed)
-            break;
+        snprintf(row.function, sizeof(row.function), "%s", buffer_text(&text));
 
+        text.size = 0;
+        buffer_label_value(&text, row.process);
+        buffer_puts(&text, "\n");
+        buffer_label_value(&text, row.function);
+        if (text.failed)
+            break;
+        label_hashes[count] = pmu_cache_key(0, text.data, text.size);
         size_t same = 0;
-        while (strcmp(buffer_text(&labels[same]), buffer_text(&labels[count])) != 0)
+        while (label_hashes[same] != label_hashes[count])
             same++;
         if (same < count)
             rows[same].ratio += row.ratio;
         else if (count < HOTSPOTS_TOP_FUNCTIONS)
             rows[count++] = row;
     }
-    for (size_t i = 0; i < COUNT_OF(labels); i++)
-        buffer_free(&labels[i]);
+    return count;
+}
+
+static void refresh(struct top_list *list)
+{
+    struct hotspot_row rows[HOTSPOTS_TOP_ROWS];
+    size_t count = 0;
+    for (int event = 0; event < PMU_SAMPLERS; event++) {
+        /* A series for each offset in a program without symbols would come and go by the second. */
+        struct pmu_query query = {event, PMU_BY_FUNCTION, WINDOW_SECONDS, .pool_unnamed = true};
+        const struct pmu_report *report;
+        struct error ignored;
+        if (hotspots_begin_report(list->hotspots, query, &report, &ignored) < 0)
+            continue;
+        count += hotspots_pick_top(report, event, rows + count);
+        hotspots_end_report(list->hotspots);
+    }
+    pthread_mutex_lock(&list->lock);
+    memcpy(list->rows, rows, count * sizeof(*rows));
+    list->count = count;
+    pthread_mutex_unlock(&list->lock);
+}
+
+static void *run(void *context)
+{
+    struct top_list *list = context;
+    for (int pause = FIRST_PAUSE_SECONDS;; pause = PAUSE_SECONDS) {
+        struct timespec until;
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_sec += pause;
+        if (sem_clockwait(&list->stop, CLOCK_MONOTONIC, &until) == 0)
+            return NULL;
+        refresh(list);
+    }
+}
+
+int top_list_start(struct hotspots *hotspots, struct top_list **out, struct error *err)
+{
+    struct top_list *list = malloc(sizeof(*list));
+    if (!list)
+        return error_no_memory(err);
+    *list = (struct top_list){hotspots, .lock = PTHREAD_MUTEX_INITIALIZER};
+    sem_init(&list->stop, 0, 0);
+    int code = pthread_create(&list->thread, NULL, run, list);
+    if (code) {
+        free(list);
+        return error_system(err, code, NULL, "cannot start the thread that names hotspots");
+    }
+    *out = list;
+    return 0;
+}
+
+void top_list_stop(struct top_list *list)
+{
+    if (!list)
+        return;
+    sem_post(&list->stop);
+    pthread_join(list->thread, NULL);
+    free(list);
+}
+
+size_t top_list_copy(struct top_list *list, struct hotspot_row rows[HOTSPOTS_TOP_ROWS])
+{
+    pthread_mutex_lock(&list->lock);
+    size_t count = list->count;
+    memcpy(rows, list->rows, count * sizeof(*rows));
+    pthread_mutex_unlock(&list->lock);
     return count;
 }
