@@ -1,10 +1,10 @@
 /* Each flag: its help, and what it does to the config. */
-#include <ctype.h>
 #include <errno.h>
 #include <stdlib.h>
 
 #include "exporter/config.h"
 #include "exporter/routes.h"
+#include "pmu/base/parse.h"
 
 static int append(struct text_list *list, const char *text, struct error *err)
 {
@@ -16,54 +16,34 @@ static int append(struct text_list *list, const char *text, struct error *err)
     return 0;
 }
 
-/* Returns the index of `value` among `names`, which end with NULL. */
-static int choose(const char *value, const char *const *names, struct error *err)
+/* Returns the index of `value` among the names, or -EINVAL. */
+static int choose(const char *value, const char *const *names, size_t count, struct error *err)
 {
-    AUTO(buffer_free) struct buffer all = {0};
-    for (int i = 0; names[i]; i++) {
-        if (!strcmp(value, names[i]))
-            return i;
-        buffer_printf(&all, "%s%s", !i ? "" : names[i + 1] ? ", " : " or ", names[i]);
-    }
-    error_set(err, EINVAL, NULL, "not one of the choices");
-    error_remedy(err, "use %s", buffer_text(&all));
+    int choice = parse_choice(value, names, count);
+    if (choice >= 0)
+        return choice;
+    AUTO(buffer_free) struct buffer remedy = {0};
+    buffer_puts(&remedy, "use ");
+    list_choices(&remedy, names, count);
+    return error_set(err, EINVAL, buffer_text(&remedy), "not one of the choices");
+}
+
+static int set_duration(const char *text, int64_t least_ns, int64_t *out, struct error *err)
+{
+    if (!parse_duration(text, out))
+        return error_set(err, EINVAL, "write it as in 250ms, 5s or 1m30s", "not a duration");
+    if (*out >= least_ns && *out <= 3600 * NS_PER_SECOND)
+        return 0;
+    error_set(err, EINVAL, NULL, "out of range");
+    error_remedy(err, "use %dms to 1h", (int)(least_ns / NS_PER_MS));
     return -EINVAL;
 }
 
-static int parse_duration(const char *text, int64_t least_ns, int64_t *out, struct error *err)
+static int set_count(const char *text, unsigned least, unsigned most, unsigned *out,
+                     struct error *err)
 {
-    static const struct {
-        const char *name;
-        double ns;
-    } units[] = {{"us", 1e3}, {"ms", 1e6}, {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}};
-    double ns = 0;
-    do {
-        size_t digits = strspn(text, "0123456789."), unit = 0;
-        while (unit < COUNT_OF(units) &&
-               strncmp(text + digits, units[unit].name, strlen(units[unit].name)) != 0)
-            unit++;
-        char *end;
-        double number = strtod(text, &end);
-        if (!digits || end != text + digits || unit == COUNT_OF(units))
-            return error_set(err, EINVAL, "write it as in 250ms, 5s or 1m30s", "not a duration");
-        ns += number * units[unit].ns;
-        text += digits + strlen(units[unit].name);
-    } while (*text);
-    if (ns < (double)least_ns || ns > 3600e9) {
-        error_set(err, EINVAL, NULL, "out of range");
-        error_remedy(err, "use %dms to 1h", (int)(least_ns / NS_PER_MS));
-        return -EINVAL;
-    }
-    *out = (int64_t)ns;
-    return 0;
-}
-
-static int parse_count(const char *text, unsigned least, unsigned most, unsigned *out,
-                       struct error *err)
-{
-    char *end;
-    unsigned long number = strtoul(text, &end, 10);
-    if (!isdigit((unsigned char)*text) || *end || number < least || number > most)
+    uint64_t number;
+    if (!parse_unsigned(text, most, &number) || number < least)
         return error_set(err, EINVAL, NULL, "expected a whole number from %u to %u", least, most);
     *out = (unsigned)number;
     return 0;
@@ -110,16 +90,15 @@ SETTER(set_telemetry_path)
 
 SETTER(set_interval)
 {
-    return parse_duration(value, 100 * NS_PER_MS, &config->interval_ns, err);
+    return set_duration(value, 100 * NS_PER_MS, &config->interval_ns, err);
 }
 
 SETTER(set_slice)
 {
     config->slice_given = true;
-    config->slice_ns = 0;
-    if (!strcmp(value, "0") || !strcmp(value, "0s") || !strcmp(value, "0ms"))
+    if (parse_duration(value, &config->slice_ns) && !config->slice_ns)
         return 0;
-    return parse_duration(value, NS_PER_MS, &config->slice_ns, err);
+    return set_duration(value, NS_PER_MS, &config->slice_ns, err);
 }
 
 SETTER(set_cpus)
@@ -136,40 +115,40 @@ SETTER(set_excluded_cpus)
 
 SETTER(set_granularity)
 {
-    int choice = choose(value, (const char *[]){"cpu", "node", NULL}, err);
+    int choice = choose(value, (const char *[]){"cpu", "node"}, 2, err);
     config->by_node = choice == 1;
     return MIN(choice, 0);
 }
 
 SETTER(set_format)
 {
-    int choice = choose(value, (const char *[]){"table", "json", "prometheus", NULL}, err);
+    int choice = choose(value, (const char *[]){"table", "json", "prometheus"}, 3, err);
     config->format = MAX(choice, 0);
     return MIN(choice, 0);
 }
 
 SETTER(set_log_level)
 {
-    int choice = choose(value, log_level_names, err);
+    int choice = choose(value, log_level_names, LOG_LEVELS, err);
     config->log_level = MAX(choice, 0);
     return MIN(choice, 0);
 }
 
 SETTER(set_log_format)
 {
-    int choice = choose(value, (const char *[]){"logfmt", "json", NULL}, err);
+    int choice = choose(value, (const char *[]){"logfmt", "json"}, 2, err);
     config->log_json = choice == 1;
     return MIN(choice, 0);
 }
 
 SETTER(set_latency_threshold)
 {
-    return parse_count(value, 3, UINT16_MAX, &config->latency_threshold, err);
+    return set_count(value, 3, UINT16_MAX, &config->latency_threshold, err);
 }
 
 SETTER(set_latency_rate)
 {
-    return parse_count(value, 1, 10000, &config->latency_rate, err);
+    return set_count(value, 1, 10000, &config->latency_rate, err);
 }
 
 SETTER(add_event)

@@ -1,12 +1,11 @@
 #include "exporter/log.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <time.h>
 
 #include "exporter/log_queue.h"
+#include "pmu/base/json_writer.h"
 
-const char *const log_level_names[] = {"debug", "info", "warn", "error", NULL};
+const char *const log_level_names[LOG_LEVELS] = {"debug", "info", "warn", "error"};
 
 static enum log_level least_level = LOG_LEVEL_INFO;
 static bool as_json;
@@ -22,20 +21,28 @@ static void format_line(enum log_level level, const char *message, const char *r
 {
     struct timespec now;
     struct tm utc;
-    char date[32];
+    char date[32], stamp[48];
     clock_gettime(CLOCK_REALTIME, &now);
     strftime(date, sizeof(date), "%FT%T", gmtime_r(&now.tv_sec, &utc));
+    snprintf(stamp, sizeof(stamp), "%s.%03dZ", date, (int)(now.tv_nsec / NS_PER_MS));
 
-    buffer_printf(line,
-                  as_json ? "{\"time\":\"%s.%03ldZ\",\"level\":\"%s\",\"msg\":"
-                          : "time=%s.%03ldZ level=%s msg=",
-                  date, now.tv_nsec / 1000000, log_level_names[level]);
-    buffer_json_string(line, message); /* logfmt quotes as JSON does. */
-    if (*remedy) {
-        buffer_puts(line, as_json ? ",\"remedy\":" : " remedy=");
-        buffer_json_string(line, remedy);
+    if (as_json) {
+        json_open(line, NULL, '{');
+        json_put_text(line, "time", stamp);
+        json_put_text(line, "level", log_level_names[level]);
+        json_put_text(line, "msg", message);
+        if (*remedy)
+            json_put_text(line, "remedy", remedy);
+        json_close(line, '}');
+    } else {
+        buffer_printf(line, "time=%s level=%s msg=", stamp, log_level_names[level]);
+        buffer_json_string(line, message); /* logfmt quotes as JSON does. */
+        if (*remedy) {
+            buffer_puts(line, " remedy=");
+            buffer_json_string(line, remedy);
+        }
     }
-    buffer_puts(line, as_json ? "}\n" : "\n");
+    buffer_puts(line, "\n");
 }
 
 static void write_line(enum log_level level, const char *message, const char *remedy)
@@ -80,10 +87,7 @@ void log_usage_error(const struct error *err)
 void log_message(enum log_level level, const char *format, ...)
 {
     char message[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof(message), format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS(message, format);
     write_line(level, message, "");
 }
 

@@ -6,9 +6,9 @@
 
 #include "pmu/base/error.h"
 
-enum log_level { LOG_LEVEL_DEBUG, LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR };
+enum log_level { LOG_LEVEL_DEBUG, LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR, LOG_LEVELS };
 
-extern const char *const log_level_names[]; /* Ends with NULL. */
+extern const char *const log_level_names[LOG_LEVELS];
 
 /* Call before other threads start. */
 void log_configure(enum log_level least, bool json);
@@ -16,8 +16,7 @@ void log_configure(enum log_level least, bool json);
 /* Starts the thread that writes; lines wait until then. */
 int log_start(struct error *err);
 
-/* Waits a short while for the lines to be written. Call it before exit, even without log_start().
- */
+/* Waits briefly for the lines to be written. Call it before exit, even without log_start(). */
 void log_flush(void);
 
 /* For whoever typed the command, so not in the log's format. */

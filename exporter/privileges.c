@@ -73,9 +73,8 @@ static bool can_read_tracepoints(const char *sysfs)
 /* Only reading the web config tells which certificates and keys it names. */
 static bool can_read_web_config(const char *path)
 {
-    struct http_options options = {.systemd_socket = true, .config_file = path};
-    struct http_error why;
-    return http_options_check(&options, &why) == 0;
+    struct error ignored;
+    return http_check_config(&(struct http_options){.config_file = path}, &ignored) == 0;
 }
 
 static bool can_read_files(const struct config *config)

@@ -56,21 +56,16 @@ static struct http_options web_options(const struct config *config)
 int service_check_web(const struct config *config, struct error *err)
 {
     struct http_options options = web_options(config);
-    struct http_error why;
-    /* The addresses go first and alone, so that the error can name its flag. */
-    options.config_file = NULL;
-    if (http_options_check(&options, &why) < 0)
-        return error_set(err, EINVAL, NULL, "--web.listen-address: %s", why.text);
-    options.config_file = config->web_config_file;
-    if (options.config_file && http_options_check(&options, &why) < 0)
-        return error_set(err, EINVAL, NULL, "--web.config.file: %s", why.text);
+    if (http_check_addresses(&options, err) < 0)
+        return error_prefix(err, -EINVAL, "--web.listen-address");
+    if (http_check_config(&options, err) < 0)
+        return error_prefix(err, -EINVAL, "--web.config.file");
     return 0;
 }
 
 static void reload(struct publisher *publisher, struct http_server *server)
 {
     static const char kept[] = "reload failed; the old settings stay";
-    struct http_error why;
     struct error err;
     struct pmu_catalog *catalog;
     if (publisher_read_catalogs(publisher, &catalog, &err) < 0) {
@@ -78,8 +73,9 @@ static void reload(struct publisher *publisher, struct http_server *server)
         return;
     }
     /* This can't be undone, so it is the last step that may fail. */
-    if (http_server_reload(server, &why) < 0) {
-        log_message(LOG_LEVEL_ERROR, "%s: --web.config.file: %s", kept, why.text);
+    if (http_server_reload(server, &err) < 0) {
+        error_prefix(&err, 0, "--web.config.file");
+        log_error(LOG_LEVEL_ERROR, kept, &err);
         pmu_catalog_free(catalog);
         return;
     }
@@ -138,10 +134,10 @@ int service_run(const struct config *config, struct publisher *publisher)
     log_message(LOG_LEVEL_INFO, "pmu_exporter %s is starting", PMU_EXPORTER_VERSION);
     publisher_start(publisher, MIN(config->interval_ns, NS_PER_SECOND));
     struct http_server *server;
-    struct http_error why;
-    int rc = http_server_start(&options, &server, &why);
+    struct error err;
+    int rc = http_server_start(&options, &server, &err);
     if (rc < 0) {
-        log_message(LOG_LEVEL_ERROR, "%s", why.text);
+        log_error(LOG_LEVEL_ERROR, "cannot start", &err);
         return rc == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
     }
     struct notifier notifier;

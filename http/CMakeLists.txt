@@ -1,4 +1,5 @@
-pkg_check_modules(WEB REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.72 gnutls yaml-0.1 libxcrypt)
+pkg_check_modules(WEB REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.72 gnutls yaml-0.1 libxcrypt
+                  libsystemd)
 # Debian 11's has no pkg-config file.
 find_path(LIBDEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 find_library(LIBDEFLATE_LIBRARY deflate REQUIRED)

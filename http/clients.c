@@ -3,7 +3,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "http/content.h"
 #include "http/state.h"

@@ -3,13 +3,21 @@
  * For the server's thread only. */
 #pragma once
 
-#include <stdint.h>
+#include <time.h>
 
 #include "http/listener.h"
 #include "http/request.h"
 #include "http/tls_stream.h"
 
 #define HTTP_NEVER INT64_MAX
+
+/* The clock of all deadlines. */
+static inline int64_t http_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS;
+}
 
 enum http_state {
     HTTP_UNUSED,

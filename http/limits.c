@@ -6,28 +6,22 @@
 
 #include "http/connection.h"
 #include "http/state.h"
-#include "pmu/base/buffer.h"
-
-#define TEXT(number) #number
-#define NUMBER(macro) TEXT(macro)
-#define TOO_LARGE                                                                                  \
-    "the URL and headers take more than " NUMBER(HTTP_MAX_HEAD_SIZE) " bytes or " NUMBER(          \
-        HTTP_MAX_FIELDS) " fields"
 
 static void refuse(struct http_client *client)
 {
+    static const char cause[] = "the URL and headers take more than 8192 bytes or 256 fields";
+    _Static_assert(HTTP_MAX_HEAD_SIZE == 8192 && HTTP_MAX_FIELDS == 256, "update the message");
     const struct http_headers *headers = &client->request.server->config->headers;
-    bool is_api = client->request.is_api;
-    const char *body = is_api ? "{\"error\": \"" TOO_LARGE "\"}\n" : TOO_LARGE "\n";
-    AUTO(buffer_free) struct buffer reply = {0};
+    AUTO(buffer_free) struct buffer body = {0}, reply = {0};
+    const char *type = http_error_body(&client->request, cause, &body);
     buffer_printf(&reply,
                   "HTTP/1.1 431 Request Header Fields Too Large\r\nConnection: close\r\n"
                   "Content-Type: %s\r\nContent-Length: %zu\r\n",
-                  is_api ? "application/json" : "text/plain; charset=utf-8", strlen(body));
+                  type, body.size);
     for (size_t i = 0; i < headers->count; i++)
         buffer_printf(&reply, "%s: %s\r\n", headers->list[i].name, headers->list[i].value);
-    buffer_printf(&reply, "\r\n%s", body);
-    http_warn_of_client(client, "refused", TOO_LARGE);
+    buffer_printf(&reply, "\r\n%s", buffer_text(&body));
+    http_warn_of_client(client, "refused", cause);
     http_connection_refuse(client, buffer_text(&reply));
 }
 

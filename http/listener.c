@@ -4,30 +4,16 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/un.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
-#include "http/report.h"
+#include "pmu/base/parse.h"
 
-#define FIRST_SYSTEMD_FD 3
-
-/* A decimal number up to `max`, or -1. */
-static long parse_number(const char *text, long max)
+static int bad_address(const char *text, const char *cause, struct error *err)
 {
-    if (!text || !*text || text[strspn(text, "0123456789")])
-        return -1;
-    long number = strtol(text, NULL, 10);
-    return number <= max ? number : -1;
-}
-
-static int bad_address(const char *text, const char *cause, struct http_error *err)
-{
-    return http_fail(err, EINVAL,
-                     "bad listen address \"%.300s\": %s (write :PORT, HOST:PORT or [::1]:PORT)",
-                     text, cause);
+    return error_set(err, EINVAL, "write :PORT, HOST:PORT or [::1]:PORT",
+                     "bad listen address \"%.300s\": %s", text, cause);
 }
 
 static int resolve(const char *host, const char *port, bool is_ipv6, struct http_address *address)
@@ -50,15 +36,15 @@ static int resolve(const char *host, const char *port, bool is_ipv6, struct http
     return 0;
 }
 
-int http_address_parse(const char *text, struct http_address *address, struct http_error *err)
+int http_address_parse(const char *text, struct http_address *address, struct error *err)
 {
     const char *colon = strrchr(text, ':');
     if (strstr(text, "://"))
         return bad_address(text, "it is a URL", err);
     if (!colon || strchr(colon, ']'))
         return bad_address(text, "it has no port", err);
-    long port = parse_number(colon + 1, UINT16_MAX);
-    if (port < 0)
+    uint64_t port;
+    if (!parse_unsigned(colon + 1, UINT16_MAX, &port))
         return bad_address(text, "the port is not a number from 0 to 65535", err);
 
     *address = (struct http_address){.is_any = colon == text};
@@ -111,23 +97,23 @@ static int listen_on(const void *address, socklen_t size)
     return -code;
 }
 
-static const char *listen_remedy(int code)
+const char *http_socket_remedy(int code)
 {
     switch (code) {
     case EADDRINUSE:
-        return " (stop the program that has the port, or choose another)";
+        return "stop the program that has the port, or choose another";
     case EACCES:
-        return " (a port below 1024 needs CAP_NET_BIND_SERVICE)";
+        return "a port below 1024 needs CAP_NET_BIND_SERVICE";
     case EADDRNOTAVAIL:
-        return " (no interface of this machine has that address)";
+        return "no interface of this machine has that address";
     case EMFILE:
-        return " (raise the limit on open files)";
+        return "raise the limit on open files";
     default:
-        return "";
+        return NULL;
     }
 }
 
-static int open_address(const char *text, struct http_error *err)
+static int open_address(const char *text, struct error *err)
 {
     struct http_address address;
     int rc = http_address_parse(text, &address, err);
@@ -140,45 +126,38 @@ static int open_address(const char *text, struct http_error *err)
         fd = listen_on(&any, sizeof(any));
     }
     if (fd < 0)
-        return http_fail(err, -fd, "cannot listen on %s: %s%s", text, strerror(-fd),
-                         listen_remedy(-fd));
+        return error_system(err, -fd, http_socket_remedy(-fd), "cannot listen on %s", text);
     return fd;
 }
 
-/* The protocol is that of sd_listen_fds(3). */
-static int adopt_systemd_sockets(struct http_listeners *listeners, struct http_error *err)
+static int adopt_systemd_sockets(struct http_listeners *listeners, struct error *err)
 {
-    long count = parse_number(getenv("LISTEN_FDS"), INT32_MAX);
-    if (count < 1 || parse_number(getenv("LISTEN_PID"), INT32_MAX) != getpid())
-        return http_fail(err, ENOENT,
-                         "systemd passed no socket to this process (start it through its "
-                         "socket unit, or give a listen address instead)");
+    int count = sd_listen_fds(false);
+    if (count < 1)
+        return error_set(err, ENOENT,
+                         "start it through its socket unit, or give a listen address instead",
+                         "systemd passed no socket to this process");
     if (count > HTTP_MAX_LISTENERS)
-        return http_fail(err, EINVAL, "systemd passed %ld sockets (the limit is %d)", count,
+        return error_set(err, EINVAL, NULL, "systemd passed %d sockets (the limit is %d)", count,
                          HTTP_MAX_LISTENERS);
-    for (int fd = FIRST_SYSTEMD_FD; fd < FIRST_SYSTEMD_FD + count; fd++) {
-        int is_listening = 0;
-        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &(socklen_t){sizeof(int)});
-        if (!is_listening || fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ||
-            fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
-            return http_fail(err, ENOTSOCK,
-                             "descriptor %d from systemd is not a listening socket (use "
-                             "ListenStream= with Accept=no)",
-                             fd);
+    for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; fd++) {
+        if (sd_is_socket(fd, AF_UNSPEC, 0, true) <= 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
+            return error_set(err, ENOTSOCK, "use ListenStream= with Accept=no",
+                             "descriptor %d from systemd is not a listening socket", fd);
         listeners->fds[listeners->count++] = fd;
     }
     return 0;
 }
 
-static int check_count(const struct http_options *options, struct http_error *err)
+static int check_count(const struct http_options *options, struct error *err)
 {
     if (options->n_addresses >= 1 && options->n_addresses <= HTTP_MAX_LISTENERS)
         return 0;
-    return http_fail(err, EINVAL, "%zu listen addresses were given (give 1 to %d)",
+    return error_set(err, EINVAL, NULL, "%zu listen addresses were given (give 1 to %d)",
                      options->n_addresses, HTTP_MAX_LISTENERS);
 }
 
-int http_listeners_check(const struct http_options *options, struct http_error *err)
+int http_check_addresses(const struct http_options *options, struct error *err)
 {
     if (options->systemd_socket)
         return 0;
@@ -190,7 +169,7 @@ int http_listeners_check(const struct http_options *options, struct http_error *
 }
 
 int http_listeners_open(struct http_listeners *listeners, const struct http_options *options,
-                        struct http_error *err)
+                        struct error *err)
 {
     listeners->count = 0;
     if (options->systemd_socket)

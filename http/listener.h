@@ -19,16 +19,16 @@ struct http_listeners {
 };
 
 /* Resolves a host name, preferring IPv4 as node_exporter does. Returns 0 or -EINVAL. */
-int http_address_parse(const char *text, struct http_address *address, struct http_error *err);
+int http_address_parse(const char *text, struct http_address *address, struct error *err);
 
 /* Writes "host:port", "[host]:port" or "unix:path". */
 void http_address_format(const struct http_address *address, char *text, size_t size);
 
-/* Returns 0 or -EINVAL. */
-int http_listeners_check(const struct http_options *options, struct http_error *err);
+/* What to do about a socket that fails with this errno, or NULL. */
+const char *http_socket_remedy(int code);
 
 /* Returns 0 or -errno. Close them in either case. */
 int http_listeners_open(struct http_listeners *listeners, const struct http_options *options,
-                        struct http_error *err);
+                        struct error *err);
 
 void http_listeners_close(struct http_listeners *listeners);

@@ -3,10 +3,8 @@
 #include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 
 #include "http/connection.h"
 #include "http/state.h"

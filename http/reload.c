@@ -7,7 +7,7 @@
 #define POLL_MS 4000
 #define SETTLE_MS 1000 /* Files that changed less long ago may be half written. */
 
-int http_reloader_start(struct http_server *server, struct http_error *err)
+int http_reloader_start(struct http_server *server, struct error *err)
 {
     struct http_reloader *reloader = &server->reloader;
     const char *path = server->options.config_file;
@@ -21,20 +21,20 @@ int http_reloader_start(struct http_server *server, struct http_error *err)
 }
 
 static int check_change(const struct http_server *server, const struct http_config *config,
-                        struct http_error *err)
+                        struct error *err)
 {
     const char *path = server->options.config_file;
     if (server->uses_tls != (config->tls != NULL))
-        return http_fail(err, EINVAL, "%s: turning TLS %s takes a restart", path,
+        return error_set(err, EINVAL, NULL, "%s: turning TLS %s takes a restart", path,
                          server->uses_tls ? "off" : "on");
     if (config->is_blank && server->reloader.has_users)
-        return http_fail(err, EINVAL,
+        return error_set(err, EINVAL, NULL,
                          "%s is empty (to serve without passwords, write basic_auth_users: {})",
                          path);
     return 0;
 }
 
-static int reload(struct http_server *server, struct http_error *err)
+static int reload(struct http_server *server, struct error *err)
 {
     struct http_reloader *reloader = &server->reloader;
     const char *path = server->options.config_file;
@@ -56,7 +56,7 @@ static int reload(struct http_server *server, struct http_error *err)
     return 0;
 }
 
-int http_server_reload(struct http_server *server, struct http_error *err)
+int http_server_reload(struct http_server *server, struct error *err)
 {
     if (!server->options.config_file)
         return 0;
@@ -69,7 +69,7 @@ int http_server_reload(struct http_server *server, struct http_error *err)
 /* A failure is tried again at each poll, as it may have been a lack of descriptors. */
 static void reload_changed_files(struct http_server *server)
 {
-    struct http_error err;
+    struct error err;
     bool has_complained = server->reloader.has_complained;
     if (reload(server, &err) == 0)
         http_log(&server->options, false, "reloaded the web config, whose files have changed");

@@ -15,7 +15,7 @@ struct http_reloader {
 };
 
 /* Reads the first config into server->config. Returns 0 or -errno. */
-int http_reloader_start(struct http_server *server, struct http_error *err);
+int http_reloader_start(struct http_server *server, struct error *err);
 
 /* Does nothing before `due_ms`. For the server's thread. */
 void http_reloader_poll(struct http_server *server);

@@ -1,13 +1,8 @@
 /* What a handler can ask of a request, and how it answers. Runs on the handler's thread. */
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "http/content.h"
 #include "http/negotiate.h"
-#include "http/report.h"
 #include "http/request.h"
+#include "pmu/base/json_writer.h"
 
 struct parameter_search {
     size_t to_skip;
@@ -23,7 +18,7 @@ static enum MHD_Result visit_parameter(void *self, enum MHD_ValueKind kind, cons
     if (is_empty || search->to_skip-- > 0)
         return MHD_YES;
     search->name = name;
-    search->value = value ? value : "";
+    search->value = value ?: "";
     return MHD_NO;
 }
 
@@ -91,30 +86,31 @@ void http_reply(struct http_request *request, unsigned status, struct http_conte
         http_reply_error(request, MHD_HTTP_INTERNAL_SERVER_ERROR, "out of memory");
 }
 
-/* `line` is printable ASCII, so two characters are all that JSON needs escaped. */
-static struct http_content *error_content(const char *line, bool as_json)
+const char *http_error_body(const struct http_request *request, const char *line,
+                            struct buffer *body)
 {
-    char *body = malloc(2 * strlen(line) + sizeof("{\"error\": \"\"}\n"));
-    if (!body)
-        return NULL;
-    char *end = stpcpy(body, as_json ? "{\"error\": \"" : "");
-    for (; *line; line++) {
-        if (as_json && (*line == '"' || *line == '\\'))
-            *end++ = '\\';
-        *end++ = *line;
+    if (!request->is_api) {
+        buffer_printf(body, "%s\n", line);
+        return "text/plain; charset=utf-8";
     }
-    end = stpcpy(end, as_json ? "\"}\n" : "\n");
-    return http_content_new(as_json ? "application/json" : "text/plain; charset=utf-8", body,
-                            end - body);
+    json_open(body, NULL, '{');
+    json_put_text(body, "error", line);
+    json_close(body, '}');
+    buffer_puts(body, "\n");
+    return "application/json";
 }
 
 void http_reply_error(struct http_request *request, unsigned status, const char *format, ...)
 {
-    char message[1024], line[sizeof(message)];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof(message), format, args);
-    va_end(args);
-    http_printable(line, sizeof(line), message);
-    set_reply(request, status, error_content(line, request->is_api));
+    char message[1024], line[sizeof(message) * sizeof("%XX")], *end = line;
+    FORMAT_ARGUMENTS(message, format);
+    /* It may quote the URL, so what isn't printable ASCII is written as in one. */
+    *end = '\0';
+    for (const unsigned char *at = (const unsigned char *)message; *at; at++)
+        end += sprintf(end, *at >= ' ' && *at <= '~' ? "%c" : "%%%02X", *at);
+
+    struct buffer body = {0};
+    const char *type = http_error_body(request, line, &body);
+    size_t size = body.size;
+    set_reply(request, status, http_content_new(type, buffer_take(&body), size));
 }

@@ -4,6 +4,7 @@
 #include <microhttpd.h>
 
 #include "http/server.h"
+#include "pmu/base/buffer.h"
 
 #define HTTP_MAX_HEAD_SIZE 8192
 
@@ -32,6 +33,10 @@ struct http_request {
     struct http_content *content;
     bool gzip, is_sending;
 };
+
+/* Writes a line as the body of an error reply to the request, and returns its content type. */
+const char *http_error_body(const struct http_request *request, const char *line,
+                            struct buffer *body);
 
 /* libmicrohttpd's callbacks, with the server as their first argument. */
 void *http_request_begin(void *self, const char *url, struct MHD_Connection *connection);

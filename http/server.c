@@ -4,10 +4,8 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 #include "http/connection.h"
@@ -92,17 +90,7 @@ static void free_server(struct http_server *server)
     free(server);
 }
 
-int http_options_check(const struct http_options *options, struct http_error *err)
-{
-    struct http_config *config = NULL;
-    int rc = http_config_read(options->config_file, NULL, &config, err);
-    if (rc == 0)
-        http_config_log_warnings(config, options);
-    http_config_release(config);
-    return rc < 0 ? rc : http_listeners_check(options, err);
-}
-
-static int set_up(struct http_server *server, struct http_error *err)
+static int set_up(struct http_server *server, struct error *err)
 {
     int rc = http_reloader_start(server, err);
     if (rc < 0)
@@ -112,17 +100,16 @@ static int set_up(struct http_server *server, struct http_error *err)
         return rc;
     rc = start_serving(server);
     if (rc < 0)
-        return http_fail(err, -rc, "cannot start the HTTP server: %s%s", strerror(-rc),
-                         rc == -EMFILE ? " (raise the limit on open files)" : "");
+        return error_system(err, -rc, http_socket_remedy(-rc), "cannot start the HTTP server");
     return 0;
 }
 
 int http_server_start(const struct http_options *options, struct http_server **out,
-                      struct http_error *err)
+                      struct error *err)
 {
     struct http_server *server = calloc(1, sizeof(*server));
     if (!server)
-        return http_fail(err, ENOMEM, "cannot start the HTTP server: out of memory");
+        return error_no_memory(err);
     server->options = *options;
     server->epoll_fd = server->wake_fd = -1;
     pthread_mutex_init(&server->reloader.lock, NULL);

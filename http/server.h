@@ -4,9 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct http_error {
-    char text[768]; /* The cause, then the remedy. */
-};
+#include "pmu/base/error.h"
 
 /* An immutable response body with its type. It is compressed at most once, when a client first
  * offers gzip, and shared by all clients. */
@@ -36,7 +34,7 @@ void http_reply(struct http_request *request, unsigned status, struct http_conte
 
 /* Replies with one line of text, or under /api/ with {"error": "..."}. */
 void http_reply_error(struct http_request *request, unsigned status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+    PRINTF(3, 4);
 
 struct http_route {
     const char *path;
@@ -69,19 +67,21 @@ struct http_options {
 
 struct http_server;
 
-/* Checks the addresses and the config file without listening, and logs the file's warnings, which
- * http_server_start() doesn't. Returns 0 or -EINVAL. */
-int http_options_check(const struct http_options *options, struct http_error *err);
+/* Checks the addresses without listening. Returns 0 or -EINVAL. */
+int http_check_addresses(const struct http_options *options, struct error *err);
+
+/* Checks the config file and logs its warnings, which http_server_start() doesn't. */
+int http_check_config(const struct http_options *options, struct error *err);
 
 /* Listens, logs each address as "listening on http://HOST:PORT" (or https://) and serves from its
  * own threads, which take no signals and inherit the capabilities of the caller at this call.
  * Returns 0, -EINVAL for a bad address or config file, or another -errno. */
 int http_server_start(const struct http_options *options, struct http_server **out,
-                      struct http_error *err);
+                      struct error *err);
 
 /* Reads the config file again, as the server does by itself when that has changed. On failure the
  * old settings stay. */
-int http_server_reload(struct http_server *server, struct http_error *err);
+int http_server_reload(struct http_server *server, struct error *err);
 
 /* Returns once no handler runs. Accepts NULL. */
 void http_server_stop(struct http_server *server);

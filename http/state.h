@@ -6,8 +6,8 @@
 #include "http/job.h"
 #include "http/limits.h"
 #include "http/listener.h"
+#include "http/log.h"
 #include "http/reload.h"
-#include "http/warnings.h"
 
 struct http_server {
     /* Constant while the thread runs. */

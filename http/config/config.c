@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdatomic.h>
 
+#include "http/log.h"
 #include "pmu/base/parse.h"
 
 /* A reply's head shares a connection's memory with the request's. */
@@ -13,7 +14,7 @@ static void check_header(struct http_document *document, struct http_field field
 {
     static const char *const frame_options[] = {"deny", "sameorigin"}, *const nosniff = "nosniff";
     if (!strcmp(field.key, "X-Frame-Options"))
-        http_field_choice(document, field, frame_options, HTTP_COUNT(frame_options), 0);
+        http_field_choice(document, field, frame_options, COUNT_OF(frame_options), 0);
     if (!strcmp(field.key, "X-Content-Type-Options"))
         http_field_choice(document, field, &nosniff, 1, 0);
     for (char *at = value; *at; at++) {
@@ -30,10 +31,10 @@ static void read_headers(struct http_document *document, struct http_field secti
     static const char *const names[] = {"Content-Security-Policy", "Strict-Transport-Security",
                                         "X-Content-Type-Options", "X-Frame-Options",
                                         "X-XSS-Protection"};
-    struct http_field fields[HTTP_COUNT(names)];
-    http_field_unpack(document, section, names, HTTP_COUNT(names), fields);
+    struct http_field fields[COUNT_OF(names)];
+    http_field_unpack(document, section, names, COUNT_OF(names), fields);
     size_t total = 0;
-    for (size_t i = 0; i < HTTP_COUNT(names); i++) {
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *text = http_field_text(document, fields[i]);
         size_t length = text ? strlen(text) : 0;
         while (length && strchr(" \t\r\n", text[length - 1])) /* As a folded block leaves it. */
@@ -103,12 +104,12 @@ static void read_root(struct http_document *document, struct http_field root,
 }
 
 int http_config_read(const char *path, struct http_sources *sources, struct http_config **out,
-                     struct http_error *err)
+                     struct error *err)
 {
     static atomic_uint_least64_t last_id;
     struct http_config *config = malloc(sizeof(*config));
     if (!config)
-        return http_fail(err, ENOMEM, "cannot read the web config: out of memory");
+        return error_no_memory(err);
     *config = (struct http_config){.references = 1, .headers.id = ++last_id};
     struct http_document document = {
         .path = path, .sources = sources, .warnings = &config->warnings, .err = err};
@@ -128,6 +129,16 @@ void http_config_log_warnings(struct http_config *config, const struct http_opti
     const char *line = config->warnings.size ? buffer_text(&config->warnings) : "";
     for (const char *end; (end = strchr(line, '\n')); line = end + 1)
         http_log(options, true, "%.*s", (int)(end - line), line);
+}
+
+int http_check_config(const struct http_options *options, struct error *err)
+{
+    struct http_config *config = NULL;
+    int rc = http_config_read(options->config_file, NULL, &config, err);
+    if (rc == 0)
+        http_config_log_warnings(config, options);
+    http_config_release(config);
+    return rc;
 }
 
 struct http_config *http_config_hold(struct http_config *config)

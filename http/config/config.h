@@ -23,7 +23,7 @@ struct http_config {
 /* Without a path it gives the defaults. Returns 0, -EINVAL or -ENOMEM. In either case it lists the
  * files that it tried in `sources`, which may be NULL. */
 int http_config_read(const char *path, struct http_sources *sources, struct http_config **out,
-                     struct http_error *err);
+                     struct error *err);
 
 void http_config_log_warnings(struct http_config *config, const struct http_options *options);
 

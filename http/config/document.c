@@ -1,11 +1,10 @@
 #include "http/config/document.h"
 
+#include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdarg.h>
-#include <sys/stat.h>
-#include <unistd.h>
+
+#include "pmu/base/file.h"
+#include "pmu/base/parse.h"
 
 #define MAX_DEPTH 8
 
@@ -15,23 +14,21 @@ void http_document_reject(struct http_document *document, struct http_field at, 
     if (document->rc)
         return;
     char message[sizeof(document->err->text)];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof(message), format, args);
-    va_end(args);
-    document->rc =
-        at.line ? http_fail(document->err, EINVAL, "%s:%zu: %s", document->path, at.line, message)
-                : http_fail(document->err, EINVAL, "%s", message);
+    FORMAT_ARGUMENTS(message, format);
+    /* What it quotes of the file must not start a new line. */
+    for (char *next = message; *next; next++)
+        if (iscntrl((unsigned char)*next))
+            *next = '?';
+    document->rc = error_set(document->err, EINVAL, NULL, "%s", message);
+    if (at.line)
+        error_prefix(document->err, document->rc, "%s:%zu", document->path, at.line);
 }
 
 void http_document_warn(struct http_document *document, struct http_field at, const char *format,
                         ...)
 {
     char message[512];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(message, sizeof(message), format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS(message, format);
     buffer_printable(document->warnings, document->path);
     buffer_printf(document->warnings, ":%zu: ", at.line);
     buffer_printable(document->warnings, message);
@@ -43,46 +40,38 @@ void http_document_warn(struct http_document *document, struct http_field at, co
 void *http_document_need(struct http_document *document, void *allocation)
 {
     if (!allocation && !document->rc)
-        document->rc = http_fail(document->err, ENOMEM, "%s: out of memory", document->path);
+        document->rc = error_set(document->err, ENOMEM, NULL, "%s: out of memory", document->path);
     return allocation;
 }
 
 /* Returns why it cannot be read, or NULL. */
-static const char *read_open_file(struct http_document *document, int fd, char **bytes,
-                                  size_t *size)
+static const char *read_regular_file(const char *path, struct buffer *out)
 {
     struct stat info;
-    if (fstat(fd, &info) < 0)
+    if (stat(path, &info) < 0)
         return strerror(errno);
-    if (!S_ISREG(info.st_mode))
+    if (!S_ISREG(info.st_mode)) /* A FIFO would hang a reload. */
         return "it is not a regular file";
     if (info.st_size > HTTP_MAX_FILE_SIZE)
         return "it is larger than 1 MiB";
-    *bytes = http_document_need(document, malloc(info.st_size + 1));
-    if (!*bytes)
-        return strerror(ENOMEM);
-    ssize_t got = read(fd, *bytes, info.st_size + 1);
-    if (got != info.st_size)
-        return got < 0 ? strerror(errno) : "it changed while it was read";
-    (*bytes)[got] = '\0';
-    *size = got;
-    return NULL;
+    /* With room to spare the buffer never moves, which would leave a key in freed memory. */
+    buffer_grow(out, info.st_size + FILE_READ_SIZE);
+    int rc = file_read_all(path, HTTP_MAX_FILE_SIZE, out);
+    if (rc < 0)
+        return strerror(-rc);
+    return out->size == (size_t)info.st_size ? NULL : "it changed while it was read";
 }
 
-static char *read_file(struct http_document *document, struct http_field at, const char *path,
-                       size_t *size)
+static bool read_file(struct http_document *document, struct http_field at, const char *path,
+                      struct buffer *out)
 {
-    char *bytes = NULL;
     http_sources_add(document->sources, path);
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* A FIFO must not hang a reload. */
-    const char *problem = fd < 0 ? strerror(errno) : read_open_file(document, fd, &bytes, size);
-    if (fd >= 0)
-        close(fd);
-    if (!problem)
-        return bytes;
-    http_document_reject(document, at, "cannot read %s %s: %s", at.key, path, problem);
-    free(bytes);
-    return NULL;
+    const char *problem = read_regular_file(path, out);
+    if (out->failed)
+        http_document_need(document, NULL);
+    if (problem)
+        http_document_reject(document, at, "cannot read %s %s: %s", at.key, path, problem);
+    return !problem;
 }
 
 char *http_field_file(struct http_document *document, struct http_field field, size_t *size)
@@ -93,7 +82,11 @@ char *http_field_file(struct http_document *document, struct http_field field, s
     int folder = slash && *name != '/' ? (int)(slash + 1 - document->path) : 0;
     char path[PATH_MAX + 1]; /* What gets cut off here is too long for open() as well. */
     snprintf(path, sizeof(path), "%.*s%s", folder, document->path, name);
-    return read_file(document, field, path, size);
+    AUTO(buffer_free) struct buffer text = {0};
+    if (!read_file(document, field, path, &text))
+        return NULL;
+    *size = text.size;
+    return buffer_take(&text);
 }
 
 /* Two mistakes that an editor doesn't show. */
@@ -186,13 +179,11 @@ struct http_field http_document_open(struct http_document *document)
     if (document->sources)
         document->sources->count = 0;
     struct http_field root = {.key = "the web config"};
-    size_t size = 0;
-    char *text = read_file(document, root, document->path, &size);
-    if (!text)
+    AUTO(buffer_free) struct buffer text = {0};
+    if (!read_file(document, root, document->path, &text))
         return root;
-    parse(document, text, size, check_outline);
-    parse(document, text, size, build_tree);
-    free(text);
+    parse(document, buffer_text(&text), text.size, check_outline);
+    parse(document, buffer_text(&text), text.size, build_tree);
     return document->rc ? root : field_at(document, root.key, 1);
 }
 
@@ -339,11 +330,10 @@ struct http_field http_field_item(struct http_document *document, struct http_fi
 static void reject_name(struct http_document *document, struct http_field at, const char *what,
                         const char *name, const char *const *names, size_t count)
 {
-    char list[560] = "";
-    for (size_t i = 0, used = 0; i < count && used < sizeof(list); i++)
-        used += snprintf(list + used, sizeof(list) - used, "%s%s", i ? ", " : "", names[i]);
+    AUTO(buffer_free) struct buffer list = {0};
+    list_choices(&list, names, count);
     http_document_reject(document, at, "the %s \"%.80s\" is not supported in %s (use %s)", what,
-                         name, at.key, list);
+                         name, at.key, buffer_text(&list));
 }
 
 void http_field_unpack(struct http_document *document, struct http_field mapping,
@@ -353,10 +343,8 @@ void http_field_unpack(struct http_document *document, struct http_field mapping
         fields[i] = (struct http_field){.key = keys[i], .line = mapping.line};
     for (size_t i = 0; i < http_field_entries(document, mapping); i++) {
         struct http_field entry = http_field_entry(document, mapping, i);
-        size_t known = 0;
-        while (known < count && strcmp(keys[known], entry.key) != 0)
-            known++;
-        if (known < count)
+        int known = parse_choice(entry.key, keys, count);
+        if (known >= 0)
             fields[known] = entry;
         else
             reject_name(document, (struct http_field){.key = mapping.key, .line = entry.line},
@@ -380,5 +368,5 @@ size_t http_field_choice(struct http_document *document, struct http_field field
 bool http_field_flag(struct http_document *document, struct http_field field, bool absent)
 {
     static const char *const names[] = {"false", "true", "no", "yes", "off", "on", "n", "y"};
-    return http_field_choice(document, field, names, HTTP_COUNT(names), absent) % 2;
+    return http_field_choice(document, field, names, COUNT_OF(names), absent) % 2;
 }

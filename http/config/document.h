@@ -4,8 +4,8 @@
 #include <yaml.h>
 
 #include "http/config/sources.h"
-#include "http/report.h"
 #include "pmu/base/buffer.h"
+#include "pmu/base/error.h"
 
 #define HTTP_MAX_FILE_SIZE (1 << 20)
 #define HTTP_MAX_ENTRIES 1000 /* In one list or mapping. */
@@ -15,7 +15,7 @@ struct http_document {
     const char *path;
     struct http_sources *sources; /* May be NULL. */
     struct buffer *warnings;
-    struct http_error *err;
+    struct error *err;
 
     yaml_document_t yaml;
     int rc; /* 0, -EINVAL or -ENOMEM */
@@ -34,11 +34,11 @@ void http_document_close(struct http_document *document);
 
 /* Fails with "FILE:LINE: message". */
 void http_document_reject(struct http_document *document, struct http_field at, const char *format,
-                          ...) HTTP_PRINTF(3);
+                          ...) PRINTF(3, 4);
 
 /* Adds the line "FILE:LINE: message" to the warnings. */
 void http_document_warn(struct http_document *document, struct http_field at, const char *format,
-                        ...) HTTP_PRINTF(3);
+                        ...) PRINTF(3, 4);
 
 /* Passes a new allocation through, failing if it is NULL. */
 void *http_document_need(struct http_document *document, void *allocation);

@@ -1,7 +1,5 @@
 #include "http/config/sources.h"
 
-#include <stdio.h>
-
 #include "pmu/base/macros.h"
 
 static bool refresh(struct http_source *file)

@@ -153,7 +153,7 @@ static void read_auth_type(struct http_document *document, struct http_field fie
         "NoClientCert",      "RequestClientCert",       "RequireAnyClientCert",
         "RequireClientCert", "VerifyClientCertIfGiven", "RequireAndVerifyClientCert",
     };
-    size_t type = http_field_choice(document, field, names, HTTP_COUNT(names), NONE);
+    size_t type = http_field_choice(document, field, names, COUNT_OF(names), NONE);
     tls->is_asked = type != NONE;
     tls->is_required = type == REQUIRE || type == REQUIRE_OLD_NAME || type == REQUIRE_AND_VERIFY;
     tls->is_verified = type == VERIFY || type == REQUIRE_AND_VERIFY;

@@ -1,7 +1,5 @@
 #include "pmu/base/buffer.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 bool buffer_grow(struct buffer *buffer, size_t extra)
@@ -54,7 +52,9 @@ static size_t utf8_decode(const unsigned char *text, uint32_t *code)
         *code = *code << 6 | (text[i] & 0x3f);
     }
     bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < smallest[length] || *code > 0x10ffff || surrogate ? 0 : length;
+    if (*code < smallest[length] || *code > 0x10ffff || surrogate)
+        return 0;
+    return length;
 }
 
 enum syntax { JSON, LABEL, TERMINAL };

@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "pmu/base/file.h"
@@ -73,10 +71,7 @@ int cpuset_read(struct cpuset *out, const char *path_format, ...)
 {
     char path[PATH_MAX], text[CPUSET_SIZE * 3]; /* Room for every second CPU. */
     struct error ignored;
-    va_list args;
-    va_start(args, path_format);
-    vsnprintf(path, sizeof(path), path_format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS(path, path_format);
     *out = (struct cpuset){0};
     return file_read_text(text, sizeof(text), "%s", path) ?: cpuset_parse(text, out, &ignored);
 }

@@ -1,25 +1,17 @@
 #include "pmu/base/error.h"
 
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
-/* Formats the text, and follows it with `cause` if there is one. */
-static void write_text(struct error *err, const char *cause, const char *format, va_list args)
+static void append_cause(struct error *err, const char *cause)
 {
-    vsnprintf(err->text, sizeof(err->text), format, args);
     size_t length = strlen(err->text);
-    if (cause)
-        snprintf(err->text + length, sizeof(err->text) - length, ": %s", cause);
+    snprintf(err->text + length, sizeof(err->text) - length, ": %s", cause);
 }
 
 int error_set(struct error *err, int code, const char *remedy, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    write_text(err, NULL, format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS(err->text, format);
     error_remedy(err, "%s", remedy ?: "");
     return -code;
 }
@@ -27,10 +19,8 @@ int error_set(struct error *err, int code, const char *remedy, const char *forma
 int error_system(struct error *err, int code, const char *remedy, const char *format, ...)
 {
     char description[128];
-    va_list args;
-    va_start(args, format);
-    write_text(err, strerror_r(code, description, sizeof(description)), format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS(err->text, format);
+    append_cause(err, strerror_r(code, description, sizeof(description)));
     error_remedy(err, "%s", remedy ?: "");
     return -code;
 }
@@ -38,19 +28,14 @@ int error_system(struct error *err, int code, const char *remedy, const char *fo
 int error_prefix(struct error *err, int rc, const char *format, ...)
 {
     struct error cause = *err;
-    va_list args;
-    va_start(args, format);
-    write_text(err, cause.text, format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS(err->text, format);
+    append_cause(err, cause.text);
     return rc;
 }
 
 void error_remedy(struct error *err, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    vsnprintf(err->remedy, sizeof(err->remedy), format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS(err->remedy, format);
 }
 
 int error_no_memory(struct error *err)

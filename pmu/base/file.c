@@ -4,8 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -25,10 +23,10 @@ int file_take_trouble(void)
     return latest;
 }
 
-static int read_text(char *text, size_t size, const char *path_format, va_list args)
+int file_read_text(char *text, size_t size, const char *path_format, ...)
 {
     char path[PATH_MAX];
-    vsnprintf(path, sizeof(path), path_format, args);
+    FORMAT_ARGUMENTS(path, path_format);
     text[0] = '\0';
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -42,22 +40,11 @@ static int read_text(char *text, size_t size, const char *path_format, va_list a
     return rc;
 }
 
-int file_read_text(char *text, size_t size, const char *path_format, ...)
-{
-    va_list args;
-    va_start(args, path_format);
-    int rc = read_text(text, size, path_format, args);
-    va_end(args);
-    return rc;
-}
-
 long file_read_number(long fallback, const char *path_format, ...)
 {
-    char text[32], *end;
-    va_list args;
-    va_start(args, path_format);
-    read_text(text, sizeof(text), path_format, args);
-    va_end(args);
+    char path[PATH_MAX], text[32], *end;
+    FORMAT_ARGUMENTS(path, path_format);
+    file_read_text(text, sizeof(text), "%s", path);
     long number = strtol(text, &end, 0);
     return end == text ? fallback : number;
 }
@@ -65,7 +52,7 @@ long file_read_number(long fallback, const char *path_format, ...)
 static int read_rest(int fd, size_t limit, struct buffer *out)
 {
     for (size_t total = 0; total <= limit;) {
-        if (!buffer_grow(out, 4096))
+        if (!buffer_grow(out, FILE_READ_SIZE))
             return -ENOMEM;
         ssize_t length = read(fd, out->data + out->size, out->capacity - out->size - 1);
         if (length <= 0)

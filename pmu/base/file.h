@@ -23,5 +23,7 @@ long file_read_number(long fallback, const char *path_format, ...) PRINTF(2, 3);
 int file_take_trouble(void);
 int file_note_failure(int code); /* Returns -code. */
 
+enum { FILE_READ_SIZE = 4096 }; /* The room that file_read_all() makes before each read. */
+
 /* Appends a whole file. Returns 0 or -errno: -EFBIG as soon as it passes `limit` bytes. */
 int file_read_all(const char *path, size_t limit, struct buffer *out);

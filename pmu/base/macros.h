@@ -1,10 +1,21 @@
 #pragma once
 
+#include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/param.h> /* MIN and MAX */
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+/* In a PRINTF function: formats its arguments into a char array, and cuts what doesn't fit. */
+#define FORMAT_ARGUMENTS(array, format)                                                            \
+    do {                                                                                           \
+        va_list args;                                                                              \
+        va_start(args, format);                                                                    \
+        vsnprintf(array, sizeof(array), format, args);                                             \
+        va_end(args);                                                                              \
+    } while (0)
 
 /* Calls function(&variable) when the variable leaves its scope. */
 #define AUTO(function) __attribute__((cleanup(function)))

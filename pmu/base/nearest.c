@@ -1,7 +1,6 @@
 #include "pmu/base/nearest.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "pmu/base/macros.h"

@@ -1,7 +1,5 @@
 #include "pmu/base/number.h"
 
-#include <stdio.h>
-
 /* Writes `digits` with a point before its last `decimals`, and no zeros at the fraction's end. */
 static char *write_digits(char *at, uint64_t digits, int decimals)
 {

@@ -101,7 +101,7 @@ void rig_prepare(void)
 
 void rig_start(void)
 {
-    struct http_error err;
+    struct error err;
     ck_assert_msg(http_server_start(&rig.options, &rig.server, &err) == 0, "%s", err.text);
 }
 

@@ -14,7 +14,7 @@
 #define USERS "basic_auth_users:\n  ann: " RIG_HASH "\n"
 #define SLOW_HASH "$2a$31$CCCCCCCCCCCCCCCCCCCCC.E5YPO9kmyuRGyh0XouQYb4YMJKvyoeW"
 
-static struct http_error err;
+static struct error err;
 
 static struct http_config *read_text(const char *text)
 {

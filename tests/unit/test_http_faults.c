@@ -88,7 +88,7 @@ static void check_reply(const char *path, const char *headers, int status)
 
 static void start_and_reload(void)
 {
-    struct http_error err = {""};
+    struct error err = {""};
     is_exempt = false;
     int rc = http_server_start(&rig.options, &rig.server, &err);
     if (rc == 0)

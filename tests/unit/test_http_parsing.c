@@ -126,7 +126,7 @@ static const struct {
 START_TEST(address_is_understood)
 {
     struct http_address address;
-    struct http_error err;
+    struct error err;
     char text[160];
     ck_assert_int_eq(http_address_parse(addresses[_i].text, &address, &err), 0);
     http_address_format(&address, text, sizeof(text));
@@ -156,8 +156,8 @@ static const struct {
 START_TEST(bad_address_names_the_cause)
 {
     struct http_options options = {.addresses = &bad_addresses[_i].text, .n_addresses = 1};
-    struct http_error err;
-    ck_assert_int_eq(http_options_check(&options, &err), -EINVAL);
+    struct error err;
+    ck_assert_int_eq(http_check_addresses(&options, &err), -EINVAL);
     assert_contains(err.text, bad_addresses[_i].cause);
     assert_contains(err.text, bad_addresses[_i].text);
 }

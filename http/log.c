@@ -1,10 +1,18 @@
-#include "http/warnings.h"
+#include "http/log.h"
 
 #include <errno.h>
 
 #include "http/state.h"
 
 #define QUIET_MS 60000
+
+void http_log(const struct http_options *options, bool is_warning, const char *format, ...)
+{
+    char line[1024];
+    FORMAT_ARGUMENTS(line, format);
+    if (options->log)
+        options->log(is_warning, line);
+}
 
 bool http_may_warn(struct http_warnings *warnings, const char *cause)
 {

@@ -1,7 +1,12 @@
-/* Trouble with clients, logged at a rate that they can't raise. For the server's thread only. */
+/* Lines for the program's log. Trouble with clients is logged at a rate that they can't raise. */
 #pragma once
 
 #include "http/clients.h"
+
+void http_log(const struct http_options *options, bool is_warning, const char *format, ...)
+    PRINTF(3, 4);
+
+/* The rest is for the server's thread only. */
 
 /* When each cause may be logged again. Causes are told apart by their address. */
 struct http_warnings {
