@@ -53,33 +53,34 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-void hotspots_add_function(struct buffer *out, const struct pmu_place *place, bool with_offset)
+void hotspots_add_function(struct buffer *out, const struct pmu_location *location,
+                           bool with_offset)
 {
-    const char *module = base_name(place->module);
-    if (place->function)
-        buffer_puts(out, place->function);
-    else if (with_offset && place->has_address)
-        buffer_printf(out, "%s+0x%" PRIx64, module, place->address);
+    const char *module = base_name(location->module);
+    if (location->function)
+        buffer_puts(out, location->function);
+    else if (with_offset && location->has_address)
+        buffer_printf(out, "%s+0x%" PRIx64, module, location->address);
     else
         buffer_printf(out, module[0] == '[' ? "%s" : "[%s]", module);
 }
 
-/* One column of a place as raw text, which lasts until the next call; "" if there is none. */
-static const char *describe(struct writer *writer, const struct pmu_place *place,
+/* One column of a location as raw text, which lasts until the next call; "" if there is none. */
+static const char *describe(struct writer *writer, const struct pmu_location *location,
                             enum column column)
 {
     struct buffer *cell = &writer->cell;
     cell->size = 0;
     if (column == MODULE)
-        buffer_puts(cell, base_name(place->module));
+        buffer_puts(cell, base_name(location->module));
     else if (column == FUNCTION)
-        hotspots_add_function(cell, place, true);
-    else if (column == SOURCE && place->file)
-        buffer_printf(cell, "%s:%u", place->file, place->line);
-    else if (column == ADDRESS && place->has_address && place->in_kernel)
-        buffer_printf(cell, "%s+0x%" PRIx64, place->function, place->address);
-    else if (column == ADDRESS && place->has_address)
-        buffer_printf(cell, "0x%" PRIx64, place->address);
+        hotspots_add_function(cell, location, true);
+    else if (column == SOURCE && location->file)
+        buffer_printf(cell, "%s:%u", location->file, location->line);
+    else if (column == ADDRESS && location->has_address && location->in_kernel)
+        buffer_printf(cell, "%s+0x%" PRIx64, location->function, location->address);
+    else if (column == ADDRESS && location->has_address)
+        buffer_printf(cell, "0x%" PRIx64, location->address);
     return buffer_text(cell);
 }
 
@@ -100,14 +101,14 @@ static void add_json_row(struct writer *writer, const struct pmu_row *row)
     put_known_text(out, "cgroup", row->cgroup);
     put_known_text(out, "process", row->process);
     if (row->depth) {
-        const struct pmu_place *place = row->places[0];
-        put_known_text(out, "module", place->module);
-        put_known_text(out, "function", describe(writer, place, FUNCTION));
-        put_known_text(out, "file", place->file);
-        if (place->file)
-            json_put_count(out, "line", place->line);
-        if (writer->query->view == PMU_BY_ADDRESS || !place->function)
-            put_known_text(out, "address", describe(writer, place, ADDRESS));
+        const struct pmu_location *location = row->locations[0];
+        put_known_text(out, "module", location->module);
+        put_known_text(out, "function", describe(writer, location, FUNCTION));
+        put_known_text(out, "file", location->file);
+        if (location->file)
+            json_put_count(out, "line", location->line);
+        if (writer->query->view == PMU_BY_ADDRESS || !location->function)
+            put_known_text(out, "address", describe(writer, location, ADDRESS));
     }
     json_close(out, '}');
 }
@@ -131,10 +132,10 @@ static void write_json(struct writer *writer)
         add_json_row(writer, &report->rows[i]);
     json_close(out, ']');
     json_open(out, "notes", '[');
-    for (size_t i = 0; i < report->places.n_notes; i++) {
+    for (size_t i = 0; i < report->locations.n_notes; i++) {
         json_begin_member(out, NULL);
         buffer_puts(out, "\n");
-        buffer_json_string(out, report->places.notes[i]);
+        buffer_json_string(out, report->locations.notes[i]);
     }
     buffer_puts(out, "]}\n");
 }
@@ -150,7 +151,7 @@ static int add_cell(struct writer *writer, const struct pmu_row *row, enum colum
     else if (column == PROCESS)
         text = row->process;
     else
-        text = describe(writer, row->places[0], column);
+        text = describe(writer, row->locations[0], column);
 
     struct buffer *out = writer->out;
     size_t start = out->size;
@@ -206,9 +207,9 @@ static void write_text(struct writer *writer)
         buffer_printf(out, "%5.1f%%  %*.0f", 100 * ratio_of(writer, row), digits, row->weight);
         add_cells(writer, row, widths);
     }
-    for (size_t i = 0; i < report->places.n_notes; i++) {
+    for (size_t i = 0; i < report->locations.n_notes; i++) {
         buffer_puts(out, i ? "note: " : "\nnote: ");
-        buffer_printable(out, report->places.notes[i]);
+        buffer_printable(out, report->locations.notes[i]);
         buffer_puts(out, "\n");
     }
 }
@@ -228,21 +229,21 @@ static void add_folded_text(struct buffer *out, const char *text)
     }
 }
 
-static void add_folded_place(struct writer *writer, const struct pmu_place *place)
+static void add_folded_location(struct writer *writer, const struct pmu_location *location)
 {
     struct buffer *out = writer->out;
-    if (place->inlined_into)
-        add_folded_place(writer, place->inlined_into);
+    if (location->inlined_into)
+        add_folded_location(writer, location->inlined_into);
     buffer_puts(out, ";");
-    add_folded_text(out, describe(writer, place, FUNCTION));
-    if (place->file) {
+    add_folded_text(out, describe(writer, location, FUNCTION));
+    if (location->file) {
         buffer_puts(out, " (");
-        add_folded_text(out, describe(writer, place, SOURCE));
+        add_folded_text(out, describe(writer, location, SOURCE));
         buffer_puts(out, ")");
     }
-    if (writer->query->view == PMU_BY_ADDRESS && place->function && place->has_address)
-        buffer_printf(out, "%c0x%" PRIx64, place->in_kernel ? '+' : '@', place->address);
-    if (place->in_kernel) /* Flame graphs colour by this. */
+    if (writer->query->view == PMU_BY_ADDRESS && location->function && location->has_address)
+        buffer_printf(out, "%c0x%" PRIx64, location->in_kernel ? '+' : '@', location->address);
+    if (location->in_kernel) /* Flame graphs colour by this. */
         buffer_puts(out, "_[k]");
 }
 
@@ -253,7 +254,7 @@ static void write_folded(struct writer *writer)
         const struct pmu_row *row = &writer->report->rows[index];
         add_folded_text(writer->out, row->process ?: row->cgroup);
         for (size_t i = row->depth; i-- > 0;)
-            add_folded_place(writer, row->places[i]);
+            add_folded_location(writer, row->locations[i]);
         buffer_printf(writer->out, " %.0f\n", row->weight);
     }
     /* The rows past the limit are added up, so that the widths in a flame graph stay true. */

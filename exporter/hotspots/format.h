@@ -7,4 +7,5 @@ const char *hotspots_format(const struct pmu_report *report, const struct hotspo
                             struct buffer *out);
 
 /* Adds the function's name as it is; or the module's, with the offset if that is wanted. */
-void hotspots_add_function(struct buffer *out, const struct pmu_place *place, bool with_offset);
+void hotspots_add_function(struct buffer *out, const struct pmu_location *location,
+                           bool with_offset);

@@ -88,8 +88,8 @@ void hotspots_set_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event,
 
 void hotspots_sample_counts(struct hotspots *hotspots, int cpu, uint64_t *taken, uint64_t *lost)
 {
-    *taken = pmu_profiler_tally(hotspots->profiler, cpu)->taken;
-    *lost = pmu_profiler_tally(hotspots->profiler, cpu)->lost;
+    *taken = pmu_profiler_counts(hotspots->profiler, cpu)->taken;
+    *lost = pmu_profiler_counts(hotspots->profiler, cpu)->lost;
 }
 
 size_t hotspots_top(struct hotspots *hotspots, struct hotspot_row rows[HOTSPOTS_TOP_ROWS])

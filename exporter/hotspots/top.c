@@ -34,7 +34,7 @@ size_t hotspots_pick_top(const struct pmu_report *report, int event,
         const struct pmu_row *from = &report->rows[i];
         struct hotspot_row row = {pmu_sampler_name(event), .ratio = from->weight / report->weight};
         text.size = 0;
-        hotspots_add_function(&text, from->places[0], false);
+        hotspots_add_function(&text, from->locations[0], false);
         snprintf(row.process, sizeof(row.process), "%s", from->process);
         snprintf(row.function, sizeof(row.function), "%s", buffer_text(&text));
 

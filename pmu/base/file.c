@@ -49,7 +49,7 @@ long file_read_number(long fallback, const char *path_format, ...)
     return end == text ? fallback : number;
 }
 
-static int read_rest(int fd, size_t limit, struct buffer *out)
+int file_read_rest(int fd, size_t limit, struct buffer *out)
 {
     for (size_t total = 0; total <= limit;) {
         if (!buffer_grow(out, FILE_READ_SIZE))
@@ -68,7 +68,7 @@ int file_read_all(const char *path, size_t limit, struct buffer *out)
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
-    int rc = read_rest(fd, limit, out);
+    int rc = file_read_rest(fd, limit, out);
     close(fd);
     return rc;
 }

@@ -27,3 +27,4 @@ enum { FILE_READ_SIZE = 4096 }; /* The room that file_read_all() makes before ea
 
 /* Appends a whole file. Returns 0 or -errno: -EFBIG as soon as it passes `limit` bytes. */
 int file_read_all(const char *path, size_t limit, struct buffer *out);
+int file_read_rest(int fd, size_t limit, struct buffer *out); /* Of an open file. */

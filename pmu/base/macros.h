@@ -6,6 +6,7 @@
 #include <sys/param.h> /* MIN and MAX */
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b))) /* -1, 0 or 1, as qsort() wants it. */
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 /* In a PRINTF function: formats its arguments into a char array, and cuts what doesn't fit. */

@@ -10,7 +10,7 @@
 
 enum { SPEC_SIZE = 256 };
 
-/* A spec taken apart. */
+/* The parts of an event as it was written. */
 struct parts {
     char name[SPEC_SIZE]; /* The PMU's, if there are terms. */
     const char *terms;
@@ -131,7 +131,8 @@ static int encode_tracepoint(const struct pmu_target *target, const char *name,
         }
         if (!file_read_text(text, sizeof(text), "%s/%s/events/header_page", sysfs, mounts[i]))
             return -ESRCH;
-        failure = rc == -EACCES ? EACCES : failure;
+        if (rc == -EACCES)
+            failure = EACCES;
     }
     return error_system(err, failure,
                         "mount -t tracefs tracefs /sys/kernel/tracing, readable for this user",

@@ -23,9 +23,11 @@ struct pmu_target {
 };
 
 /* Takes "PMU/TERMS/" (the PMU "cpu" is the target's), "rNNNN", perf's generic names, tracepoints
- * and libpfm4's names. Returns 0, or: -EINVAL      it is malformed -ESRCH       nobody knows the
- * name -ENODEV      it needs a core PMU, and the machine has none -EOPNOTSUPP  the machine lacks
- * its PMU, or that PMU lacks one of its terms or the -errno of a file that can't be read. */
+ * and libpfm4's names. Returns 0, the -errno of a file that can't be read, or:
+ * - -EINVAL if it is malformed;
+ * - -ESRCH if the name is unknown;
+ * - -ENODEV if it needs a core PMU, and the machine has none;
+ * - -EOPNOTSUPP if the machine lacks its PMU, or that PMU lacks one of its terms. */
 int pmu_encode(const struct pmu_target *target, const char *spec, struct pmu_code *out,
                struct error *err);
 

@@ -1,9 +1,19 @@
 #include "pmu/events/generic.h"
 
-#include <stdio.h>
-
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
+#define ACCESS(cache, operation, result)                                                           \
+    PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##operation << 8 |    \
+                            PERF_COUNT_HW_CACHE_RESULT_##result << 16
+// clang-format off
+#define CACHE(name, cache)                                                                         \
+    {name "-loads", ACCESS(cache, READ, ACCESS)},                                                  \
+    {name "-load-misses", ACCESS(cache, READ, MISS)},                                              \
+    {name "-stores", ACCESS(cache, WRITE, ACCESS)},                                                \
+    {name "-store-misses", ACCESS(cache, WRITE, MISS)},                                            \
+    {name "-prefetches", ACCESS(cache, PREFETCH, ACCESS)},                                         \
+    {name "-prefetch-misses", ACCESS(cache, PREFETCH, MISS)}
+// clang-format on
 
 static const struct {
     const char *name;
@@ -37,35 +47,20 @@ static const struct {
     {"emulation-faults", SOFTWARE(EMULATION_FAULTS)},
     {"cgroup-switches", PERF_TYPE_SOFTWARE, PMU_SW_CGROUP_SWITCHES},
     {"dummy", SOFTWARE(DUMMY)},
+    CACHE("L1-dcache", L1D),
+    CACHE("L1-icache", L1I),
+    CACHE("LLC", LL),
+    CACHE("dTLB", DTLB),
+    CACHE("iTLB", ITLB),
+    CACHE("branch", BPU),
+    CACHE("node", NODE),
 };
-
-/* In the order of perf_hw_cache_id, and of perf_hw_cache_op_id by perf_hw_cache_op_result_id. */
-static const char *const caches[] = {"L1-dcache", "L1-icache", "LLC", "dTLB",
-                                     "iTLB",      "branch",    "node"};
-static const char *const outcomes[] = {"loads",        "load-misses", "stores",
-                                       "store-misses", "prefetches",  "prefetch-misses"};
-
-enum { N_NAMES = COUNT_OF(events) + COUNT_OF(caches) * COUNT_OF(outcomes), NAME_SIZE = 32 };
-
-static struct pmu_code nth_event(size_t index, char name[NAME_SIZE])
-{
-    if (index < COUNT_OF(events)) {
-        snprintf(name, NAME_SIZE, "%s", events[index].name);
-        return (struct pmu_code){events[index].type, {events[index].config}};
-    }
-    index -= COUNT_OF(events);
-    size_t cache = index / COUNT_OF(outcomes), outcome = index % COUNT_OF(outcomes);
-    snprintf(name, NAME_SIZE, "%s-%s", caches[cache], outcomes[outcome]);
-    return (struct pmu_code){PERF_TYPE_HW_CACHE, {cache | outcome / 2 << 8 | outcome % 2 << 16}};
-}
 
 bool pmu_generic_encode(const char *name, struct pmu_code *code)
 {
-    char known[NAME_SIZE];
-    for (size_t i = 0; i < N_NAMES; i++) {
-        struct pmu_code candidate = nth_event(i, known);
-        if (!strcasecmp(name, known)) {
-            *code = candidate;
+    for (size_t i = 0; i < COUNT_OF(events); i++) {
+        if (!strcasecmp(name, events[i].name)) {
+            *code = (struct pmu_code){events[i].type, {events[i].config}};
             code->on_core = code->type != PERF_TYPE_SOFTWARE;
             return true;
         }
@@ -75,9 +70,6 @@ bool pmu_generic_encode(const char *name, struct pmu_code *code)
 
 void pmu_generic_offer_names(struct nearest *nearest)
 {
-    char known[NAME_SIZE];
-    for (size_t i = 0; i < N_NAMES; i++) {
-        nth_event(i, known);
-        nearest_offer(nearest, known);
-    }
+    for (size_t i = 0; i < COUNT_OF(events); i++)
+        nearest_offer(nearest, events[i].name);
 }

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "pmu/base/parse.h"
+
 static const char syntax_remedy[] = "write terms as in cpu/event=0xd1,umask=0x01/";
 static const char name_letters[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
@@ -44,26 +46,8 @@ static int next_term(const char **text, struct term *term, struct error *err)
     if (*at && (*at != ',' || !at[1]))
         return error_set(err, EINVAL, syntax_remedy, "unexpected \"%.40s\" after %s", at,
                          term->name);
-    *text = *at ? at + 1 : at;
+    *text = at + (*at == ',');
     return 0;
-}
-
-int pmu_terms_check(const char *terms, struct error *err)
-{
-    struct term term;
-    int rc;
-    do
-        rc = next_term(&terms, &term, err);
-    while (!rc && *terms);
-    return rc;
-}
-
-static int config_index(const char *name)
-{
-    for (size_t i = 0; i < COUNT_OF(config_names); i++)
-        if (!strcmp(name, config_names[i]))
-            return (int)i;
-    return -1;
 }
 
 /* `format` reads like "config:0-7,32-35": the bits that the value is spread over. */
@@ -71,7 +55,7 @@ static int place_bits(const struct target *target, const struct term *term, char
                       struct error *err)
 {
     struct cpuset bits;
-    int index = config_index(strsep(&format, ":"));
+    int index = parse_choice(strsep(&format, ":"), config_names, COUNT_OF(config_names));
     if (index < 0 || !format || cpuset_parse(format, &bits, err) < 0 || cpuset_next(&bits, 63) >= 0)
         return error_set(err, EOPNOTSUPP, NULL, "the format of %s's term %s is not understood",
                          target->pmu, term->name);
@@ -86,6 +70,7 @@ static int place_bits(const struct target *target, const struct term *term, char
     return 0;
 }
 
+/* Without a target, it only checks the syntax. */
 static int apply_all(const struct target *target, const char *terms, bool in_alias,
                      struct error *err);
 
@@ -94,7 +79,7 @@ static int apply(const struct target *target, const struct term *term, bool in_a
 {
     const char *sysfs = target->paths->sysfs, *pmu = target->pmu;
     char text[256];
-    int index = config_index(term->name);
+    int index = parse_choice(term->name, config_names, COUNT_OF(config_names));
     if (index >= 0) {
         target->code->config[index] = term->value;
         return 0;
@@ -120,10 +105,17 @@ static int apply_all(const struct target *target, const char *terms, bool in_ali
 {
     struct term term;
     int rc;
-    do
-        rc = next_term(&terms, &term, err) ?: apply(target, &term, in_alias, err);
-    while (!rc && *terms);
+    do {
+        rc = next_term(&terms, &term, err);
+        if (!rc && target)
+            rc = apply(target, &term, in_alias, err);
+    } while (!rc && *terms);
     return rc;
+}
+
+int pmu_terms_check(const char *terms, struct error *err)
+{
+    return apply_all(NULL, terms, false, err);
 }
 
 int pmu_terms_encode(const struct pmu_paths *paths, const char *pmu, const char *terms,

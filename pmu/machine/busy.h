@@ -1,4 +1,4 @@
-/* How long the scheduler has kept each CPU busy: a witness that doesn't depend on the PMU. */
+/* How long each CPU has been busy according to the scheduler, to check the PMU against. */
 #pragma once
 
 #include "pmu/base/file.h"

@@ -1,4 +1,4 @@
-/* The one seam to the kernel's perf interface and clocks. Tests and the benchmark link their own
+/* All calls to the kernel's perf interface and clocks. Tests and the benchmark link their own
  * definitions in place of kernel.c. Failures are -errno. */
 #pragma once
 

@@ -12,7 +12,7 @@ int pmu_online_cpus(const struct pmu_paths *paths, struct cpuset *out, struct er
     if (!rc && cpuset_next(out, -1) < 0)
         rc = -ENODATA;
     if (rc < 0)
-        return error_system(err, -rc, rc == -ENOENT ? "mount sysfs, or correct --path.sysfs" : NULL,
+        return error_system(err, -rc, rc == -ENOENT ? "mount sysfs, or correct the path" : NULL,
                             "cannot read " CPU_DIR "/online", paths->sysfs);
     return 0;
 }

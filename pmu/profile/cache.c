@@ -3,7 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "pmu/profile/compare.h"
+#include "pmu/base/macros.h"
 
 /* The tree's node, and what malloc() adds to it and to the entry. */
 enum { OVERHEAD = 64 };

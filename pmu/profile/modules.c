@@ -22,7 +22,7 @@ struct version {
     int64_t size, modified, changed;
 };
 
-/* Serves as a file and as a module. */
+/* An entry of either cache: a file, or a module of it. */
 struct module {
     struct pmu_cached cached;
     enum pmu_code_kind kind;
@@ -31,8 +31,10 @@ struct module {
 
     int failure; /* -errno if the sampled contents were never found. */
     struct version version;
-    uint32_t pid; /* Where it was last seen. */
-    uint64_t start, end;
+    struct last_mapping {
+        uint32_t pid;
+        uint64_t start, end;
+    } last;
     char path[];
 };
 
@@ -43,7 +45,7 @@ void pmu_modules_init(struct pmu_modules *modules, const char *procfs)
     pmu_cache_init(&modules->modules, MAX_BYTES, NULL);
 }
 
-static void let_go(struct pmu_held_module *held)
+static void close_held(struct pmu_held_module *held)
 {
     if (held->used) {
         pmu_file_close(&held->fd);
@@ -56,7 +58,7 @@ void pmu_modules_release(struct pmu_modules *modules, int64_t time)
 {
     for (size_t i = 0; i < PMU_HELD_MODULES; i++)
         if (modules->held[i].used < time)
-            let_go(&modules->held[i]);
+            close_held(&modules->held[i]);
 }
 
 void pmu_modules_clear(struct pmu_modules *modules)
@@ -89,7 +91,8 @@ uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev
         /* A 32-bit process has another vDSO than the helper. */
         bool is_vdso = strcmp(path, "[vdso]") == 0;
         like = (struct module){.kind = is_vdso && start >> 32 ? PMU_CODE_VDSO : PMU_CODE_UNNAMED};
-        path = is_vdso ? path : "[anonymous]";
+        if (!is_vdso)
+            path = "[anonymous]";
     }
     static const char deleted[] = " (deleted)";
     size_t length = snprintf(name, sizeof(name), "%.*s", PATH_MAX - 1, path);
@@ -104,7 +107,7 @@ uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev
 
 static int64_t to_ns(struct timespec time)
 {
-    /* A file's owner may set any time. */
+    /* Unsigned, because a file's owner may set a time that overflows. */
     return (int64_t)((uint64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec);
 }
 
@@ -123,6 +126,7 @@ static bool read_version(int fd, const struct module *file, struct version *vers
            (system.f_type == OVERLAYFS_SUPER_MAGIC || system.f_type == BTRFS_SUPER_MAGIC);
 }
 
+/* With `pid` 0, our own. */
 static int open_root(const struct pmu_modules *modules, uint32_t pid)
 {
     char path[PATH_MAX] = "/";
@@ -140,12 +144,13 @@ static int try_way(const struct pmu_modules *modules, const struct module *file,
     if (way == BY_MAPPING) {
         char path[PATH_MAX];
         snprintf(path, sizeof(path), "%s/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64,
-                 modules->procfs, file->pid, file->start, file->end);
+                 modules->procfs, file->last.pid, file->last.start, file->last.end);
         int fd = open(path, O_PATH | O_CLOEXEC);
         return fd < 0 ? -ENOENT : fd;
     }
-    AUTO(pmu_file_close)
-    int root = open_root(modules, way == IN_ITS_ROOT ? file->pid : way == IN_FIRST_ROOT);
+    const uint32_t pids[] = {
+        [IN_ITS_ROOT] = file->last.pid, [IN_OUR_ROOT] = 0, [IN_FIRST_ROOT] = 1};
+    AUTO(pmu_file_close) int root = open_root(modules, pids[way]);
     if (root < 0)
         return way == IN_ITS_ROOT ? root : -ENOENT;
     return pmu_file_find(root, file->path);
@@ -187,22 +192,22 @@ static struct pmu_held_module *find_held(struct pmu_modules *modules, uint64_t m
     return NULL;
 }
 
-/* Takes `fd`. */
+/* Keeps `fd` open, in the slot that was used longest ago. */
 static void hold(struct pmu_modules *modules, const struct module *file, uint64_t module, int fd)
 {
-    struct pmu_held_module *place = find_held(modules, module);
-    if (place) {
+    struct pmu_held_module *slot = find_held(modules, module);
+    if (slot) {
         close(fd);
-        place->used = kernel_now_ns();
+        slot->used = kernel_now_ns();
         return;
     }
-    place = modules->held;
+    slot = modules->held;
     for (size_t i = 1; i < PMU_HELD_MODULES; i++)
-        if (modules->held[i].used < place->used)
-            place = &modules->held[i];
-    let_go(place);
-    *place = (struct pmu_held_module){module, file->cached.key, kernel_now_ns(), fd,
-                                      open_root(modules, file->pid)};
+        if (modules->held[i].used < slot->used)
+            slot = &modules->held[i];
+    close_held(slot);
+    *slot = (struct pmu_held_module){module, file->cached.key, kernel_now_ns(), fd,
+                                     open_root(modules, file->last.pid)};
 }
 
 /* Finds the contents that the file had at `date`, and holds on to them. */
@@ -244,9 +249,7 @@ bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, 
     struct module *file = pmu_cache_find(&modules->files, mapping->file);
     if (!file)
         return false;
-    file->pid = pid;
-    file->start = mapping->start;
-    file->end = mapping->end;
+    file->last = (struct last_mapping){pid, mapping->start, mapping->end};
 
     struct version version = {0};
     int rc = file->kind == PMU_CODE_FILE ? find_version(modules, file, to_date(time), &version) : 0;
@@ -256,9 +259,7 @@ bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, 
         return false;
     module->failure = rc;
     module->version = version;
-    module->pid = pid;
-    module->start = mapping->start;
-    module->end = mapping->end;
+    module->last = file->last;
     mapping->module = key;
     mapping->bound = time;
     return true;
@@ -283,7 +284,7 @@ static int open_file(struct pmu_modules *modules, const struct module *module,
         now.modified != module->version.modified ||
         (way != BY_MAPPING && now.changed != module->version.changed))
         return -ESTALE;
-    code->roots[0] = held ? duplicate(held->root) : open_root(modules, module->pid);
+    code->roots[0] = held ? duplicate(held->root) : open_root(modules, module->last.pid);
     code->roots[1] = open_root(modules, 0);
     code->roots[2] = open_root(modules, 1);
     return 0;
@@ -301,7 +302,9 @@ int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_modul
         return 0;
     snprintf(path, PATH_MAX, "%s", module->path);
     code->kind = module->kind;
-    int rc = module->kind != PMU_CODE_FILE ? 0 : module->failure ?: open_file(modules, module, code);
+    if (module->kind != PMU_CODE_FILE)
+        return 0;
+    int rc = module->failure ?: open_file(modules, module, code);
     if (rc == -EACCES)
         return error_system(err, EACCES, "grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
                             "cannot reach it");

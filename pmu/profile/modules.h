@@ -1,4 +1,5 @@
-/* What processes have mapped, and the way back to those very bytes. Not thread-safe.
+/* The files that processes have mapped, and how to open the very contents that ran. Not
+ * thread-safe.
  *
  * A file is what the kernel reports: a path and an inode. A module is a file with the contents that
  * it had when it was sampled. The files of recent modules are held open, so that they outlast their
@@ -26,7 +27,7 @@ struct pmu_modules {
     struct pmu_cache files, modules;
     struct pmu_held_module {
         uint64_t module, file;
-        int64_t used; /* 0 while the place is free. */
+        int64_t used; /* 0 while the slot is free. */
         int fd, root;
     } held[PMU_HELD_MODULES];
 };

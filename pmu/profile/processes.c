@@ -35,10 +35,11 @@ static void release_process(void *process)
 
 void pmu_processes_init(struct pmu_processes *processes, struct pmu_modules *modules)
 {
-    *processes = (struct pmu_processes){.modules = modules, .doubt = 1};
+    *processes = (struct pmu_processes){.modules = modules, .missed_before = 1};
     pmu_cache_init(&processes->by_pid, MAX_BYTES, release_process);
 }
 
+/* Tells the cache what the process takes now, and drops its images beyond MAX_IMAGES. */
 static void charge(struct pmu_processes *processes, struct process *process)
 {
     enum { MALLOC_OVERHEAD = 32 };
@@ -157,8 +158,8 @@ void pmu_processes_scan(struct pmu_processes *processes)
 }
 
 /* Brings the newest image, if there is one, into line with /proc. */
-static struct pmu_image *check(struct pmu_processes *processes, uint32_t pid,
-                               struct process *process)
+static struct pmu_image *reread(struct pmu_processes *processes, uint32_t pid,
+                                struct process *process)
 {
     struct pmu_image *known = process ? process->newest : NULL;
     struct pmu_image seen = {.checked = kernel_now_ns()};
@@ -167,7 +168,8 @@ static struct pmu_image *check(struct pmu_processes *processes, uint32_t pid,
     if (rc == -EACCES || (rc == -ESRCH && pid && getpgid((pid_t)pid) >= 0))
         processes->denied = seen.checked;
     if (!known) {
-        seen.exited = rc == -ESRCH ? seen.checked : 0;
+        if (rc == -ESRCH)
+            seen.exited = seen.checked;
         return push(processes, pid, seen);
     }
     known->checked = seen.checked;
@@ -185,14 +187,14 @@ static struct pmu_image *check(struct pmu_processes *processes, uint32_t pid,
     return known;
 }
 
-static bool needs_check(const struct pmu_processes *processes, const struct pmu_image *image,
-                        int64_t time, uint64_t ip)
+static bool needs_reread(const struct pmu_processes *processes, const struct pmu_image *image,
+                         int64_t time, uint64_t ip)
 {
-    if (!image->exited && image->checked < processes->doubt)
+    if (!image->exited && image->checked < processes->missed_before)
         return true;
-    bool is_odd = image->exited ? time - image->exited > NS_PER_SECOND
-                                : ip && !pmu_image_find_mapping(image, ip, time);
-    return is_odd && kernel_now_ns() - image->checked > RECHECK_NS;
+    bool is_unexpected = image->exited ? time - image->exited > NS_PER_SECOND
+                                       : ip && !pmu_image_find_mapping(image, ip, time);
+    return is_unexpected && kernel_now_ns() - image->checked > RECHECK_NS;
 }
 
 struct pmu_image *pmu_processes_find(struct pmu_processes *processes, uint32_t pid, int64_t time,
@@ -200,19 +202,19 @@ struct pmu_image *pmu_processes_find(struct pmu_processes *processes, uint32_t p
 {
     struct process *process = pmu_cache_find(&processes->by_pid, pid);
     if (!process)
-        return check(processes, pid, NULL);
+        return reread(processes, pid, NULL);
     struct pmu_image *image = process->newest;
     while (image && image->since > time)
         image = image->older;
-    if (image && image == process->newest && needs_check(processes, image, time, ip))
-        return check(processes, pid, process);
+    if (image && image == process->newest && needs_reread(processes, image, time, ip))
+        return reread(processes, pid, process);
     return image;
 }
 
 static struct pmu_image begin_image(const struct pmu_processes *processes, const char *name,
                                     int64_t time)
 {
-    struct pmu_image image = {.since = time, .checked = processes->is_half_deaf ? 0 : time};
+    struct pmu_image image = {.since = time, .checked = processes->has_unwatched_cpus ? 0 : time};
     snprintf(image.name, sizeof(image.name), "%s", name);
     return image;
 }
@@ -242,7 +244,8 @@ void pmu_processes_name(struct pmu_processes *processes, uint32_t pid, const cha
         snprintf(process->newest->name, PMU_NAME_SIZE, "%s", name);
 }
 
-/* A JIT compiler flips the rights of the same pages over and over. */
+/* A JIT compiler changes the rights of the same pages again and again, and each time is a record.
+ */
 static bool repeats(const struct pmu_image *image, const struct pmu_mapping *mapping)
 {
     for (size_t i = image->n_mappings; i-- > 0;) {

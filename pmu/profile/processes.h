@@ -18,9 +18,9 @@ struct pmu_image {
 struct pmu_processes {
     struct pmu_cache by_pid;
     struct pmu_modules *modules;
-    int64_t doubt;     /* Records from before this may have been missed. */
-    bool is_half_deaf; /* Some CPUs are not watched, so any record may be. */
-    int64_t denied;    /* When the mappings of a sampled process were last refused. */
+    int64_t missed_before;   /* Records from before this time may have been missed. */
+    bool has_unwatched_cpus; /* Then any record may be missed. */
+    int64_t denied;          /* When the mappings of a sampled process were last refused. */
 };
 
 void pmu_processes_init(struct pmu_processes *processes, struct pmu_modules *modules);
@@ -40,7 +40,7 @@ void pmu_processes_exit(struct pmu_processes *processes, uint32_t pid, int64_t t
 void pmu_processes_expire(struct pmu_processes *processes, int64_t time);
 
 /* What `pid` ran at `time`, or NULL. Valid until the next call. An `ip` other than 0 is known to be
- * mapped, so that its absence shows a gap in our knowledge. */
+ * mapped, so /proc is read again if it is in no known mapping. */
 struct pmu_image *pmu_processes_find(struct pmu_processes *processes, uint32_t pid, int64_t time,
                                      uint64_t ip);
 

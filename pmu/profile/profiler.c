@@ -5,23 +5,23 @@
 
 #include "pmu/machine/kernel.h"
 
-#define TIDY_NS (10 * NS_PER_SECOND)
+#define CLEANUP_NS (10 * NS_PER_SECOND)
 
 /* Short enough to find most processes still alive, and their files within reach. */
 enum { ROUND_MS = 250 };
 
 struct pmu_profiler {
     const struct pmu_paths *paths;
-    struct pmu_timer_sampler *clock;
-    struct pmu_inbox inbox;
+    struct pmu_timer_sampler *timer;
+    struct pmu_hit_queue queue;
     int64_t last_watch_ns;
-    _Atomic int64_t settled_ns; /* Hardware samples from before this have been handed over. */
+    _Atomic int64_t delivered_ns; /* Hardware samples from before this have been handed over. */
 
     pthread_t thread;
     bool has_thread;
     atomic_bool is_stopping;
     unsigned known_openings;
-    int64_t next_tidy_ns;
+    int64_t next_cleanup_ns;
 
     pthread_mutex_t lock;
     struct pmu_recorder *recorder;
@@ -42,31 +42,31 @@ int64_t pmu_profiler_end_ns(const struct pmu_profiler *profiler, int event)
 {
     if (!pmu_sample_sources[event].is_hardware)
         return kernel_now_ns();
-    int64_t settled = profiler->settled_ns;
-    return MAX(profiler->recorder->stores[event].newest_ns, settled);
+    int64_t delivered = profiler->delivered_ns;
+    return MAX(profiler->recorder->stores[event].newest_ns, delivered);
 }
 
-/* A process that forks or execs on a CPU that we don't watch does so unheard. */
-static void check_hearing(struct pmu_profiler *profiler, int64_t now)
+/* No record tells of a fork or an exec on a CPU that we don't watch. */
+static void check_unwatched_cpus(struct pmu_profiler *profiler, int64_t now)
 {
     struct pmu_processes *processes = &profiler->recorder->processes;
     struct cpuset online;
     cpuset_read(&online, "%s/devices/system/cpu/online", profiler->paths->sysfs);
-    processes->is_half_deaf =
-        pmu_timer_sampler_count_watched(profiler->clock) < cpuset_count(&online);
-    if (processes->is_half_deaf)
-        processes->doubt = now;
+    processes->has_unwatched_cpus =
+        pmu_timer_sampler_count_watched(profiler->timer) < cpuset_count(&online);
+    if (processes->has_unwatched_cpus)
+        processes->missed_before = now;
 }
 
-static void tidy(struct pmu_profiler *profiler, int64_t now)
+static void clean_up(struct pmu_profiler *profiler, int64_t now)
 {
     struct pmu_recorder *recorder = profiler->recorder;
     for (int event = 0; event < PMU_SAMPLERS; event++)
         pmu_store_expire(&recorder->stores[event], pmu_profiler_end_ns(profiler, event));
-    pmu_processes_expire(&recorder->processes, profiler->settled_ns - TIDY_NS);
-    pmu_modules_release(&recorder->modules, now - PMU_STORE_SECONDS * NS_PER_SECOND - TIDY_NS);
-    check_hearing(profiler, now);
-    profiler->next_tidy_ns = now + TIDY_NS;
+    pmu_processes_expire(&recorder->processes, profiler->delivered_ns - CLEANUP_NS);
+    pmu_modules_release(&recorder->modules, now - PMU_STORE_SECONDS * NS_PER_SECOND - CLEANUP_NS);
+    check_unwatched_cpus(profiler, now);
+    profiler->next_cleanup_ns = now + CLEANUP_NS;
 }
 
 static void add_record(void *recorder, const struct pmu_record *record)
@@ -78,21 +78,21 @@ static void run_round(struct pmu_profiler *profiler)
 {
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
     int64_t now = kernel_now_ns();
-    unsigned openings = pmu_timer_sampler_count_openings(profiler->clock);
+    unsigned openings = pmu_timer_sampler_count_openings(profiler->timer);
     if (openings != profiler->known_openings) {
         profiler->known_openings = openings;
-        recorder->processes.doubt = now;
-        check_hearing(profiler, now);
+        recorder->processes.missed_before = now;
+        check_unwatched_cpus(profiler, now);
         pmu_processes_scan(&recorder->processes);
     }
 
     /* Taken first, so that the records which they depend on are in the rings. */
-    AUTO(buffer_free) struct buffer hits = pmu_inbox_take(&profiler->inbox);
-    pmu_timer_sampler_drain(profiler->clock, add_record, recorder);
+    AUTO(buffer_free) struct buffer hits = pmu_hit_queue_take(&profiler->queue);
+    pmu_timer_sampler_drain(profiler->timer, add_record, recorder);
     for (size_t at = 0; at < hits.size; at += sizeof(struct pmu_hit))
         pmu_recorder_add_hit(recorder, (const struct pmu_hit *)(hits.data + at));
-    if (now >= profiler->next_tidy_ns)
-        tidy(profiler, now);
+    if (now >= profiler->next_cleanup_ns)
+        clean_up(profiler, now);
     pmu_profiler_unlock(profiler);
 }
 
@@ -101,7 +101,7 @@ static void *run(void *context)
     struct pmu_profiler *profiler = context;
     while (!profiler->is_stopping) {
         run_round(profiler);
-        pmu_timer_sampler_wait(profiler->clock, ROUND_MS);
+        pmu_timer_sampler_wait(profiler->timer, ROUND_MS);
     }
     return NULL;
 }
@@ -111,7 +111,7 @@ static int start_parts(struct pmu_profiler *profiler, struct error *err)
     profiler->recorder = pmu_recorder_new(profiler->paths);
     if (!profiler->recorder)
         return error_no_memory(err);
-    int rc = pmu_timer_sampler_new(&profiler->clock, err);
+    int rc = pmu_timer_sampler_new(&profiler->timer, err);
     if (rc < 0)
         return rc;
     int code = pthread_create(&profiler->thread, NULL, run, profiler);
@@ -124,9 +124,9 @@ int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler **out,
     struct pmu_profiler *profiler = malloc(sizeof(*profiler));
     if (!profiler)
         return error_no_memory(err);
-    *profiler = (struct pmu_profiler){paths, .inbox = {PTHREAD_MUTEX_INITIALIZER},
+    *profiler = (struct pmu_profiler){paths, .queue = {PTHREAD_MUTEX_INITIALIZER},
                                       .lock = PTHREAD_MUTEX_INITIALIZER};
-    profiler->settled_ns = profiler->last_watch_ns = kernel_now_ns();
+    profiler->delivered_ns = profiler->last_watch_ns = kernel_now_ns();
     int rc = start_parts(profiler, err);
     if (rc < 0)
         pmu_profiler_stop(profiler);
@@ -141,22 +141,22 @@ void pmu_profiler_stop(struct pmu_profiler *profiler)
         return;
     if (profiler->has_thread) {
         profiler->is_stopping = true;
-        pmu_timer_sampler_wake(profiler->clock);
+        pmu_timer_sampler_wake(profiler->timer);
         pthread_join(profiler->thread, NULL);
     }
-    pmu_timer_sampler_free(profiler->clock);
+    pmu_timer_sampler_free(profiler->timer);
     pmu_recorder_free(profiler->recorder);
-    buffer_free(&profiler->inbox.hits);
+    buffer_free(&profiler->queue.hits);
     free(profiler);
 }
 
 int pmu_profiler_watch(struct pmu_profiler *profiler, const struct cpuset *cpus,
                        const struct cpuset *reopen, int *n_watched, struct error *err)
 {
-    profiler->settled_ns = profiler->last_watch_ns;
+    profiler->delivered_ns = profiler->last_watch_ns;
     profiler->last_watch_ns = kernel_now_ns();
-    int rc = pmu_timer_sampler_watch(profiler->clock, cpus, reopen, err);
-    *n_watched = pmu_timer_sampler_count_watched(profiler->clock);
+    int rc = pmu_timer_sampler_watch(profiler->timer, cpus, reopen, err);
+    *n_watched = pmu_timer_sampler_count_watched(profiler->timer);
     return rc;
 }
 
@@ -165,11 +165,12 @@ void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id 
 {
     if (sample->pid == 0 && sample->ip >> 63) /* The idle task. */
         return;
-    profiler->recorder->tallies[cpu].taken++;
-    pmu_inbox_add(&profiler->inbox, pmu_hit_from(event, cpu, sample), profiler->recorder->tallies);
+    profiler->recorder->counts[cpu].taken++;
+    pmu_hit_queue_add(&profiler->queue, pmu_hit_from(event, cpu, sample),
+                      profiler->recorder->counts);
 }
 
-const struct pmu_sample_counts *pmu_profiler_tally(struct pmu_profiler *profiler, int cpu)
+const struct pmu_sample_counts *pmu_profiler_counts(struct pmu_profiler *profiler, int cpu)
 {
-    return &profiler->recorder->tallies[cpu];
+    return &profiler->recorder->counts[cpu];
 }

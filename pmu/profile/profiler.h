@@ -1,6 +1,6 @@
 /* Keeps a profile of the whole machine, on a thread of its own.
  *
- * The functions up to pmu_profiler_tally() never wait for a file, and are for one thread. */
+ * One thread at a time may call the functions before pmu_profiler_lock(). None waits for a file. */
 #pragma once
 
 #include "pmu/profile/recorder.h"
@@ -20,7 +20,7 @@ int pmu_profiler_watch(struct pmu_profiler *profiler, const struct cpuset *cpus,
 void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id event, int cpu,
                              const struct pmu_sample *sample);
 
-const struct pmu_sample_counts *pmu_profiler_tally(struct pmu_profiler *profiler, int cpu);
+const struct pmu_sample_counts *pmu_profiler_counts(struct pmu_profiler *profiler, int cpu);
 
 /* Lends the recorder to any thread. No sample is recorded until it is given back. */
 struct pmu_recorder *pmu_profiler_lock(struct pmu_profiler *profiler);

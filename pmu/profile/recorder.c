@@ -4,9 +4,6 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
-#include "pmu/machine/kernel.h"
-#include "pmu/sample/ring.h"
-
 /* The records, as linux/perf_event.h describes them. */
 struct task_record {
     struct perf_event_header header;
@@ -124,10 +121,12 @@ static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
              image && image->name[0] ? image->name : "[unknown]");
     whole.frames[0] = (struct pmu_frame){PMU_MODULE_UNKNOWN};
     size_t depth = locate_chain(recorder, image, hit, chain, length, whole.frames);
-    whole.stack.depth = depth ?: locate_chain(recorder, image, hit, &hit->ip, 1, whole.frames) ?: 1;
+    if (!depth)
+        depth = locate_chain(recorder, image, hit, &hit->ip, 1, whole.frames);
+    whole.stack.depth = MAX(depth, 1);
 
-    pmu_cgroups_find(&recorder->cgroups, hit->cgroup); /* While it still exists. */
-    pmu_store_add(&recorder->stores[hit->event], hit->time, &whole.stack, recorder->tallies);
+    pmu_cgroups_find(&recorder->cgroups, hit->cgroup); /* Learn its path while it exists. */
+    pmu_store_add(&recorder->stores[hit->event], hit->time, &whole.stack, recorder->counts);
 }
 
 void pmu_recorder_add_hit(struct pmu_recorder *recorder, const struct pmu_hit *hit)
@@ -139,10 +138,10 @@ static void add_sample(struct pmu_recorder *recorder, const struct pmu_record *r
 {
     struct pmu_sample sample;
     if (!pmu_sample_parse(record->header, record->sample_type, &sample)) {
-        recorder->tallies[record->cpu].lost++;
+        recorder->counts[record->cpu].lost++;
         return;
     }
-    recorder->tallies[record->cpu].taken++;
+    recorder->counts[record->cpu].taken++;
     sample.period = PMU_TIMER_PERIOD_NS;
     struct pmu_hit hit = pmu_hit_from(PMU_TIME, record->cpu, &sample);
     add_stack(recorder, &hit, sample.callchain, sample.depth);
@@ -180,7 +179,7 @@ static void add_mapping(struct pmu_recorder *recorder, const struct pmu_record *
     const struct mmap_record *map = (const void *)record->header;
     if (!has_text(record, sizeof(*map)) || !is_visible(map->pid))
         return;
-    /* Memory without a file has its address as its offset, which is not for others to see. */
+    /* Memory without a file has its address as its offset, which must stay secret. */
     struct pmu_mapping mapping = {map->start, map->start + map->size, map->inode ? map->offset : 0};
     mapping.since = record->time;
     mapping.file = pmu_modules_add_file(&recorder->modules, map->path,
@@ -215,8 +214,8 @@ void pmu_recorder_add_record(struct pmu_recorder *recorder, const struct pmu_rec
         add_cgroup(recorder, record);
         break;
     case PERF_RECORD_LOST:
-        recorder->tallies[record->cpu].lost += pmu_record_lost(record->header);
-        recorder->processes.doubt = MAX(recorder->processes.doubt, record->time);
+        recorder->counts[record->cpu].lost += pmu_record_lost(record->header);
+        recorder->processes.missed_before = MAX(recorder->processes.missed_before, record->time);
         break;
     default:
         break;

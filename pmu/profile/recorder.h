@@ -1,9 +1,8 @@
-/* Turns the kernel's records into stacks of modules and offsets, and keeps them. Not thread-safe.
- */
+/* Turns the kernel's records into stored stacks of modules and offsets. Not thread-safe. */
 #pragma once
 
 #include "pmu/profile/cgroups.h"
-#include "pmu/profile/inbox.h"
+#include "pmu/profile/hit_queue.h"
 #include "pmu/profile/processes.h"
 #include "pmu/profile/store.h"
 #include "pmu/profile/timer_sampler.h"
@@ -14,7 +13,7 @@ struct pmu_recorder {
     struct pmu_processes processes;
     struct pmu_cgroups cgroups;
     struct pmu_store stores[PMU_SAMPLERS];
-    struct pmu_sample_counts tallies[CPUSET_SIZE]; /* Any thread may use these. */
+    struct pmu_sample_counts counts[CPUSET_SIZE]; /* Any thread may use these. */
 };
 
 /* `paths` must outlive the result, which is NULL if memory is short. */

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "pmu/machine/kernel.h"
-#include "pmu/profile/compare.h"
 
 enum { MAX_STACK_BYTES = 4 << 20 };
 
@@ -13,8 +12,8 @@ static int compare_text(const char *a, const char *b)
     return a == b ? 0 : strcmp(a ?: "", b ?: "");
 }
 
-static int compare_places(const struct pmu_place *a, const struct pmu_place *b,
-                          const struct pmu_query *query)
+static int compare_locations(const struct pmu_location *a, const struct pmu_location *b,
+                             const struct pmu_query *query)
 {
     int order = compare_text(a->function, b->function) ?: compare_text(a->module, b->module);
     if (query->view == PMU_BY_ADDRESS || (!a->function && !query->pool_unnamed))
@@ -24,7 +23,7 @@ static int compare_places(const struct pmu_place *a, const struct pmu_place *b,
         return order;
     if (!a->inlined_into || !b->inlined_into)
         return !!a->inlined_into - !!b->inlined_into;
-    return compare_places(a->inlined_into, b->inlined_into, query);
+    return compare_locations(a->inlined_into, b->inlined_into, query);
 }
 
 static int compare_names(const void *left, const void *right, void *query)
@@ -32,7 +31,7 @@ static int compare_names(const void *left, const void *right, void *query)
     const struct pmu_row *a = left, *b = right;
     int order = compare_text(a->process, b->process) ?: compare_text(a->cgroup, b->cgroup);
     for (size_t i = 0; !order && i < MIN(a->depth, b->depth); i++)
-        order = compare_places(a->places[i], b->places[i], query);
+        order = compare_locations(a->locations[i], b->locations[i], query);
     return order ?: COMPARE(a->depth, b->depth);
 }
 
@@ -64,7 +63,7 @@ static const char *name_cgroup(struct pmu_report *report, struct pmu_profiler *p
                                uint64_t id)
 {
     const char *path = pmu_cgroups_find(&pmu_profiler_lock(profiler)->cgroups, id);
-    const char *name = path ? pmu_places_keep_text(&report->places, path) : NULL;
+    const char *name = path ? pmu_locations_keep_text(&report->locations, path) : NULL;
     pmu_profiler_unlock(profiler);
     return name ?: "[unknown]";
 }
@@ -77,7 +76,7 @@ static int make_rows(struct pmu_report *report, const struct pmu_query *query,
     report->chains = calloc(stacks->size / sizeof(struct pmu_frame) + 1, sizeof(*report->chains));
     if (!report->rows || !report->chains)
         return -ENOMEM;
-    const struct pmu_place **chain = report->chains;
+    const struct pmu_location **chain = report->chains;
     for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(stacks, stack));) {
         struct pmu_row *row = &report->rows[report->n_rows++];
         *row = (struct pmu_row){stack->weight, stack->samples, .depth = stack->depth, chain};
@@ -86,7 +85,7 @@ static int make_rows(struct pmu_report *report, const struct pmu_query *query,
         else
             row->process = stack->process;
         for (size_t i = 0; i < stack->depth; i++)
-            *chain++ = pmu_places_find(&report->places, pmu_stack_frames(stack) + i);
+            *chain++ = pmu_locations_find(&report->locations, pmu_stack_frames(stack) + i);
     }
     return 0;
 }
@@ -116,7 +115,7 @@ int pmu_report_make(struct pmu_report *report, const struct pmu_query *query,
 {
     bool lines = query->view == PMU_BY_LINE || query->view == PMU_BY_ADDRESS;
     int rc = select_stacks(report, query, profiler);
-    rc = rc ?: pmu_places_name(&report->places, &report->stacks, lines, profiler, symbolizer);
+    rc = rc ?: pmu_locations_name(&report->locations, &report->stacks, lines, profiler, symbolizer);
     rc = rc ?: make_rows(report, query, profiler);
     if (!rc)
         rank(report, query);
@@ -125,7 +124,7 @@ int pmu_report_make(struct pmu_report *report, const struct pmu_query *query,
 
 void pmu_report_free(struct pmu_report *report)
 {
-    pmu_places_free(&report->places);
+    pmu_locations_free(&report->locations);
     pmu_stacks_free(&report->stacks);
     free(report->rows);
     free(report->chains);

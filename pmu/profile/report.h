@@ -1,7 +1,7 @@
 /* A part of the profile, named, grouped and ranked. All its names are raw text from outside. */
 #pragma once
 
-#include "pmu/profile/places.h"
+#include "pmu/profile/locations.h"
 
 enum pmu_view { PMU_BY_FUNCTION, PMU_BY_LINE, PMU_BY_ADDRESS, PMU_BY_PROCESS, PMU_BY_CGROUP };
 
@@ -18,9 +18,9 @@ struct pmu_query {
 struct pmu_row {
     double weight; /* Milliseconds, cycles or misses. */
     uint64_t samples;
-    const char *process, *cgroup;    /* One of them is NULL. */
-    size_t depth;                    /* 0 by process and by cgroup. */
-    const struct pmu_place **places; /* Innermost first. */
+    const char *process, *cgroup;          /* One of them is NULL. */
+    size_t depth;                          /* 0 by process and by cgroup. */
+    const struct pmu_location **locations; /* Innermost first. */
 };
 
 /* Start from {0}. */
@@ -31,13 +31,13 @@ struct pmu_report {
     size_t n_rows;
     struct pmu_row *rows; /* Heaviest first. */
 
-    struct pmu_places places;
+    struct pmu_locations locations;
     struct pmu_stacks stacks;
-    const struct pmu_place **chains;
+    const struct pmu_location **chains;
 };
 
-/* Waits for symbols; those it can't get leave a note in report->places. Returns 0 or -ENOMEM, and
- * either way the caller frees the report. */
+/* Waits for symbols; those it can't get leave a note in report->locations. Returns 0 or -ENOMEM,
+ * and either way the caller frees the report. */
 int pmu_report_make(struct pmu_report *report, const struct pmu_query *query,
                     struct pmu_profiler *profiler, struct pmu_symbolizer *symbolizer);
 

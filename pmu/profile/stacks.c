@@ -4,10 +4,9 @@
 #include <string.h>
 
 #include "pmu/base/macros.h"
-#include "pmu/profile/compare.h"
 
 /* The stacks being compacted, in an order that makes neighbours alike. */
-struct lineup {
+struct sorted_stacks {
     struct pmu_stack **stacks;
     size_t count, size;
     double weight;
@@ -42,21 +41,21 @@ static int compare_stacks(const void *left, const void *right)
     return order ?: a->depth - b->depth;
 }
 
-static void merge_equal(struct lineup *lineup)
+static void merge_equal(struct sorted_stacks *sorted)
 {
-    qsort(lineup->stacks, lineup->count, sizeof(*lineup->stacks), compare_stacks);
+    qsort(sorted->stacks, sorted->count, sizeof(*sorted->stacks), compare_stacks);
     size_t kept = 1;
-    for (size_t i = 1; i < lineup->count; i++) {
-        struct pmu_stack *stack = lineup->stacks[i], *last = lineup->stacks[kept - 1];
+    for (size_t i = 1; i < sorted->count; i++) {
+        struct pmu_stack *stack = sorted->stacks[i], *last = sorted->stacks[kept - 1];
         if (compare_stacks(&stack, &last) != 0) {
-            lineup->stacks[kept++] = stack;
+            sorted->stacks[kept++] = stack;
             continue;
         }
         last->weight += stack->weight;
         last->samples += stack->samples;
-        lineup->size -= size_of(stack);
+        sorted->size -= size_of(stack);
     }
-    lineup->count = kept;
+    sorted->count = kept;
 }
 
 static double random_fraction(uint64_t *state)
@@ -66,63 +65,63 @@ static double random_fraction(uint64_t *state)
 }
 
 /* Pools the stacks that weigh less than `threshold` until each pool has that much. */
-static void pool_light(struct lineup *lineup, double threshold, uint64_t *random,
-                       struct pmu_sample_counts *tallies)
+static void pool_light(struct sorted_stacks *sorted, double threshold, uint64_t *random,
+                       struct pmu_sample_counts *counts)
 {
     struct pmu_stack **pool = NULL;
     size_t kept = 0;
-    for (size_t i = 0; i < lineup->count; i++) {
-        struct pmu_stack *stack = lineup->stacks[i];
+    for (size_t i = 0; i < sorted->count; i++) {
+        struct pmu_stack *stack = sorted->stacks[i];
         if (stack->weight >= threshold || !pool || (*pool)->weight >= threshold) {
             if (stack->weight < threshold)
-                pool = &lineup->stacks[kept];
-            lineup->stacks[kept++] = stack;
+                pool = &sorted->stacks[kept];
+            sorted->stacks[kept++] = stack;
             continue;
         }
         double both = (*pool)->weight + stack->weight;
-        struct pmu_stack *loser = stack;
+        struct pmu_stack *dropped = stack;
         if (random_fraction(random) * both < stack->weight) {
-            loser = *pool;
+            dropped = *pool;
             *pool = stack;
         }
         (*pool)->weight = both;
-        lineup->size -= size_of(loser);
-        if (tallies)
-            tallies[loser->cpu].lost += loser->samples;
+        sorted->size -= size_of(dropped);
+        if (counts)
+            counts[dropped->cpu].lost += dropped->samples;
     }
-    lineup->count = kept;
+    sorted->count = kept;
 }
 
 /* Frees at least a quarter. */
-static bool compact(struct pmu_stacks *stacks, struct pmu_sample_counts *tallies)
+static bool compact(struct pmu_stacks *stacks, struct pmu_sample_counts *counts)
 {
-    struct lineup lineup = {calloc(stacks->size / sizeof(struct pmu_stack), sizeof(void *))};
+    struct sorted_stacks sorted = {calloc(stacks->size / sizeof(struct pmu_stack), sizeof(void *))};
     char *data = malloc(stacks->capacity);
-    if (!lineup.stacks || !data) {
-        free(lineup.stacks);
+    if (!sorted.stacks || !data) {
+        free(sorted.stacks);
         free(data);
         return false;
     }
     for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(stacks, stack));) {
-        lineup.stacks[lineup.count++] = (struct pmu_stack *)stack;
-        lineup.weight += stack->weight;
+        sorted.stacks[sorted.count++] = (struct pmu_stack *)stack;
+        sorted.weight += stack->weight;
     }
-    lineup.size = stacks->size;
-    merge_equal(&lineup);
-    double threshold = MAX(lineup.weight, 1) / (double)lineup.count / 4;
-    while (lineup.size >
-           stacks->capacity - MAX(stacks->capacity / 4, sizeof(struct pmu_whole_stack))) {
-        pool_light(&lineup, threshold, &stacks->random, tallies);
+    sorted.size = stacks->size;
+    merge_equal(&sorted);
+    double threshold = MAX(sorted.weight, 1) / (double)sorted.count / 4;
+    size_t room = MAX(stacks->capacity / 4, sizeof(struct pmu_whole_stack));
+    while (sorted.size > stacks->capacity - room) {
+        pool_light(&sorted, threshold, &stacks->random, counts);
         threshold *= 1.25;
     }
 
     char *end = data;
-    for (size_t i = 0; i < lineup.count; i++)
-        end = mempcpy(end, lineup.stacks[i], size_of(lineup.stacks[i]));
-    free(lineup.stacks);
+    for (size_t i = 0; i < sorted.count; i++)
+        end = mempcpy(end, sorted.stacks[i], size_of(sorted.stacks[i]));
+    free(sorted.stacks);
     free(stacks->data);
     stacks->data = data;
-    stacks->size = lineup.size;
+    stacks->size = sorted.size;
     return true;
 }
 
@@ -138,10 +137,10 @@ static bool grow(struct pmu_stacks *stacks, size_t limit)
 }
 
 bool pmu_stacks_add(struct pmu_stacks *stacks, const struct pmu_stack *stack, size_t limit,
-                    struct pmu_sample_counts *tallies)
+                    struct pmu_sample_counts *counts)
 {
     while (stacks->size + size_of(stack) > stacks->capacity)
-        if (!(stacks->capacity < limit ? grow(stacks, limit) : compact(stacks, tallies)))
+        if (!(stacks->capacity < limit ? grow(stacks, limit) : compact(stacks, counts)))
             return false;
     memcpy(stacks->data + stacks->size, stack, size_of(stack));
     stacks->size += size_of(stack);

@@ -1,19 +1,24 @@
 /* Weighted call stacks in a fixed amount of memory. Start from {0}. Not thread-safe.
  *
- * When it is full, equal stacks are merged. If that is not enough, light neighbours draw lots by
- * weight and the winner takes the weight of all. So the total stays exact, and no share is biased.
- */
+ * When it is full, equal stacks are merged. If that is not enough, light stacks are pooled: one
+ * is chosen at random, in proportion to its weight, and gets the weight of all. So the total stays
+ * exact, and no share is biased. */
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
-
-#include "pmu/profile/sample_counts.h"
+#include <stdint.h>
 
 enum { PMU_NAME_SIZE = 16, PMU_MAX_DEPTH = 128 };
 
-/* Keys of modules that are no mapping. */
+/* The keys of modules that have no mapping. */
 enum { PMU_MODULE_UNKNOWN, PMU_MODULE_KERNEL };
+
+/* What became of one CPU's samples. Any thread may read and add. */
+struct pmu_sample_counts {
+    _Atomic uint64_t taken, lost;
+};
 
 struct pmu_frame {
     uint64_t module, offset;
@@ -40,7 +45,7 @@ struct pmu_whole_stack {
     struct pmu_frame frames[PMU_MAX_DEPTH];
 };
 
-/* They follow the stack, innermost first. */
+/* The frames follow the stack in memory, innermost first. */
 static inline const struct pmu_frame *pmu_stack_frames(const struct pmu_stack *stack)
 {
     return (const struct pmu_frame *)(stack + 1);
@@ -48,10 +53,10 @@ static inline const struct pmu_frame *pmu_stack_frames(const struct pmu_stack *s
 
 int pmu_frame_compare(const void *left, const void *right);
 
-/* Copies a stack, staying within `limit` bytes, which is 8 KiB or more. Samples that lose their
- * place are added to `tallies`, by CPU, unless that is NULL. False if memory is short. */
+/* Copies a stack, staying within `limit` bytes, which is 8 KiB or more. Samples that are pooled
+ * away are added to `counts`, by CPU, unless that is NULL. False if memory is short. */
 bool pmu_stacks_add(struct pmu_stacks *stacks, const struct pmu_stack *stack, size_t limit,
-                    struct pmu_sample_counts *tallies);
+                    struct pmu_sample_counts *counts);
 
 /* The stack after `previous`, or the first after NULL. NULL at the end. */
 const struct pmu_stack *pmu_stacks_next(const struct pmu_stacks *stacks,

@@ -7,7 +7,7 @@
 #include "pmu/base/macros.h"
 
 void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
-                   struct pmu_sample_counts *tallies)
+                   struct pmu_sample_counts *counts)
 {
     int64_t number = time_ns / NS_PER_SECOND;
     struct pmu_second *second = &store->seconds[(uint64_t)number % COUNT_OF(store->seconds)];
@@ -17,13 +17,13 @@ void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_st
     }
     store->newest_ns = MAX(store->newest_ns, time_ns);
     if (second->number != number ||
-        !pmu_stacks_add(&second->stacks, stack, store->second_limit, tallies))
-        tallies[stack->cpu].lost += stack->samples;
+        !pmu_stacks_add(&second->stacks, stack, store->second_limit, counts))
+        counts[stack->cpu].lost += stack->samples;
 }
 
 static bool is_process(const struct pmu_stack *stack, const char *process)
 {
-    /* The kernel cuts names short; the user need not. */
+    /* The kernel cuts names short, but the user may give the whole name. */
     if (strncmp(stack->process, process, PMU_NAME_SIZE - 1) == 0)
         return true;
     return !process[strspn(process, "0123456789")] && strtoull(process, NULL, 10) == stack->pid;
@@ -39,18 +39,21 @@ static void hide_cpu(struct pmu_stack *stack)
     stack->pid = 0;
 }
 
-/* Leaves out what the selection doesn't tell apart, so that more stacks merge. */
-static bool add_selected(struct pmu_stacks *out, const struct pmu_stack *stack,
-                         const struct pmu_frame *frames, const struct pmu_selection *selection,
-                         size_t limit)
+/* Copies a stack if it is selected. What the selection doesn't tell apart is left out, so that more
+ * stacks merge. */
+static bool select_stack(const struct pmu_stack *stack, const struct pmu_selection *selection,
+                         struct pmu_whole_stack *copy)
 {
-    struct pmu_whole_stack copy;
-    copy.stack = *stack;
-    copy.stack.pid = 0;
-    copy.stack.cgroup = selection->keep_cgroups ? stack->cgroup : 0;
-    copy.stack.depth = MIN(stack->depth, selection->max_depth);
-    memcpy(copy.frames, frames, copy.stack.depth * sizeof(*copy.frames));
-    return pmu_stacks_add(out, &copy.stack, limit, NULL);
+    copy->stack = *stack;
+    if (selection->hide_cpus)
+        hide_cpu(&copy->stack);
+    if (selection->process && !is_process(&copy->stack, selection->process))
+        return false;
+    copy->stack.pid = 0;
+    copy->stack.cgroup = selection->keep_cgroups ? stack->cgroup : 0;
+    copy->stack.depth = MIN(stack->depth, selection->max_depth);
+    memcpy(copy->frames, pmu_stack_frames(stack), copy->stack.depth * sizeof(*copy->frames));
+    return true;
 }
 
 int64_t pmu_store_select(const struct pmu_store *store, const struct pmu_selection *selection,
@@ -62,12 +65,10 @@ int64_t pmu_store_select(const struct pmu_store *store, const struct pmu_selecti
         if (store->seconds[i].number < first)
             continue;
         for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(stacks, stack));) {
-            struct pmu_stack shown = *stack;
-            if (selection->hide_cpus)
-                hide_cpu(&shown);
-            if (selection->process && !is_process(&shown, selection->process))
+            struct pmu_whole_stack copy;
+            if (!select_stack(stack, selection, &copy))
                 continue;
-            if (!add_selected(out, &shown, pmu_stack_frames(stack), selection, limit))
+            if (!pmu_stacks_add(out, &copy.stack, limit, NULL))
                 return -ENOMEM;
             samples += stack->samples;
         }

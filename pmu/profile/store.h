@@ -25,9 +25,9 @@ struct pmu_selection {
     bool hide_cpus; /* Names end at a "/", and no id selects a process with such a name. */
 };
 
-/* Samples may come in any order. What is dropped is added to `tallies`. */
+/* Samples may come in any order. What is dropped is added to `counts`. */
 void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
-                   struct pmu_sample_counts *tallies);
+                   struct pmu_sample_counts *counts);
 
 /* Adds the selected stacks to `out`, within `limit` bytes. Returns the number of their samples, or
  * -ENOMEM. */

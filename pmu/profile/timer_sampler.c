@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #include "pmu/machine/kernel.h"
-#include "pmu/profile/compare.h"
 #include "pmu/sample/ring.h"
 #include "pmu/symbols/files.h"
 
@@ -22,19 +21,11 @@ struct watched_cpu {
     struct pmu_ring ring;
 };
 
-/* What precedes each record in the queue. */
-struct queued {
-    int64_t time;
-    uint64_t sample_type;
-    int cpu;
-    bool is_done;
-};
-
 struct pmu_timer_sampler {
     int epoll, wake;
     atomic_int n_watched;
     atomic_uint n_openings;
-    struct buffer queue;
+    struct buffer queue; /* For each record, a struct pmu_record and then its bytes. */
 
     pthread_mutex_t lock; /* For what follows; never held while a record is passed on. */
     struct cpuset watched;
@@ -43,45 +34,45 @@ struct pmu_timer_sampler {
 
 int pmu_timer_sampler_new(struct pmu_timer_sampler **out, struct error *err)
 {
-    struct pmu_timer_sampler *clock = calloc(1, sizeof(*clock));
-    if (!clock)
+    struct pmu_timer_sampler *timer = calloc(1, sizeof(*timer));
+    if (!timer)
         return error_no_memory(err);
-    pthread_mutex_init(&clock->lock, NULL);
-    clock->epoll = epoll_create1(EPOLL_CLOEXEC);
-    clock->wake = clock->epoll < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
+    pthread_mutex_init(&timer->lock, NULL);
+    timer->epoll = epoll_create1(EPOLL_CLOEXEC);
+    timer->wake = timer->epoll < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
     struct epoll_event event = {EPOLLIN | EPOLLET};
-    if (clock->wake < 0 || epoll_ctl(clock->epoll, EPOLL_CTL_ADD, clock->wake, &event) < 0) {
+    if (timer->wake < 0 || epoll_ctl(timer->epoll, EPOLL_CTL_ADD, timer->wake, &event) < 0) {
         int rc = error_system(err, errno, NULL, "cannot set up the wait for samples");
-        pmu_timer_sampler_free(clock);
+        pmu_timer_sampler_free(timer);
         return rc;
     }
-    *out = clock;
+    *out = timer;
     return 0;
 }
 
-static void close_cpu(struct pmu_timer_sampler *clock, int cpu)
+static void close_cpu(struct pmu_timer_sampler *timer, int cpu)
 {
     struct cpuset one = {0};
     cpuset_add(&one, cpu);
-    pthread_mutex_lock(&clock->lock);
-    cpuset_subtract(&clock->watched, &one);
-    pthread_mutex_unlock(&clock->lock);
-    pmu_ring_unmap(&clock->cpus[cpu].ring);
-    kernel_perf_close(clock->cpus[cpu].fd);
-    clock->n_watched--;
+    pthread_mutex_lock(&timer->lock);
+    cpuset_subtract(&timer->watched, &one);
+    pthread_mutex_unlock(&timer->lock);
+    pmu_ring_unmap(&timer->cpus[cpu].ring);
+    kernel_perf_close(timer->cpus[cpu].fd);
+    timer->n_watched--;
 }
 
-void pmu_timer_sampler_free(struct pmu_timer_sampler *clock)
+void pmu_timer_sampler_free(struct pmu_timer_sampler *timer)
 {
-    if (!clock)
+    if (!timer)
         return;
-    cpuset_foreach (cpu, &clock->watched)
-        close_cpu(clock, cpu);
-    pmu_file_close(&clock->epoll);
-    pmu_file_close(&clock->wake);
-    buffer_free(&clock->queue);
-    pthread_mutex_destroy(&clock->lock);
-    free(clock);
+    cpuset_foreach (cpu, &timer->watched)
+        close_cpu(timer, cpu);
+    pmu_file_close(&timer->epoll);
+    pmu_file_close(&timer->wake);
+    buffer_free(&timer->queue);
+    pthread_mutex_destroy(&timer->lock);
+    free(timer);
 }
 
 static int open_event(int cpu, uint64_t sample_type)
@@ -107,9 +98,9 @@ static int open_event(int cpu, uint64_t sample_type)
     return kernel_perf_open(&attr, -1, cpu, -1);
 }
 
-static int open_cpu(struct pmu_timer_sampler *clock, int cpu, struct error *err)
+static int open_cpu(struct pmu_timer_sampler *timer, int cpu, struct error *err)
 {
-    struct watched_cpu *opened = &clock->cpus[cpu];
+    struct watched_cpu *opened = &timer->cpus[cpu];
     opened->sample_type = PMU_TIMER_SAMPLE_TYPE | PERF_SAMPLE_CGROUP;
     opened->fd = open_event(cpu, opened->sample_type);
     if (opened->fd == -EINVAL) { /* Before Linux 5.7, or without CONFIG_CGROUP_PERF. */
@@ -122,160 +113,147 @@ static int open_cpu(struct pmu_timer_sampler *clock, int cpu, struct error *err)
     int rc = pmu_ring_map(&opened->ring, opened->fd, RING_BYTES);
     if (rc < 0) {
         kernel_perf_close(opened->fd);
-        const char *remedy = "raise LimitMEMLOCK or kernel.perf_event_mlock_kb";
-        error_system(err, -rc, rc == -EPERM ? remedy : NULL,
-                     "cannot lock memory for the samples of CPU %d", cpu);
-        return rc == -EPERM ? PMU_RING_REFUSED : rc;
+        error_system(err, -rc, NULL, "cannot lock memory for the samples of CPU %d", cpu);
+        if (rc != -EPERM)
+            return rc;
+        error_remedy(err, "raise LimitMEMLOCK or kernel.perf_event_mlock_kb");
+        return PMU_RING_REFUSED;
     }
     /* If this fails, the ring is still drained on the timeout. */
-    epoll_ctl(clock->epoll, EPOLL_CTL_ADD, opened->fd, &(struct epoll_event){EPOLLIN | EPOLLET});
-    pthread_mutex_lock(&clock->lock);
-    cpuset_add(&clock->watched, cpu);
-    pthread_mutex_unlock(&clock->lock);
-    clock->n_watched++;
+    epoll_ctl(timer->epoll, EPOLL_CTL_ADD, opened->fd, &(struct epoll_event){EPOLLIN | EPOLLET});
+    pthread_mutex_lock(&timer->lock);
+    cpuset_add(&timer->watched, cpu);
+    pthread_mutex_unlock(&timer->lock);
+    timer->n_watched++;
     return 0;
 }
 
-int pmu_timer_sampler_watch(struct pmu_timer_sampler *clock, const struct cpuset *cpus,
+int pmu_timer_sampler_watch(struct pmu_timer_sampler *timer, const struct cpuset *cpus,
                             const struct cpuset *reopen, struct error *err)
 {
-    cpuset_foreach (cpu, &clock->watched)
+    cpuset_foreach (cpu, &timer->watched)
         if (!cpuset_has(cpus, cpu) || cpuset_has(reopen, cpu))
-            close_cpu(clock, cpu);
+            close_cpu(timer, cpu);
 
-    int first_failure = 0, before = clock->n_watched;
+    int first_failure = 0, before = timer->n_watched;
     struct error later;
     cpuset_foreach (cpu, cpus) {
-        if (cpuset_has(&clock->watched, cpu))
+        if (cpuset_has(&timer->watched, cpu))
             continue;
-        int rc = open_cpu(clock, cpu, first_failure ? &later : err);
-        first_failure = first_failure ?: rc;
+        int rc = open_cpu(timer, cpu, first_failure ? &later : err);
+        if (!first_failure)
+            first_failure = rc;
     }
-    if (clock->n_watched > before) {
-        clock->n_openings++;
-        pmu_timer_sampler_wake(clock);
+    if (timer->n_watched > before) {
+        timer->n_openings++;
+        pmu_timer_sampler_wake(timer);
     }
     return first_failure;
 }
 
-int pmu_timer_sampler_count_watched(const struct pmu_timer_sampler *clock)
+int pmu_timer_sampler_count_watched(const struct pmu_timer_sampler *timer)
 {
-    return clock->n_watched;
+    return timer->n_watched;
 }
 
-unsigned pmu_timer_sampler_count_openings(const struct pmu_timer_sampler *clock)
+unsigned pmu_timer_sampler_count_openings(const struct pmu_timer_sampler *timer)
 {
-    return clock->n_openings;
+    return timer->n_openings;
 }
 
-void pmu_timer_sampler_wait(struct pmu_timer_sampler *clock, int timeout_ms)
+void pmu_timer_sampler_wait(struct pmu_timer_sampler *timer, int timeout_ms)
 {
     struct epoll_event events[64];
-    epoll_wait(clock->epoll, events, COUNT_OF(events), timeout_ms);
+    epoll_wait(timer->epoll, events, COUNT_OF(events), timeout_ms);
 }
 
-void pmu_timer_sampler_wake(struct pmu_timer_sampler *clock)
+void pmu_timer_sampler_wake(struct pmu_timer_sampler *timer)
 {
-    eventfd_write(clock->wake, 1);
+    eventfd_write(timer->wake, 1);
 }
 
-struct source {
+struct ring_reader {
     struct buffer *queue;
-    struct queued queued;
+    struct pmu_record record;
 };
 
-static void enqueue(void *context, const struct perf_event_header *record)
+static void enqueue(void *context, const struct perf_event_header *header)
 {
-    struct source *source = context;
-    const uint64_t *words = (const uint64_t *)record;
-    size_t n_words = record->size / sizeof(*words);
-    size_t time_at = record->type == PERF_RECORD_SAMPLE ? 3 : n_words - 1;
-    if (record->size % sizeof(*words) || time_at >= n_words)
+    struct ring_reader *reader = context;
+    const uint64_t *words = (const uint64_t *)header;
+    size_t n_words = header->size / sizeof(*words);
+    size_t time_at = header->type == PERF_RECORD_SAMPLE ? 3 : n_words - 1;
+    if (time_at >= n_words)
         return;
-    source->queued.time = (int64_t)words[time_at];
-    buffer_add(source->queue, &source->queued, sizeof(source->queued));
-    buffer_add(source->queue, record, record->size);
-}
-
-static const struct perf_event_header *header_of(const struct queued *queued)
-{
-    return (const struct perf_event_header *)(queued + 1);
-}
-
-static size_t size_of(const struct queued *queued)
-{
-    return sizeof(*queued) + header_of(queued)->size;
+    reader->record.time = (int64_t)words[time_at];
+    buffer_add(reader->queue, &reader->record, sizeof(reader->record));
+    buffer_add(reader->queue, header, header->size);
 }
 
 static int compare_times(const void *left, const void *right)
 {
-    const struct queued *a = *(struct queued *const *)left, *b = *(struct queued *const *)right;
+    const struct pmu_record *a = *(void *const *)left, *b = *(void *const *)right;
     return COMPARE(a->time, b->time) ?: COMPARE(a, b);
 }
 
-static void remove_done(struct buffer *queue)
+/* Gives the records up to `until` to `visit`, in the order of their times, and keeps the rest. */
+static void pass_on(struct buffer *queue, int64_t until, pmu_record_visitor *visit, void *context)
 {
-    size_t kept = 0;
+    void **due = malloc((queue->size / sizeof(struct pmu_record) + 1) * sizeof(*due));
+    if (!due)
+        return;
+    size_t n_due = 0, kept = 0;
+    for (size_t at = 0; at < queue->size;) {
+        struct pmu_record *record = (void *)(queue->data + at);
+        record->header = (void *)(record + 1); /* The queue may have moved since it was added. */
+        if (record->time <= until)
+            due[n_due++] = record;
+        at += sizeof(*record) + record->header->size;
+    }
+    qsort(due, n_due, sizeof(*due), compare_times);
+    for (size_t i = 0; i < n_due; i++)
+        visit(context, due[i]);
+    free(due);
+
     for (size_t at = 0, size; at < queue->size; at += size) {
-        const struct queued *queued = (const struct queued *)(queue->data + at);
-        size = size_of(queued);
-        if (!queued->is_done) {
-            memmove(queue->data + kept, queued, size);
+        const struct pmu_record *record = (void *)(queue->data + at);
+        size = sizeof(*record) + record->header->size;
+        if (record->time > until) {
+            memmove(queue->data + kept, record, size);
             kept += size;
         }
     }
     queue->size = kept;
 }
 
-static void pass_on(struct buffer *queue, int64_t until,
-                    void (*visit)(void *context, const struct pmu_record *record), void *context)
-{
-    struct queued **due = malloc((queue->size / sizeof(**due) + 1) * sizeof(*due));
-    if (!due)
-        return;
-    size_t n_due = 0;
-    for (size_t at = 0; at < queue->size;) {
-        struct queued *queued = (struct queued *)(queue->data + at);
-        queued->is_done = queued->time <= until;
-        if (queued->is_done)
-            due[n_due++] = queued;
-        at += size_of(queued);
-    }
-    qsort(due, n_due, sizeof(*due), compare_times);
-    for (size_t i = 0; i < n_due; i++)
-        visit(context, &(struct pmu_record){header_of(due[i]), due[i]->sample_type, due[i]->time,
-                                            due[i]->cpu});
-    free(due);
-    remove_done(queue);
-}
-
 /* Queues the records of the next watched CPU and returns it, or -1. */
-static int drain_next(struct pmu_timer_sampler *clock, int after)
+static int drain_next(struct pmu_timer_sampler *timer, int after)
 {
-    pthread_mutex_lock(&clock->lock);
-    int cpu = cpuset_next(&clock->watched, after);
+    pthread_mutex_lock(&timer->lock);
+    int cpu = cpuset_next(&timer->watched, after);
     if (cpu >= 0) {
-        struct source source = {&clock->queue, {0, clock->cpus[cpu].sample_type, cpu}};
-        pmu_ring_drain(&clock->cpus[cpu].ring, enqueue, &source);
+        struct ring_reader reader = {&timer->queue,
+                                     {NULL, timer->cpus[cpu].sample_type, .cpu = cpu}};
+        pmu_ring_drain(&timer->cpus[cpu].ring, enqueue, &reader);
     }
-    pthread_mutex_unlock(&clock->lock);
+    pthread_mutex_unlock(&timer->lock);
     return cpu;
 }
 
-void pmu_timer_sampler_drain(struct pmu_timer_sampler *clock,
-                             void (*visit)(void *context, const struct pmu_record *record),
+void pmu_timer_sampler_drain(struct pmu_timer_sampler *timer, pmu_record_visitor *visit,
                              void *context)
 {
     /* A later record waits for the next round: its cause may be in a ring that was read first. */
     int64_t now = kernel_now_ns();
     const size_t one_ring = 2 * RING_BYTES; /* With what the queue adds. */
-    for (int cpu = -1; clock->queue.size + one_ring < QUEUE_BYTES;) {
-        /* With room made first, a lack of memory leaves it to the kernel to count the loss. */
-        clock->queue.failed = false;
-        if (!buffer_grow(&clock->queue, one_ring) || (cpu = drain_next(clock, cpu)) < 0)
+    for (int cpu = -1; timer->queue.size + one_ring < QUEUE_BYTES;) {
+        /* Make room first: without it the records stay in the ring, and the kernel counts any loss.
+         */
+        timer->queue.failed = false;
+        if (!buffer_grow(&timer->queue, one_ring) || (cpu = drain_next(timer, cpu)) < 0)
             break;
-        if (clock->queue.size + one_ring >= QUEUE_BYTES)
-            pass_on(&clock->queue, INT64_MAX, visit, context);
+        if (timer->queue.size + one_ring >= QUEUE_BYTES)
+            pass_on(&timer->queue, INT64_MAX, visit, context);
     }
-    pass_on(&clock->queue, now, visit, context);
+    pass_on(&timer->queue, now, visit, context);
 }

@@ -1,4 +1,4 @@
-/* Samples what each CPU runs, on a timer, and hears of new processes, mappings and cgroups.
+/* Samples what each CPU runs, on a timer, and is told of new processes, mappings and cgroups.
  * One thread may call pmu_timer_sampler_watch() while another calls the rest. */
 #pragma once
 
@@ -16,7 +16,7 @@
 
 struct pmu_timer_sampler;
 
-/* A record ends with its time, unless it is a sample. */
+/* One of the kernel's records, with the time and the CPU that it came from. */
 struct pmu_record {
     const struct perf_event_header *header;
     uint64_t sample_type;
@@ -24,24 +24,25 @@ struct pmu_record {
     int cpu;
 };
 
+typedef void pmu_record_visitor(void *context, const struct pmu_record *record);
+
 int pmu_timer_sampler_new(struct pmu_timer_sampler **out, struct error *err);
-void pmu_timer_sampler_free(struct pmu_timer_sampler *clock); /* Accepts NULL. */
+void pmu_timer_sampler_free(struct pmu_timer_sampler *timer); /* Accepts NULL. */
 
 /* Samples exactly `cpus`, opening those in `reopen` anew. Makes no system call if nothing changes.
  * Returns 0 or the first failure, which is PMU_RING_REFUSED if locked memory is short. */
-int pmu_timer_sampler_watch(struct pmu_timer_sampler *clock, const struct cpuset *cpus,
+int pmu_timer_sampler_watch(struct pmu_timer_sampler *timer, const struct cpuset *cpus,
                             const struct cpuset *reopen, struct error *err);
 
-int pmu_timer_sampler_count_watched(const struct pmu_timer_sampler *clock);
+int pmu_timer_sampler_count_watched(const struct pmu_timer_sampler *timer);
 
 /* How often a CPU has been opened. Before each time, records may have been missed. */
-unsigned pmu_timer_sampler_count_openings(const struct pmu_timer_sampler *clock);
+unsigned pmu_timer_sampler_count_openings(const struct pmu_timer_sampler *timer);
 
 /* Returns when a ring fills up, on pmu_timer_sampler_wake(), or after `timeout_ms`. */
-void pmu_timer_sampler_wait(struct pmu_timer_sampler *clock, int timeout_ms);
-void pmu_timer_sampler_wake(struct pmu_timer_sampler *clock); /* From any thread. */
+void pmu_timer_sampler_wait(struct pmu_timer_sampler *timer, int timeout_ms);
+void pmu_timer_sampler_wake(struct pmu_timer_sampler *timer); /* From any thread. */
 
 /* Passes on the records of all CPUs up to now, in the order of their times. */
-void pmu_timer_sampler_drain(struct pmu_timer_sampler *clock,
-                             void (*visit)(void *context, const struct pmu_record *record),
+void pmu_timer_sampler_drain(struct pmu_timer_sampler *timer, pmu_record_visitor *visit,
                              void *context);

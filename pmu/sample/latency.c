@@ -27,9 +27,9 @@ bool pmu_ibs_timed_load(const struct pmu_sample *sample)
 }
 
 /* From Skylake on the kernel describes remote and some local sources by a level's number. */
-static enum pmu_source numbered_source(union perf_mem_data_src data, bool modified)
+static enum pmu_source numbered_source(union perf_mem_data_src data, enum pmu_source l3,
+                                       enum pmu_source far_cache)
 {
-    enum pmu_source far_cache = modified ? SOURCE_REMOTE_HITM : SOURCE_REMOTE_CACHE;
     switch (data.mem_lvl_num) {
     case PERF_MEM_LVLNUM_L1:
         return SOURCE_L1D;
@@ -38,7 +38,7 @@ static enum pmu_source numbered_source(union perf_mem_data_src data, bool modifi
     case PERF_MEM_LVLNUM_L2:
         return SOURCE_L2;
     case PERF_MEM_LVLNUM_L3:
-        return data.mem_remote ? far_cache : modified ? SOURCE_L3_HITM : SOURCE_L3;
+        return data.mem_remote ? far_cache : l3;
     case PERF_MEM_LVLNUM_L4:
     case PERF_MEM_LVLNUM_ANY_CACHE:
         return data.mem_remote ? far_cache : SOURCE_OTHER;
@@ -54,6 +54,8 @@ enum pmu_source pmu_load_source(uint64_t data_source, bool ibs)
     union perf_mem_data_src data = {.val = data_source};
     unsigned level = data.mem_lvl;
     bool modified = data.mem_snoop & PERF_MEM_SNOOP_HITM;
+    enum pmu_source l3 = modified ? SOURCE_L3_HITM : SOURCE_L3;
+    enum pmu_source far_cache = modified ? SOURCE_REMOTE_HITM : SOURCE_REMOTE_CACHE;
     /* First, because on Haswell remote DRAM also has the level number of L3. */
     if (level & (PERF_MEM_LVL_REM_RAM1 | PERF_MEM_LVL_REM_RAM2))
         return SOURCE_REMOTE_DRAM;
@@ -63,9 +65,9 @@ enum pmu_source pmu_load_source(uint64_t data_source, bool ibs)
         return SOURCE_OTHER;
     /* For IBS, "one hop" is another CCX of this node; Zen 2 and 3 set it on every L3 hit. */
     if (ibs && level & PERF_MEM_LVL_REM_CCE1)
-        return modified ? SOURCE_L3_HITM : level & PERF_MEM_LVL_L3 ? SOURCE_L3 : SOURCE_LOCAL_CACHE;
+        return modified || level & PERF_MEM_LVL_L3 ? l3 : SOURCE_LOCAL_CACHE;
     if (level & (PERF_MEM_LVL_REM_CCE1 | PERF_MEM_LVL_REM_CCE2))
-        return modified ? SOURCE_REMOTE_HITM : SOURCE_REMOTE_CACHE;
+        return far_cache;
     if (level & PERF_MEM_LVL_L1)
         return SOURCE_L1D;
     if (level & PERF_MEM_LVL_LFB)
@@ -73,8 +75,8 @@ enum pmu_source pmu_load_source(uint64_t data_source, bool ibs)
     if (level & PERF_MEM_LVL_L2)
         return SOURCE_L2;
     if (level & PERF_MEM_LVL_L3 && (ibs || !data.mem_remote))
-        return modified ? SOURCE_L3_HITM : SOURCE_L3;
-    return numbered_source(data, modified);
+        return l3;
+    return numbered_source(data, l3, far_cache);
 }
 
 void pmu_latency_add(struct pmu_latency *latency, const struct pmu_sample *sample, bool ibs)

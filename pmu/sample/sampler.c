@@ -9,11 +9,11 @@
 
 /* An idle CPU's period falls no further than this below the first, which bounds the burst of
  * interrupts when it gets busy. Haswell refuses periods below 32. */
-enum { LARGEST_BURST = 32, LEAST_PERIOD = 48, FEWEST_TO_JUDGE = 8 };
+enum { MAX_BURST = 32, MIN_PERIOD = 48, MIN_SAMPLES = 8 };
 
 static uint64_t valid_period(const struct pmu_model_sampler *model, double period)
 {
-    uint64_t whole = (uint64_t)fmin(fmax(period, LEAST_PERIOD), INT32_MAX);
+    uint64_t whole = (uint64_t)fmin(fmax(period, MIN_PERIOD), INT32_MAX);
     /* An odd period is less likely to fall in step with a loop. */
     uint64_t step = model->period_step;
     return step > 1 ? (whole + step - 1) / step * step : whole | 1;
@@ -61,16 +61,17 @@ static void take_record(void *context, const struct perf_event_header *record)
     sampler->taken++;
     sampler->window.taken++;
     sampler->window.events += (double)sample.period;
-    /* A sample that comes late stands for many periods, but says no more than another about the
-     * loads: all share what they stand for together. */
+    /* A late sample reports many periods, but is still one load. So each sample counts as one
+     * period, and pmu_sampler_correction() spreads the rest over all of them. */
     sampler->reported_periods += (double)sample.period;
     sampler->set_periods += (double)sampler->period;
     sample.period = sampler->period;
 
     if (pmu_sample_sources[setup->id].has_latency) {
         bool ibs = setup->model->ibs;
-        if (ibs ? !pmu_ibs_timed_load(&sample) || sample.weight <= setup->latency_threshold
-                : !sample.weight)
+        /* IBS has no threshold of its own, and tags other operations too. */
+        if (!sample.weight ||
+            (ibs && (!pmu_ibs_timed_load(&sample) || sample.weight <= setup->latency_threshold)))
             return;
         pmu_latency_add(&sampler->latency, &sample, ibs);
     }
@@ -103,12 +104,12 @@ void pmu_sampler_adapt(struct pmu_sampler *sampler, int64_t now_ns)
     const struct pmu_sampler_setup *setup = sampler->setup;
     double seconds = (double)(now_ns - sampler->window.start_ns) / NS_PER_SECOND;
     double taken = sampler->window.taken, wanted = seconds * setup->rate;
-    if ((seconds < 0.5 || wanted < FEWEST_TO_JUDGE) && taken < setup->rate + FEWEST_TO_JUDGE)
+    if ((seconds < 0.5 || wanted < MIN_SAMPLES) && taken < setup->rate + MIN_SAMPLES)
         return;
 
     double now = (double)sampler->period;
     double events = taken ? sampler->window.events * (1 + sampler->window.lost / taken) : 0;
-    double least = fmax(now / 4, (double)setup->first_period / LARGEST_BURST);
+    double least = fmax(now / 4, (double)setup->first_period / MAX_BURST);
     uint64_t period = valid_period(setup->model, fmax(events / fmax(wanted, 1), least));
     sampler->window = (typeof(sampler->window)){now_ns};
     /* A change interrupts the CPU, so a small one isn't worth it. */

@@ -27,7 +27,7 @@ struct pmu_sampler {
     struct {
         int64_t start_ns;
         double events, taken, lost;
-    } window; /* Since the period was last judged. */
+    } window; /* Since the period was last adapted. */
 
     /* Since it was last cleared. */
     uint64_t taken, lost;

@@ -39,7 +39,7 @@ bool binary_open(struct binary *binary, int fd)
     return true;
 }
 
-/* Every 64-bit process has the same one as we. */
+/* All 64-bit processes have the same vDSO, so the helper reads its own. */
 bool binary_open_vdso(struct binary *binary)
 {
     ElfW(Ehdr) *image = (void *)getauxval(AT_SYSINFO_EHDR); // NOLINT(performance-no-int-to-ptr)
@@ -125,7 +125,7 @@ void binary_describe_debug_file(const struct binary *binary, struct buffer *repl
                              libdw.dwelf_elf_gnu_debuglink(elf, &checksum));
 }
 
-/* A debug link may bear the program's own name, and so lead to the program. */
+/* A debug link may have the program's own name, and so lead to the program itself. */
 static bool tells_more(Elf *debug, Elf *main)
 {
     return has_section(debug, ".debug_info") ||

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -12,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The helper gets none of our environment, which may hold secrets, but the way to its libraries. */
+/* The helper gets none of our environment, which may hold secrets, except the library path. */
 static char *library_path_setting(void)
 {
     static const char name[] = "LD_LIBRARY_PATH=";
@@ -95,12 +94,11 @@ int helper_start(struct helper_connection *helper, const char *command, struct e
     close(ends[1]);
     if (code) {
         close(ends[0]);
-        bool refused = code == EPERM || code == EACCES || code == ENOSYS;
-        return error_system(err, code,
-                            refused ? "check that seccomp allows clone and execve, and that this "
-                                      "user may run the binary"
-                                    : NULL,
-                            "cannot start the symbol helper");
+        error_system(err, code, NULL, "cannot start the symbol helper");
+        if (code == EPERM || code == EACCES || code == ENOSYS)
+            error_remedy(err, "check that seccomp allows clone and execve, and that this user may "
+                              "run the binary");
+        return -code;
     }
     helper->pid = pid;
     helper->socket = ends[0];
@@ -113,10 +111,7 @@ int helper_start(struct helper_connection *helper, const char *command, struct e
 int helper_ask(struct helper_connection *helper, const struct helper_request *request, int fd,
                struct error *err)
 {
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof(fd))];
-    } control = {.bytes = {0}};
+    union helper_control control = {.bytes = {0}};
     size_t size = offsetof(struct helper_request, offsets) + request->n_offsets * sizeof(uint64_t);
     struct msghdr message = {.msg_iov = &(struct iovec){(void *)request, size}, .msg_iovlen = 1};
     if (fd >= 0) {

@@ -14,7 +14,7 @@
 
 #include "pmu/base/macros.h"
 
-enum { MAX_DETOURS = 40 };
+enum { MAX_WALKS = 40 };
 
 void pmu_file_close(int *fd)
 {
@@ -86,7 +86,7 @@ int pmu_file_find(int root, const char *path)
 {
     char rest[PATH_MAX] = "";
     int fd = rewrite(rest, 0, 0, path);
-    for (int i = 0; fd == -EAGAIN && i < MAX_DETOURS; i++)
+    for (int i = 0; fd == -EAGAIN && i < MAX_WALKS; i++)
         fd = walk(root, rest);
     if (fd < 0 || is_plain_file(fd))
         return fd == -EAGAIN ? -ELOOP : fd;
@@ -100,7 +100,7 @@ int pmu_file_open_elf(int found)
         return -ENOEXEC;
     char path[32], magic[SELFMAG];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", found);
-    /* Without O_NONBLOCK, the owner could hold us up with a lease. */
+    /* Without O_NONBLOCK, a lease on the file could block us. */
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return -errno;

@@ -22,7 +22,7 @@
 #define mallinfo2 mallinfo /* Its fields are ints, which hold SANDBOX_HEAP_LIMIT. */
 #endif
 
-/* How long an unused file stays open, and a fruitless search is believed. */
+/* How long an unused file stays open, and how long before a missing debug file is sought again. */
 #define KEEP_NS (60 * NS_PER_SECOND)
 #define KEEP_KERNEL_NS (300 * NS_PER_SECOND)
 
@@ -112,7 +112,7 @@ static const char *select_binary(struct helper *helper, const struct helper_requ
     return NULL;
 }
 
-/* Reading the list takes the kernel a tenth of a second, so it is done only when in doubt. */
+/* Reading the list takes the kernel a tenth of a second, so it is done as seldom as possible. */
 static void refresh_kernel(struct helper *helper)
 {
     if (helper->kallsyms < 0 ||
@@ -187,9 +187,9 @@ static const char *answer(struct helper *helper, const struct helper_request *re
         return binary && binary_attach_shared_file(binary, take(fd)) ? NULL : mismatch;
     case HELPER_READ_SOURCE:
         make_room(helper);
-        return binary && binary_read_source(binary, &helper->reply)
-                   ? NULL
-                   : "its debug information is malformed or too big";
+        if (binary && binary_read_source(binary, &helper->reply))
+            return NULL;
+        return "its debug information is malformed or too big";
     default:
         return look_up(helper, request);
     }
@@ -197,10 +197,7 @@ static const char *answer(struct helper *helper, const struct helper_request *re
 
 static bool receive(struct helper_request *request, int *fd)
 {
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof(*fd))];
-    } control;
+    union helper_control control;
     struct msghdr message = {.msg_iov = &(struct iovec){request, sizeof(*request)},
                              .msg_iovlen = 1,
                              .msg_control = &control,
@@ -245,10 +242,10 @@ static void serve(struct helper *helper)
     for (;;) {
         struct pollfd socket = {STDIN_FILENO, POLLIN};
         int ready = ppoll(&socket, 1, &(struct timespec){KEEP_NS / NS_PER_SECOND}, NULL);
+        if ((ready < 0 && errno != EINTR) || (ready > 0 && !serve_request(helper)))
+            return;
         if (ready == 0)
             helper->current = NULL;
-        else if (ready < 0 ? errno != EINTR : !serve_request(helper))
-            return;
         close_unused(helper, kernel_now_ns() - KEEP_NS);
     }
 }
@@ -269,7 +266,7 @@ static int close_all_but_stdin(void)
 }
 
 /* Keeps nothing of the parent's but the socket. */
-static int disown(struct error *err)
+static int drop_inherited_state(struct error *err)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -280,7 +277,7 @@ static int disown(struct error *err)
     if (rc < 0)
         return error_system(err, -rc, "let it read /proc/self/fd",
                             "the symbol helper cannot close the descriptors that it inherited");
-    /* What a library prints must land in no file that is sent later. */
+    /* Occupy 1 and 2, or a library could print into a file that is sent later. */
     if (open("/dev/null", O_WRONLY) == STDOUT_FILENO)
         dup2(STDOUT_FILENO, STDERR_FILENO);
     return 0;
@@ -297,7 +294,7 @@ int pmu_symbol_helper_main(void)
     }
     static struct helper helper;
     struct error err;
-    int rc = disown(&err);
+    int rc = drop_inherited_state(&err);
     helper.kallsyms = -1;
     helper.has_libdw = libraries_load();
     if (rc < 0 || sandbox_enter(&err) < 0) {
@@ -306,5 +303,5 @@ int pmu_symbol_helper_main(void)
     } else if (send_text("")) {
         serve(&helper);
     }
-    _exit(0); /* Exit handlers would meet the filter. */
+    _exit(0); /* Exit handlers would make system calls that the filter refuses. */
 }

@@ -30,7 +30,9 @@ void add_demangled_field(struct buffer *reply, const char *name)
     char *unversioned = strndup(name, strcspn(name, "@")), *plain = NULL;
     if (unversioned && demangle && strncmp(name, "_Z", 2) == 0)
         plain = demangle(unversioned, NULL, NULL, NULL);
-    buffer_printf(reply, "%.*s%c", HELPER_MAX_NAME, plain ?: unversioned ?: name, '\0');
+    if (unversioned)
+        name = plain ?: unversioned;
+    buffer_printf(reply, "%.*s%c", HELPER_MAX_NAME, name, '\0');
     free(plain);
     free(unversioned);
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <sys/socket.h>
 
 enum helper_operation {
     /* Makes the file passed, known as `key`, the current one. The reply has the build id and the
@@ -29,6 +30,12 @@ enum {
     HELPER_MAX_LEVELS = 16,
     HELPER_MAX_NAME = 512,
     HELPER_MAX_REPLY = 64 << 10,
+};
+
+/* Room for the descriptor that comes with a request. */
+union helper_control {
+    struct cmsghdr header;
+    char bytes[CMSG_SPACE(sizeof(int))];
 };
 
 struct helper_request {

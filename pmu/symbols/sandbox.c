@@ -35,8 +35,8 @@ static int limit_resources(void)
 
 static int drop_privileges(void)
 {
-    /* A root that may not change its user, as in some containers, keeps only the number: the filter
-     * leaves no call that heeds it. */
+    /* A root that may not change its user, as in some containers, stays uid 0. That gives it
+     * nothing: the filter allows no call that depends on the uid. */
     if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
         setresuid(NOBODY, NOBODY, NOBODY) < 0 && errno != EPERM)
         return -1;

@@ -1,18 +1,17 @@
 #include "pmu/symbols/symbol_table.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
-/* The furthest that a symbol without a size is believed to reach. */
+#include "pmu/base/file.h"
+
+/* The furthest that a symbol without a size is taken to reach. */
 enum { MAX_UNSIZED = 64 << 10 };
 
 /* Of several names for one address, the plainest comes last, where the search lands. */
 static int compare_symbols(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    int order = !!a->size - !!b->size;
+    int order = COMPARE(a->start, b->start) ?: !!a->size - !!b->size;
     order = order ?: (int)strspn(b->name, "_") - (int)strspn(a->name, "_");
     order = order ?: (int)strcspn(b->name, "@") - (int)strcspn(a->name, "@");
     return order ?: strcmp(b->name, a->name);
@@ -40,7 +39,7 @@ static void add_section(struct symbol_table *table, Elf *elf, Elf_Scn *section, 
     }
 }
 
-/* A symbol without a size ends with its section, or _init would swallow the linkage table. */
+/* A symbol without a size ends with its section, or _init would cover the linkage table. */
 static void end_with_section(struct symbol_table *table, const GElf_Shdr *header)
 {
     struct symbol *symbols = (struct symbol *)table->symbols.data;
@@ -62,20 +61,10 @@ void symbol_table_add_elf(struct symbol_table *table, Elf *elf)
             end_with_section(table, &header);
 }
 
-static void read_text(struct buffer *text, int fd)
-{
-    while (buffer_grow(text, 64 << 10)) {
-        ssize_t size = read(fd, text->data + text->size, text->capacity - text->size - 1);
-        if (size <= 0)
-            break;
-        text->size += size;
-    }
-    buffer_text(text);
-}
-
 void symbol_table_read_kernel(struct symbol_table *table, int fd)
 {
-    read_text(&table->text, fd);
+    file_read_rest(fd, SIZE_MAX, &table->text);
+    buffer_text(&table->text); /* Ends it with a NUL. */
     /* A line is "ffffffff81000000 T name", perhaps with "\t[module]". */
     for (char *rest = table->text.data, *line, *type; (line = strsep(&rest, "\n"));) {
         struct symbol symbol = {strtoull(line, &type, 16)};
@@ -99,13 +88,14 @@ const struct symbol *symbol_table_find(const struct symbol_table *table, uint64_
         else
             high = middle;
     }
-    const struct symbol *before = low ? &symbols[low - 1] : NULL;
-    return before && address - before->start < (before->size ?: MAX_UNSIZED) ? before : NULL;
+    if (!low)
+        return NULL;
+    uint64_t size = symbols[low - 1].size ?: MAX_UNSIZED;
+    return address - symbols[low - 1].start < size ? &symbols[low - 1] : NULL;
 }
 
 void symbol_table_free(struct symbol_table *table)
 {
     buffer_free(&table->symbols);
     buffer_free(&table->text);
-    *table = (struct symbol_table){0};
 }

@@ -19,7 +19,8 @@
 /* One crash proves nothing: other files may have used the memory up. */
 enum { MAX_CRASHES = 2 };
 
-struct suspect {
+/* A file that has crashed the helper. */
+struct bad_file {
     uint64_t key;
     bool lines;
     int crashes;
@@ -31,8 +32,8 @@ struct pmu_symbolizer {
     atomic_bool cancelled;
     int64_t no_start_before;
     struct error start_failure;
-    struct suspect suspects[256];
-    size_t n_suspects; /* Ever; the oldest is overwritten. */
+    struct bad_file bad_files[256];
+    size_t n_bad_files; /* Since the start. When the array is full, the oldest is overwritten. */
     struct helper_connection helper;
 };
 
@@ -45,7 +46,7 @@ struct pmu_symbolizer *pmu_symbolizer_new(const struct pmu_paths *paths, const c
     symbolizer->paths = paths;
     symbolizer->command = command;
     symbolizer->helper.timeout_ms = timeout_ms;
-    symbolizer->helper.cancel = eventfd(0, EFD_CLOEXEC); /* Without it, stopping only waits. */
+    symbolizer->helper.cancel = eventfd(0, EFD_CLOEXEC); /* If this fails, stopping is slower. */
     return symbolizer;
 }
 
@@ -160,7 +161,9 @@ static int select_code(struct pmu_symbolizer *symbolizer, const struct pmu_modul
     if (code->kind == PMU_CODE_VDSO)
         return ask(&symbolizer->helper, HELPER_SELECT_VDSO, code->key, -1, err);
     int rc = select_file(&symbolizer->helper, code, err);
-    return rc < 0 || !lines ? rc : read_source(&symbolizer->helper, code, err);
+    if (!rc && lines)
+        rc = read_source(&symbolizer->helper, code, err);
+    return rc;
 }
 
 static uint64_t next_number(struct helper_connection *helper)
@@ -192,7 +195,7 @@ static int check_time(const struct pmu_symbolizer *symbolizer, const struct pmu_
                      "no time was left to look it up");
 }
 
-/* Goes on from *done. */
+/* Looks up the offsets from *done on, and advances that. */
 static int find(struct pmu_symbolizer *symbolizer, const struct pmu_lookup *lookup, bool lines,
                 size_t *done, struct error *err)
 {
@@ -225,33 +228,33 @@ static int ensure_helper(struct pmu_symbolizer *symbolizer, struct error *err)
     return -ECHILD;
 }
 
-static struct suspect *find_suspect(struct pmu_symbolizer *symbolizer, uint64_t key, bool lines)
+static struct bad_file *find_bad_file(struct pmu_symbolizer *symbolizer, uint64_t key, bool lines)
 {
-    for (size_t i = 0; i < MIN(symbolizer->n_suspects, COUNT_OF(symbolizer->suspects)); i++)
-        if (symbolizer->suspects[i].key == key && symbolizer->suspects[i].lines == lines)
-            return &symbolizer->suspects[i];
+    for (size_t i = 0; i < MIN(symbolizer->n_bad_files, COUNT_OF(symbolizer->bad_files)); i++)
+        if (symbolizer->bad_files[i].key == key && symbolizer->bad_files[i].lines == lines)
+            return &symbolizer->bad_files[i];
     return NULL;
 }
 
-/* Returns -EPIPE if the code has brought the helper down too often, now or before. */
+/* Returns -EPIPE if the code has crashed the helper too often, now or before. */
 static int look_up(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
                    const struct pmu_lookup *lookup, bool lines, size_t *done, struct error *err)
 {
-    struct suspect *suspect = find_suspect(symbolizer, code->key, lines);
-    while (!suspect || suspect->crashes < MAX_CRASHES) {
+    struct bad_file *bad_file = find_bad_file(symbolizer, code->key, lines);
+    while (!bad_file || bad_file->crashes < MAX_CRASHES) {
         int rc = check_time(symbolizer, lookup, err) ?: ensure_helper(symbolizer, err);
         rc = rc ?: select_code(symbolizer, code, lines, err);
         rc = rc ?: find(symbolizer, lookup, lines, done, err);
-        if (!rc && suspect)
-            suspect->crashes = 0;
+        if (!rc && bad_file)
+            bad_file->crashes = 0;
         if (rc != -EPIPE)
             return rc;
-        if (!suspect) {
-            size_t slot = symbolizer->n_suspects++ % COUNT_OF(symbolizer->suspects);
-            suspect = &symbolizer->suspects[slot];
-            *suspect = (struct suspect){code->key, lines};
+        if (!bad_file) {
+            size_t slot = symbolizer->n_bad_files++ % COUNT_OF(symbolizer->bad_files);
+            bad_file = &symbolizer->bad_files[slot];
+            *bad_file = (struct bad_file){code->key, lines};
         }
-        suspect->crashes++;
+        bad_file->crashes++;
     }
     return error_set(err, EPIPE, NULL, "reading its %s takes too much time or memory, or crashes",
                      lines ? "debug information" : "symbols");

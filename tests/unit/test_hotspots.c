@@ -32,17 +32,18 @@ START_TEST(a_bad_parameter_is_explained)
 }
 END_TEST
 
-static const struct pmu_place outer = {"/bin/app", "draw", "a.c", .line = 9};
-static const struct pmu_place inlined = {"/bin/app", "f(int, int)", "a;b.h", &outer, 0x1f, 3, true};
-static const struct pmu_place bare = {"/lib/libz.so", .address = 0x20, .has_address = true};
-static const struct pmu_place in_kernel = {"[kernel]", "read", .address = 4, 0, true, true};
-static const struct pmu_place hidden = {"[kernel]", .in_kernel = true};
+static const struct pmu_location outer = {"/bin/app", "draw", "a.c", .line = 9};
+static const struct pmu_location inlined = {"/bin/app", "f(int, int)", "a;b.h", &outer, 0x1f,
+                                            3,          true};
+static const struct pmu_location bare = {"/lib/libz.so", .address = 0x20, .has_address = true};
+static const struct pmu_location in_kernel = {"[kernel]", "read", .address = 4, 0, true, true};
+static const struct pmu_location hidden = {"[kernel]", .in_kernel = true};
 
 static struct pmu_row rows[] = {
-    {60, 3, "app", NULL, 2, (const struct pmu_place *[]){&inlined, &bare}},
-    {20, 1, " \"x\";\n\xff 7", NULL, 1, (const struct pmu_place *[]){&bare}},
-    {15, 1, "app", NULL, 1, (const struct pmu_place *[]){&in_kernel}},
-    {5, 1, "app", NULL, 1, (const struct pmu_place *[]){&hidden}},
+    {60, 3, "app", NULL, 2, (const struct pmu_location *[]){&inlined, &bare}},
+    {20, 1, " \"x\";\n\xff 7", NULL, 1, (const struct pmu_location *[]){&bare}},
+    {15, 1, "app", NULL, 1, (const struct pmu_location *[]){&in_kernel}},
+    {5, 1, "app", NULL, 1, (const struct pmu_location *[]){&hidden}},
 };
 
 static const struct {
@@ -88,10 +89,10 @@ START_TEST(top_functions_are_ten_with_different_labels)
 {
     static const char *const names[] = {"a\xff", "a\xfe", "b", "c", "d", "e",    "f",
                                         "g",     "h",     "i", "j", "k", "a\xfd"};
-    const struct pmu_place *places[] = {&bare};
+    const struct pmu_location *locations[] = {&bare};
     struct pmu_row many[COUNT_OF(names)];
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        many[i] = (struct pmu_row){1, 1, names[i], NULL, 1, places};
+        many[i] = (struct pmu_row){1, 1, names[i], NULL, 1, locations};
     struct pmu_report report = {.weight = 100, .n_rows = COUNT_OF(many), .rows = many};
     struct hotspot_row top[HOTSPOTS_TOP_FUNCTIONS];
     ck_assert_uint_eq(hotspots_pick_top(&report, PMU_L3_MISSES, top), 10);

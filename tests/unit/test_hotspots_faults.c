@@ -57,7 +57,7 @@ static const char *inspect(const struct pmu_report *report, const struct hotspot
     if (!lost && report->weight != HITS * WEIGHT)
         return "a false weight";
     for (const struct pmu_row *row = report->rows; row < report->rows + report->n_rows; row++) {
-        const char *name = row->depth ? row->places[0]->function : row->cgroup;
+        const char *name = row->depth ? row->locations[0]->function : row->cgroup;
         bool is_unknown = !name || !strcmp(name, "[unknown]");
         if (is_unknown && !faults_happened())
             return "a name is missing for no reason";
@@ -84,7 +84,7 @@ static const char *report_on_samples(struct pmu_profiler *profiler,
     for (size_t i = 0; !fault && i < COUNT_OF(requests); i++) {
         struct pmu_report report = {0};
         if (pmu_report_make(&report, &requests[i].query, profiler, symbolizer) == 0)
-            fault = inspect(&report, &requests[i], pmu_profiler_tally(profiler, 0)->lost);
+            fault = inspect(&report, &requests[i], pmu_profiler_counts(profiler, 0)->lost);
         else if (!faults_happened())
             fault = "a report failed by itself";
         pmu_report_free(&report);

@@ -245,7 +245,7 @@ START_TEST(proc_tells_of_earlier_processes_and_of_lost_records)
     emit_sample(10, 10, CODE);
     ck_assert_str_eq(profile(PMU_TIME), "early bird /x/early bird+2000;early bird [anonymous]+1;"
                                         "unheard /x/unheard+2000;");
-    ck_assert_uint_eq(recorder->tallies[lossy_cpu].lost, 7);
+    ck_assert_uint_eq(recorder->counts[lossy_cpu].lost, 7);
 }
 END_TEST
 
@@ -318,8 +318,8 @@ START_TEST(a_storm_of_processes_stays_within_bounds)
     ck_assert_uint_le(recorder->modules.files.size + recorder->modules.modules.size, 8 << 20);
     uint64_t taken = 0, lost = 0;
     for (int cpu = 0; cpu < CPUS; cpu++) {
-        taken += recorder->tallies[cpu].taken;
-        lost += recorder->tallies[cpu].lost;
+        taken += recorder->counts[cpu].taken;
+        lost += recorder->counts[cpu].lost;
     }
     struct pmu_stacks stacks = {0};
     struct pmu_selection selection = {kernel.now, 300};
@@ -380,7 +380,7 @@ START_TEST(hardware_samples_show_until_the_next_are_due_even_an_hour_later)
     while (!weight_in_window(profiler, PMU_LOAD_LATENCY))
         usleep(10000);
     ck_assert_double_eq(weight_in_window(profiler, PMU_LOAD_LATENCY), 30000);
-    ck_assert_uint_eq(pmu_profiler_tally(profiler, 3)->taken, 1);
+    ck_assert_uint_eq(pmu_profiler_counts(profiler, 3)->taken, 1);
 
     kernel.now += HOUR;
     pmu_profiler_watch(profiler, &none, &none, &n_watched, &err);

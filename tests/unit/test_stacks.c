@@ -2,13 +2,13 @@
 #include <stdio.h>
 
 #include "pmu/profile/cache.h"
-#include "pmu/profile/inbox.h"
+#include "pmu/profile/hit_queue.h"
 #include "pmu/profile/store.h"
 #include "tests/unit/unit.h"
 
 enum { LIMIT = 16 << 10 };
 
-static struct pmu_sample_counts tallies[2];
+static struct pmu_sample_counts counts[2];
 
 static struct pmu_whole_stack make_stack(const char *process, uint64_t offset, double weight)
 {
@@ -31,10 +31,10 @@ START_TEST(a_hot_loop_fits_without_loss)
     struct pmu_stacks stacks = {0};
     for (int i = 0; i < 100000; i++) {
         struct pmu_whole_stack whole = make_stack("loop", i % 50, 1);
-        ck_assert(pmu_stacks_add(&stacks, &whole.stack, LIMIT, tallies));
+        ck_assert(pmu_stacks_add(&stacks, &whole.stack, LIMIT, counts));
     }
     ck_assert_double_eq(weight_below(&stacks, 10), 20000);
-    ck_assert_uint_eq(tallies[0].lost, 0);
+    ck_assert_uint_eq(counts[0].lost, 0);
     pmu_stacks_free(&stacks);
 }
 END_TEST
@@ -48,14 +48,14 @@ START_TEST(thinning_keeps_the_total_and_the_shares)
         bool is_heavy = i % 4 == 0;
         uint64_t offset = random_below(&random, boundary) + (is_heavy ? 0 : boundary);
         struct pmu_whole_stack whole = make_stack("wide", offset, is_heavy ? 9 : 1);
-        ck_assert(pmu_stacks_add(&stacks, &whole.stack, LIMIT, tallies));
+        ck_assert(pmu_stacks_add(&stacks, &whole.stack, LIMIT, counts));
         ck_assert_uint_le(stacks.capacity, LIMIT);
     }
     ck_assert_double_eq(weight_below(&stacks, UINT64_MAX), 3.0 * count);
     ck_assert_double_eq_tol(weight_below(&stacks, boundary) / (3.0 * count), 0.75, 0.1);
     for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(&stacks, stack));)
         kept += stack->samples;
-    ck_assert_uint_eq(kept + tallies[0].lost, count);
+    ck_assert_uint_eq(kept + counts[0].lost, count);
     pmu_stacks_free(&stacks);
 }
 END_TEST
@@ -92,12 +92,12 @@ START_TEST(a_store_selects_by_time_and_process)
     struct pmu_whole_stack one = make_stack("short", 1, 1);
     struct pmu_whole_stack other = make_stack("a-name-of-more-than-15-bytes", 2, 1);
     for (int64_t second = 1; second <= 1000; second++) {
-        pmu_store_add(&store, second * NS_PER_SECOND, &one.stack, tallies);
-        pmu_store_add(&store, second * NS_PER_SECOND + 1, &other.stack, tallies);
+        pmu_store_add(&store, second * NS_PER_SECOND, &one.stack, counts);
+        pmu_store_add(&store, second * NS_PER_SECOND + 1, &other.stack, counts);
     }
-    ck_assert_uint_eq(tallies[0].lost, 0);
-    pmu_store_add(&store, 500 * NS_PER_SECOND, &one.stack, tallies); /* Too late. */
-    ck_assert_uint_eq(tallies[0].lost, 1);
+    ck_assert_uint_eq(counts[0].lost, 0);
+    pmu_store_add(&store, 500 * NS_PER_SECOND, &one.stack, counts); /* Too late. */
+    ck_assert_uint_eq(counts[0].lost, 1);
 
     pmu_store_expire(&store, 1000 * NS_PER_SECOND);
     struct pmu_selection selection = {1000 * NS_PER_SECOND, selections[_i].seconds,
@@ -113,11 +113,11 @@ END_TEST
 /* As when 512 CPUs hand over an interval's samples, one CPU after another. */
 START_TEST(a_burst_favours_neither_its_start_nor_its_end)
 {
-    struct pmu_inbox inbox = {PTHREAD_MUTEX_INITIALIZER};
+    struct pmu_hit_queue queue = {PTHREAD_MUTEX_INITIALIZER};
     const int each = 250000;
     for (int i = 0; i < 2 * each; i++)
-        pmu_inbox_add(&inbox, (struct pmu_hit){.weight = 1, .cpu = i / each}, tallies);
-    AUTO(buffer_free) struct buffer taken = pmu_inbox_take(&inbox);
+        pmu_hit_queue_add(&queue, (struct pmu_hit){.weight = 1, .cpu = i / each}, counts);
+    AUTO(buffer_free) struct buffer taken = pmu_hit_queue_take(&queue);
     ck_assert_uint_le(taken.capacity, 2 << 20);
 
     const struct pmu_hit *hits = (const struct pmu_hit *)taken.data;
@@ -127,7 +127,7 @@ START_TEST(a_burst_favours_neither_its_start_nor_its_end)
         weights[hits[i].cpu] += hits[i].weight;
     ck_assert_double_eq_tol(weights[0] / each, 1, 0.05);
     ck_assert_double_eq_tol(weights[1] / each, 1, 0.05);
-    ck_assert_uint_eq(count + tallies[0].lost + tallies[1].lost, 2 * each);
+    ck_assert_uint_eq(count + counts[0].lost + counts[1].lost, 2 * each);
 }
 END_TEST
 

@@ -1,14 +1,15 @@
-/* Where another thread leaves hardware samples, without waiting for any work to be done on them.
+/* Passes hardware samples to the profiler's thread, without waiting for any work on them.
  * When a burst is too big, a random part is kept and weighs that much more. */
 #pragma once
 
 #include <pthread.h>
 
 #include "pmu/base/buffer.h"
-#include "pmu/profile/sample_counts.h"
+#include "pmu/profile/stacks.h"
 #include "pmu/sample/ring.h"
 #include "pmu/sample/sources.h"
 
+/* A sample, reduced to what a profile needs. */
 struct pmu_hit {
     int64_t time;
     uint64_t ip, cgroup;
@@ -20,13 +21,14 @@ struct pmu_hit {
 struct pmu_hit pmu_hit_from(enum pmu_sampler_id event, int cpu, const struct pmu_sample *sample);
 
 /* Start from {PTHREAD_MUTEX_INITIALIZER}. */
-struct pmu_inbox {
+struct pmu_hit_queue {
     pthread_mutex_t lock;
     struct buffer hits;
     unsigned halvings, random;
 };
 
-void pmu_inbox_add(struct pmu_inbox *inbox, struct pmu_hit hit, struct pmu_sample_counts *tallies);
+void pmu_hit_queue_add(struct pmu_hit_queue *queue, struct pmu_hit hit,
+                       struct pmu_sample_counts *counts);
 
-/* Empties the inbox, and gives the caller its array of hits to free. */
-struct buffer pmu_inbox_take(struct pmu_inbox *inbox);
+/* Empties the queue, and gives the caller its array of hits to free. */
+struct buffer pmu_hit_queue_take(struct pmu_hit_queue *queue);

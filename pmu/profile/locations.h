@@ -1,0 +1,41 @@
+/* The names of the frames in some stacks. Start from {0}. */
+#pragma once
+
+#include "pmu/profile/profiler.h"
+
+enum { PMU_MAX_NOTES = 8 };
+
+struct pmu_location {
+    const char *module;
+    const char *function, *file; /* NULL if unknown. */
+    const struct pmu_location *inlined_into;
+    /* As objdump shows it, or the offset in a module that can't be read. In the kernel it counts
+     * from the function, so that nothing betrays where code lies in memory. */
+    uint64_t address;
+    unsigned line;
+    bool has_address, in_kernel;
+};
+
+struct pmu_locations {
+    size_t n_notes;
+    const char *notes[PMU_MAX_NOTES]; /* Why names are missing, and the remedy. */
+
+    size_t count;
+    struct pmu_frame *frames;  /* Sorted. */
+    struct pmu_location *list; /* One for each frame. */
+    void *texts, *callers;     /* Trees, so that each is kept once. */
+    size_t kept_bytes;
+};
+
+/* Names every frame, as far as time and memory allow. Returns 0 or -ENOMEM. */
+int pmu_locations_name(struct pmu_locations *locations, const struct pmu_stacks *stacks, bool lines,
+                       struct pmu_profiler *profiler, struct pmu_symbolizer *symbolizer);
+
+/* The frame must be one of the stacks'. */
+const struct pmu_location *pmu_locations_find(const struct pmu_locations *locations,
+                                              const struct pmu_frame *frame);
+
+/* A copy that lasts as long as the locations. NULL if the text is empty or there is no room. */
+const char *pmu_locations_keep_text(struct pmu_locations *locations, const char *text);
+
+void pmu_locations_free(struct pmu_locations *locations);
