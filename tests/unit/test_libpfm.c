@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <perfmon/pfmlib.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -217,9 +218,21 @@ END_TEST
 static char **program_environment;
 static int reads, reads_of_another_environment;
 
+static atomic_bool has_other_thread;
+static atomic_int rounds, lost_settings, inherited_settings;
+
+/* Returns when the other thread has done a whole round since the call. */
+static void wait_for_a_round(void)
+{
+    for (int until = rounds + 2; has_other_thread && rounds < until;)
+        usleep(100);
+}
+
 /* A libpfm4 that shared this program's environment would call this while it starts. */
 __attribute__((visibility("default"))) char *getenv(const char *name)
 {
+    if (!strcmp(name, "LIBPFM_ENCODE_INACTIVE"))
+        wait_for_a_round(); /* So that even a brief change of the environment is noticed. */
     reads += !strncmp(name, "LIBPFM_", 7);
     reads_of_another_environment += program_environment && environ != program_environment;
     size_t length = strlen(name);
@@ -242,10 +255,44 @@ START_TEST(loading_libpfm4_leaves_the_environment_alone)
 }
 END_TEST
 
+/* Each round checks the last round's setting, makes a new one and starts a child. */
+static void *use_the_environment(void *unused)
+{
+    char value[16] = "first";
+    for (; has_other_thread; rounds++) {
+        lost_settings += strcmp(getenv("SETTING") ?: "", value) != 0;
+        snprintf(value, sizeof(value), "%d", rounds);
+        setenv("SETTING", value, 1);
+        // NOLINTNEXTLINE(cert-env33-c)
+        inherited_settings += system("test -z \"${LIBPFM_ENCODE_INACTIVE+set}\"") != 0;
+    }
+    return unused;
+}
+
+START_TEST(another_threads_setenv_survives_and_its_children_inherit_nothing)
+{
+    unsetenv("LIBPFM_ENCODE_INACTIVE");
+    setenv("SETTING", "first", 1);
+    has_other_thread = true;
+    pthread_t thread;
+    ck_assert(!pthread_create(&thread, NULL, use_the_environment, NULL));
+    wait_for_a_round();
+    struct pmu_code code;
+    int rc = pmu_libpfm_encode(tables[0], "INST_RETIRED", &code, &err);
+    wait_for_a_round();
+    has_other_thread = false;
+    pthread_join(thread, NULL);
+    ck_assert_int_eq(rc, 0);
+    ck_assert_msg(!lost_settings && !inherited_settings, "%d settings lost, %d inherited",
+                  lost_settings, inherited_settings);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, the_catalog_agrees_with_libpfm4_but_for_known_differences);
     tcase_add_test(tests, for_an_undetected_cpu_every_name_gets_the_encoders_code);
     tcase_add_test(tests, any_thread_may_look_names_up);
     tcase_add_test(tests, loading_libpfm4_leaves_the_environment_alone);
+    tcase_add_test(tests, another_threads_setenv_survives_and_its_children_inherit_nothing);
 }
