@@ -61,11 +61,22 @@ size_t hotspots_descriptors(int n_cpus)
     return n_cpus + 2 * PMU_HELD_MODULES + OTHER_DESCRIPTORS;
 }
 
+static struct error get_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event)
+{
+    pthread_mutex_lock(&hotspots->obstacle_lock);
+    struct error why = hotspots->obstacles[event];
+    pthread_mutex_unlock(&hotspots->obstacle_lock);
+    return why;
+}
+
 int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
                    const struct cpuset *reopen, int *n_watched, struct error *err)
 {
     int rc = pmu_profiler_watch(hotspots->profiler, cpus, reopen, n_watched, err);
-    struct error why = rc < 0 ? *err : (struct error){"no CPU is being measured"};
+    /* What takes all CPUs away, such as a pause, is the obstacle of each hardware source too. */
+    struct error why = rc < 0 ? *err : get_obstacle(hotspots, PMU_LOAD_LATENCY);
+    if (!why.text[0])
+        error_set(&why, 0, NULL, "no CPU is being measured");
     if (!why.remedy[0])
         error_remedy(&why, "/api/v1/status says more");
     hotspots_set_obstacle(hotspots, PMU_TIME, *n_watched ? NULL : &why);
@@ -100,9 +111,7 @@ size_t hotspots_top(struct hotspots *hotspots, struct hotspot_row rows[HOTSPOTS_
 int hotspots_begin_report(struct hotspots *hotspots, struct pmu_query query,
                           const struct pmu_report **out, struct error *err)
 {
-    pthread_mutex_lock(&hotspots->obstacle_lock);
-    *err = hotspots->obstacles[query.event];
-    pthread_mutex_unlock(&hotspots->obstacle_lock);
+    *err = get_obstacle(hotspots, query.event);
     if (err->text[0])
         return error_prefix(err, -EINVAL, "%s is not sampled here", pmu_sampler_name(query.event));
 

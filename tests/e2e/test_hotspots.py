@@ -298,3 +298,16 @@ def test_it_is_off_unless_asked_for():
         assert reply.status == 404 and b"--collector.hotspots" in reply.body
         assert "hotspot" not in plain.text("/metrics")
         assert subprocess.run(["pgrep", "-P", str(plain.process.pid)]).returncode == 1
+
+
+def test_a_paused_exporter_names_the_pause(exporter):
+    with Exporter(*FLAGS) as paused:
+        paused.process.send_signal(signal.SIGUSR1)
+        paused.metrics_when(lambda new: new.problem("hotspots") == "paused", "the pause")
+        reply = paused.get(route())
+        assert reply.status == 400
+        assert json.loads(reply.body)["error"] == (
+            "time is not sampled here: the counters were given up on SIGUSR1 "
+            "(send SIGUSR2 to take them back)")
+        paused.process.send_signal(signal.SIGUSR2)
+        wait_for(lambda: paused.get(route()).status == 200, "the profile")
