@@ -124,8 +124,10 @@ static int settle_cpus(struct config *config, struct error *err)
 
 static int settle_collectors(struct config *config, struct error *err)
 {
-    uint32_t defaults = (PMU_BIT(PMU_COLLECTORS) - 1) & ~PMU_BIT(PMU_HOTSPOTS);
-    config->collectors = (config->no_default_collectors ? PMU_BIT(PMU_CUSTOM) : defaults);
+    config->collectors = PMU_BIT(PMU_CUSTOM);
+    for (int i = 0; !config->no_default_collectors && i < PMU_COLLECTORS; i++)
+        if (!pmu_collectors[i].off_by_default)
+            config->collectors |= PMU_BIT(i);
     config->collectors = (config->collectors | config->collectors_on) & ~config->collectors_off;
     if (!config->event_specs.count)
         config->collectors &= ~PMU_BIT(PMU_CUSTOM);

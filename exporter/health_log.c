@@ -2,6 +2,18 @@
 
 #include "exporter/log.h"
 
+void health_name_flags(struct pmu_problem *problem)
+{
+    static const char *const endings[] = {
+        [PMU_NO_SETTING] = "",
+        [PMU_SETTING_CPUS] = " with --cpus and --exclude-cpus",
+        [PMU_SETTING_CATALOG] = " in a --catalog file",
+        [PMU_SETTING_INTERVAL] = "; with --slice=0, lengthen --interval",
+    };
+    char *remedy = problem->error.remedy;
+    strncat(remedy, endings[problem->setting], sizeof(problem->error.remedy) - strlen(remedy) - 1);
+}
+
 uint32_t health_alike(const struct pmu_health *health, int first, uint32_t collectors,
                       struct buffer *names)
 {

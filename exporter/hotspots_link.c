@@ -2,6 +2,8 @@
 
 #include <errno.h>
 
+#include "exporter/health_log.h"
+
 int hotspots_link_start(struct hotspots_link *link, const struct config *config, struct error *err)
 {
     if (!(config->collectors & PMU_BIT(PMU_HOTSPOTS)))
@@ -11,15 +13,15 @@ int hotspots_link_start(struct hotspots_link *link, const struct config *config,
 
 static void pass_on_obstacles(struct hotspots_link *link, const struct pmu_monitor *monitor)
 {
-    const struct pmu_health *allowed = &pmu_monitor_health(monitor)[PMU_HOTSPOTS];
     for (int id = 0; id < PMU_SAMPLERS; id++) {
         if (!pmu_sample_sources[id].is_hardware)
             continue;
-        struct pmu_problem why = allowed->problem;
+        struct pmu_problem why = link->health.problem;
         struct pmu_core_type_view type;
         bool sampled = false;
-        for (int i = 0; allowed->up && pmu_monitor_core_type(monitor, i, &type); i++)
+        for (int i = 0; link->health.up && pmu_monitor_core_type(monitor, i, &type); i++)
             sampled |= pmu_plan_samples(type.plan, type.model, id, &why);
+        health_name_flags(&why);
         hotspots_set_obstacle(link->hotspots, id, sampled ? NULL : &why.error);
     }
 }
@@ -28,9 +30,12 @@ void hotspots_link_update(struct hotspots_link *link, const struct pmu_monitor *
 {
     if (!link->hotspots)
         return;
-    link->health = pmu_monitor_health(monitor)[PMU_HOTSPOTS];
-    bool allowed = link->health.up,
-         rebuilt = link->generation != pmu_monitor_generation(monitor) + 1;
+    const struct pmu_problem *refusal = pmu_monitor_refusal(monitor, PMU_HOTSPOTS);
+    bool allowed = !refusal;
+    link->health = (struct pmu_health){allowed};
+    if (refusal)
+        link->health.problem = *refusal;
+    bool rebuilt = link->generation != pmu_monitor_generation(monitor) + 1;
     if (rebuilt || allowed != link->was_allowed)
         pass_on_obstacles(link, monitor);
     link->generation = pmu_monitor_generation(monitor) + 1;
@@ -40,8 +45,8 @@ void hotspots_link_update(struct hotspots_link *link, const struct pmu_monitor *
     struct cpuset cpus = {0}, none = {0};
     struct pmu_core_type_view type;
     for (int i = 0; allowed && pmu_monitor_core_type(monitor, i, &type); i++)
-        cpuset_unite(&cpus, type.cpus);
-    struct pmu_problem problem;
+        cpuset_unite(&cpus, &type.core->cpus);
+    struct pmu_problem problem = {0};
     int n_watched = 0;
     int rc =
         hotspots_watch(link->hotspots, &cpus, rebuilt ? &cpus : &none, &n_watched, &problem.error);

@@ -26,7 +26,9 @@ static int print(struct buffer *text)
 
 static int measure_once(const struct config *config, struct publisher *publisher)
 {
-    static snapshot_format *const formats[] = {format_summary, format_json, format_prometheus};
+    static snapshot_format *const formats[] = {[ONCE_TABLE] = format_summary,
+                                               [ONCE_JSON] = format_json,
+                                               [ONCE_PROMETHEUS] = format_prometheus};
     AUTO(snapshot_cleanup) struct snapshot *snapshot = NULL;
     publisher_start(publisher, config->interval_ns);
     while (!(snapshot = publisher_snapshot(publisher))) {
@@ -47,9 +49,8 @@ static int measure_once(const struct config *config, struct publisher *publisher
 static int print_check(struct publisher *publisher)
 {
     struct buffer out = {0};
-    struct status *status = publisher_status(publisher);
+    AUTO(json_release) json_object *status = publisher_describe(publisher);
     format_check(status, &out);
-    status_release(status);
     return print(&out);
 }
 

@@ -16,6 +16,8 @@ struct publisher {
     struct pmu_catalog *catalog;
     struct pmu_monitor *monitor;
     struct hotspots_link hotspots;
+    struct member *members;
+    struct gauges gauges;
     struct totals totals;
     uint64_t serial;
     _Atomic int64_t deadline_ns;
@@ -47,34 +49,27 @@ static void on_sample(void *context, enum pmu_sampler_id id, int cpu,
     hotspots_add_sample(((struct publisher *)context)->hotspots.hotspots, id, cpu, sample);
 }
 
-static const struct pmu_health *health_of(const struct publisher *publisher, int which)
+static bool is_same_health(const struct pmu_health *a, const struct pmu_health *b)
 {
-    return which == PMU_HOTSPOTS ? &publisher->hotspots.health
-                                 : &pmu_monitor_health(publisher->monitor)[which];
-}
-
-static bool is_current(const struct publisher *publisher, const struct status *status)
-{
-    bool current = status && status->generation == pmu_monitor_generation(publisher->monitor);
-    for (int i = 0; current && i < PMU_COLLECTORS; i++) {
-        const struct pmu_health *then = &status->health[i], *now = health_of(publisher, i);
-        current =
-            then->up == now->up && then->problem.reason == now->problem.reason &&
-            (!now->problem.reason || !strcmp(then->problem.error.text, now->problem.error.text));
-    }
-    return current;
+    return a->up == b->up && a->problem.reason == b->problem.reason &&
+           (!a->problem.reason || !strcmp(a->problem.error.text, b->problem.error.text));
 }
 
 /* Returns a reference to the status as it is now, or NULL if memory is short. */
 static struct status *current_status(struct publisher *publisher)
 {
-    hotspots_link_update(&publisher->hotspots, publisher->monitor);
-    if (is_current(publisher, publisher->status))
-        return status_retain(publisher->status);
     struct pmu_health health[PMU_COLLECTORS];
-    for (int i = 0; i < PMU_COLLECTORS; i++)
-        health[i] = *health_of(publisher, i);
-    return status_new(publisher->config, publisher->monitor, health);
+    memcpy(health, pmu_monitor_health(publisher->monitor), sizeof(health));
+    hotspots_link_update(&publisher->hotspots, publisher->monitor);
+    health[PMU_HOTSPOTS] = publisher->hotspots.health;
+
+    struct status *last = publisher->status;
+    bool same = last && last->generation == pmu_monitor_generation(publisher->monitor);
+    for (int i = 0; i < PMU_COLLECTORS; i++) {
+        health_name_flags(&health[i].problem);
+        same = same && is_same_health(&last->health[i], &health[i]);
+    }
+    return same ? status_retain(last) : status_new(publisher->config, publisher->monitor, health);
 }
 
 /* Takes both references. */
@@ -95,7 +90,7 @@ static void publish(struct publisher *publisher, struct snapshot *snapshot, stru
 static bool lacks_descriptors(const struct publisher *publisher)
 {
     for (int i = 0; i < PMU_COLLECTORS; i++)
-        if (health_of(publisher, i)->problem.reason == PMU_DESCRIPTORS)
+        if (publisher->status->health[i].problem.reason == PMU_DESCRIPTORS)
             return true;
     return false;
 }
@@ -109,9 +104,11 @@ static void on_interval(void *context, int64_t end_ns, int64_t length_ns)
 
     totals_end_interval(&publisher->totals, length_ns);
     struct status *status = current_status(publisher);
-    struct snapshot *snapshot = status ? snapshot_new(publisher->config, &publisher->totals, status,
-                                                      publisher->hotspots.hotspots)
-                                       : NULL;
+    struct snapshot *snapshot = NULL;
+    struct error ignored;
+    if (status && !gauges_compile(&publisher->gauges, publisher->totals.counted, &ignored))
+        snapshot = snapshot_new(publisher->config, &publisher->totals, &publisher->gauges, status,
+                                publisher->hotspots.hotspots);
     totals_begin_interval(&publisher->totals);
     if (!snapshot) {
         status_release(status);
@@ -131,6 +128,11 @@ static void name_event(const struct config *config, int index, struct error *err
                  config->event_specs.items[index]);
 }
 
+static size_t client_descriptors(enum pmu_collector collector, int n_cpus)
+{
+    return collector == PMU_HOTSPOTS ? hotspots_descriptors(n_cpus) : 0;
+}
+
 static int open_monitor(struct publisher *publisher, bool *is_usage, struct error *err)
 {
     const struct config *config = publisher->config;
@@ -148,7 +150,7 @@ static int open_monitor(struct publisher *publisher, bool *is_usage, struct erro
         .sample_rate = config->latency_rate,
         .hide_cpus = config->hide_cpu_activity,
         .descriptors = budget_claim().counters,
-        .hotspots_descriptors = hotspots_descriptors,
+        .client_descriptors = client_descriptors,
         .limit_for = budget_limit_for,
         .observer = {publisher, on_cpu, on_socket, on_interval, on_change, on_sample},
     };
@@ -184,7 +186,8 @@ int publisher_new(const struct config *config, struct publisher **out, bool *is_
     if (!rc)
         warn_of_catalogs(config, publisher->catalog, publisher->monitor);
     rc = rc ?: hotspots_link_start(&publisher->hotspots, config, err);
-    if (!rc && !(publisher->status = current_status(publisher)))
+    publisher->gauges.members = publisher->members = members_new(&config->event_names);
+    if (!rc && (!publisher->members || !(publisher->status = current_status(publisher))))
         rc = error_no_memory(err);
     if (rc < 0)
         publisher_free(publisher);
@@ -201,6 +204,8 @@ void publisher_free(struct publisher *publisher)
     hotspots_stop(publisher->hotspots.hotspots);
     pmu_catalog_free(publisher->catalog);
     totals_free(&publisher->totals);
+    gauges_free(&publisher->gauges);
+    free(publisher->members);
     snapshot_release(publisher->snapshot);
     status_release(publisher->status);
     pthread_mutex_destroy(&publisher->lock);
@@ -211,18 +216,23 @@ int publisher_check_usable(const struct publisher *publisher, struct error *err)
 {
     const struct pmu_problem *telling = NULL;
     for (int i = 0; i < PMU_COLLECTORS; i++) {
-        const struct pmu_health *health = health_of(publisher, i);
+        const struct pmu_health *health = &publisher->status->health[i];
         if (!(publisher->config->collectors & PMU_BIT(i)))
             continue;
         if (health->up || health->problem.reason == PMU_STARVED)
             return 0;
         if (!telling || i == PMU_SOFTWARE ||
-            (telling->reason <= PMU_UNSUPPORTED && health->problem.reason > PMU_UNSUPPORTED))
+            (!pmu_reason_may_pass(telling->reason) && pmu_reason_may_pass(health->problem.reason)))
             telling = &health->problem;
     }
     if (telling)
         *err = telling->error;
     return -ENODEV;
+}
+
+json_object *publisher_describe(const struct publisher *publisher)
+{
+    return status_document(publisher->config, publisher->monitor, publisher->status->health);
 }
 
 void publisher_start(struct publisher *publisher, int64_t first_interval_ns)
@@ -247,7 +257,9 @@ void publisher_step(struct publisher *publisher)
 
 void publisher_pause(struct publisher *publisher, bool paused)
 {
-    pmu_monitor_pause(publisher->monitor, paused);
+    static const struct error why = {"the counters were given up on SIGUSR1",
+                                     "send SIGUSR2 to take them back"};
+    pmu_monitor_pause(publisher->monitor, paused ? &why : NULL);
     publisher->deadline_ns = pmu_monitor_deadline(publisher->monitor);
 }
 
@@ -298,7 +310,7 @@ struct status *publisher_status(struct publisher *publisher)
     return status;
 }
 
-/* The least leaves room for opening a large machine's counters anew. */
+/* The shortest grace is long enough to open a large machine's counters anew. */
 bool publisher_has_stalled(const struct publisher *publisher)
 {
     int64_t grace_ns = MAX(3 * publisher->config->interval_ns, 10 * NS_PER_SECOND);

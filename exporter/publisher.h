@@ -6,7 +6,7 @@
 
 struct publisher;
 
-/* Loads the catalogs, plans and opens. `config` must outlive the collector. On failure
+/* Loads the catalogs, plans and opens. `config` must outlive the publisher. On failure
  * *is_usage says whether a flag or file is to blame. */
 int publisher_new(const struct config *config, struct publisher **out, bool *is_usage,
                   struct error *err);
@@ -14,6 +14,9 @@ void publisher_free(struct publisher *publisher); /* Accepts NULL. */
 
 /* Fails, with the most telling problem, if no enabled collector can count or is likely to. */
 int publisher_check_usable(const struct publisher *publisher, struct error *err);
+
+/* Gives the caller status_document() as it is now. */
+json_object *publisher_describe(const struct publisher *publisher);
 
 /* Starts counting, and logs what isn't counted. */
 void publisher_start(struct publisher *publisher, int64_t first_interval_ns);

@@ -5,17 +5,27 @@
 #include "exporter/format/format.h"
 #include "exporter/page/page.h"
 
-/* The first three are those that /metrics negotiates. */
+/* /metrics negotiates the first three. */
 enum format { PROMETHEUS, OPENMETRICS, JSON, SUMMARY };
 
 static const char *const content_types[] = {
-    "text/plain; version=0.0.4; charset=utf-8",
-    "application/openmetrics-text; version=1.0.0; charset=utf-8",
-    "application/json",
-    "text/plain; charset=utf-8",
+    [PROMETHEUS] = "text/plain; version=0.0.4; charset=utf-8",
+    [OPENMETRICS] = "application/openmetrics-text; version=1.0.0; charset=utf-8",
+    [JSON] = "application/json",
+    [SUMMARY] = "text/plain; charset=utf-8",
 };
-static snapshot_format *const formats[] = {format_prometheus, format_openmetrics, format_json,
-                                           format_summary};
+static snapshot_format *const formats[] = {
+    [PROMETHEUS] = format_prometheus,
+    [OPENMETRICS] = format_openmetrics,
+    [JSON] = format_json,
+    [SUMMARY] = format_summary,
+};
+
+/* Prometheus's formats are large, and can't be narrowed to some CPUs or nodes. */
+static bool is_scrape(enum format format)
+{
+    return format == PROMETHEUS || format == OPENMETRICS;
+}
 
 struct query {
     struct view view;
@@ -78,8 +88,8 @@ static int parse_place(const struct snapshot *snapshot, enum format format, bool
     if (is_cpu && format == JSON && snapshot->config->by_node)
         return error_set(err, EINVAL, "choose with node=", "--granularity=node leaves CPUs out");
     struct cpuset known = {0}, *chosen = is_cpu ? &query->cpus : &query->nodes;
-    for (int i = 0; i < snapshot->n_cpus; i++)
-        cpuset_add(&known, is_cpu ? snapshot->cpus[i].cpu.id : snapshot->cpus[i].cpu.node);
+    scopes_foreach (scope, snapshot, is_cpu ? SCOPE_CPU : SCOPE_NODE)
+        cpuset_add(&known, scope->id);
     const struct cpuset **choice = is_cpu ? &query->view.cpus : &query->view.nodes;
     *choice = chosen;
     return parse_places(value, &known, is_cpu ? "CPU" : "node", chosen, err);
@@ -96,12 +106,12 @@ static int parse_query(const struct http_request *request, const struct snapshot
             rc = parse_collector(snapshot->config, value, &query->view.collectors, err);
         else if (!strcmp(name, "exclude[]"))
             parse_excluded(value, query);
-        else if (format >= JSON && (!strcmp(name, "cpu") || !strcmp(name, "node")))
+        else if (!is_scrape(format) && (!strcmp(name, "cpu") || !strcmp(name, "node")))
             rc = parse_place(snapshot, format, *name == 'c', value, query, err);
         else
             rc = error_set(err, EINVAL,
-                           format >= JSON ? "use cpu, node, collect[] or exclude[]"
-                                          : "use collect[] or exclude[]",
+                           !is_scrape(format) ? "use cpu, node, collect[] or exclude[]"
+                                              : "use collect[] or exclude[]",
                            "unknown parameter");
         if (rc < 0)
             return error_prefix(err, rc, "%.60s", name);
@@ -124,11 +134,11 @@ static struct http_content *render(struct routes *routes, const struct snapshot 
                                    enum format format, const struct view *view)
 {
     struct buffer out = {0};
-    if (format <= OPENMETRICS)
+    if (is_scrape(format))
         buffer_grow(&out, routes->size_hint);
     formats[format](snapshot, view, &out);
     size_t size = out.size;
-    if (format <= OPENMETRICS)
+    if (is_scrape(format))
         routes->size_hint = size + size / 16 + 512;
     return http_content_new(content_types[format], buffer_take(&out), size);
 }

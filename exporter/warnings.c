@@ -62,14 +62,14 @@ static void warn_of_terms(const struct pmu_catalog *catalog, const char *name)
     struct error why;
     if (pmu_model_new(catalog, name, NULL, false, &model, &why) < 0)
         return;
-    json_foreach (term, json_member(model->document, "terms")) {
-        const char *file = pmu_model_file_of(model, "terms", json_key(term));
-        /* The file's own model speaks for its heirs. */
-        if (!file || strcmp(pmu_model_name_in(model, file), name) != 0)
+    for (const struct pmu_entry *term = model->terms.items;
+         term < model->terms.items + model->terms.count; term++) {
+        /* An inherited term is checked with the model of its own file. */
+        if (!term->file || strcmp(pmu_entry_text(&model->files, term->file), name) != 0)
             continue;
-        if (pmu_model_check_formula(model, json_object_get_string(json_value(term)), &why) < 0) {
+        if (pmu_model_check_formula(model, term->text, &why) < 0) {
             error_remedy(&why, "no counter uses this term; correct it or remove it");
-            warn_of_entry(file, "terms", json_key(term), &why);
+            warn_of_entry(term->file, "terms", term->key, &why);
         }
     }
     pmu_model_free(model);
@@ -91,7 +91,7 @@ static void warn_if_unused(const char *file, struct pmu_model *const *models, in
                            const struct pmu_identity *cpu)
 {
     for (int i = 0; i < n_models; i++)
-        if (pmu_model_name_in(models[i], file))
+        if (pmu_entry_text(&models[i]->files, file))
             return;
     struct error why;
     error_set(&why, 0, "if it is meant for this machine, correct its \"match\"",
@@ -114,17 +114,14 @@ void warn_of_catalogs(const struct config *config, const struct pmu_catalog *cat
     int n_models = 0, rc = 0;
     struct pmu_core_type_view type;
     while (pmu_monitor_core_type(monitor, n_models, &type)) {
-        const struct pmu_target *target = &type.model->target;
-        const char *pmu = target->device ? target->device->name : "";
         struct error ignored;
-        rc = pmu_model_new(catalog, pmu_catalog_match(catalog, type.identity, pmu), target,
-                           type.model->smt, &models[n_models], &ignored);
+        rc = pmu_model_for(catalog, &config->paths, type.core, &models[n_models], &ignored);
         if (rc < 0)
             break;
         warn_of_events(models[n_models++]);
     }
     for (size_t i = 0; !rc && n_models && i < config->catalogs.count; i++)
-        warn_if_unused(config->catalogs.items[i], models, n_models, type.identity);
+        warn_if_unused(config->catalogs.items[i], models, n_models, &type.core->identity);
     while (n_models)
         pmu_model_free(models[--n_models]);
 }

@@ -1,4 +1,4 @@
-/* The status for a terminal. It is made from the status's JSON, so the two say the same. */
+/* The status for a terminal. It is made from the status's document, so the two say the same. */
 #include "exporter/format/format.h"
 
 enum { INDENT = 22 };
@@ -35,17 +35,16 @@ static void write_collector(const char *name, json_object *collector, const char
         format_wrapped(out, INDENT, "%*sRemedy: %s", INDENT, "", remedy);
 }
 
-void format_check(const struct status *status, struct buffer *out)
+void format_check(json_object *status, struct buffer *out)
 {
-    AUTO(json_release) json_object *document = json_tokener_parse(status->json);
-    if (!document)
+    if (!status)
         buffer_fail(out);
-    json_object *models = json_member(document, "models");
+    json_object *models = json_member(status, "models");
     for (size_t i = 0; i < json_length(models); i++)
         write_model(json_object_array_get_idx(models, i), out);
     buffer_printf(out, "The counters need %.0f descriptors.\n\n",
-                  json_number(document, "counter_descriptors"));
+                  json_number(status, "counter_descriptors"));
     const char *last_message = NULL;
-    json_foreach (entry, json_member(document, "collectors"))
+    json_foreach (entry, json_member(status, "collectors"))
         write_collector(json_key(entry), json_value(entry), &last_message, out);
 }

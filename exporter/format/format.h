@@ -14,14 +14,20 @@ static inline bool view_has(const struct view *view, enum pmu_collector collecto
     return view->collectors & PMU_BIT(collector);
 }
 
-static inline bool view_has_node(const struct view *view, int node)
+/* The host and the sockets are always shown. */
+static inline bool view_has_scope(const struct view *view, const struct scope *scope)
 {
-    return !view->nodes || cpuset_has(view->nodes, node);
+    if (scope->kind == SCOPE_HOST || scope->kind == SCOPE_SOCKET)
+        return true;
+    if (scope->kind == SCOPE_CPU && view->cpus && !cpuset_has(view->cpus, scope->id))
+        return false;
+    return !view->nodes || cpuset_has(view->nodes, scope->node);
 }
 
-static inline bool view_has_cpu(const struct view *view, const struct pmu_cpu *cpu)
+/* Whether Prometheus text and JSON have scopes of that kind. */
+static inline bool is_exported(const struct snapshot *snapshot, enum scope_kind kind)
 {
-    return (!view->cpus || cpuset_has(view->cpus, cpu->id)) && view_has_node(view, cpu->node);
+    return kind != SCOPE_CPU || !snapshot->config->by_node;
 }
 
 typedef void snapshot_format(const struct snapshot *snapshot, const struct view *view,
@@ -32,8 +38,8 @@ snapshot_format format_prometheus, format_openmetrics, format_json;
 /* Shows CPUs only if the view chooses some. */
 snapshot_format format_summary;
 
-/* What the command `check` prints. */
-void format_check(const struct status *status, struct buffer *out);
+/* What the command `check` prints, from status_document(). */
+void format_check(json_object *status, struct buffer *out);
 
 /* Appends text as lines of at most 100 columns; all but the first begin with `indent` spaces. */
 void format_wrapped(struct buffer *out, int indent, const char *format, ...) PRINTF(3, 4);

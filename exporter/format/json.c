@@ -11,25 +11,28 @@ struct writer {
     struct buffer *out;
 };
 
-static void write_families(const struct writer *writer, const struct family *families,
-                           const double *values)
+static void write_values(const struct writer *writer, const struct scope *scope,
+                         enum family_kind kind)
 {
-    const struct config *config = writer->snapshot->config;
-    for (const struct family *family = families; family->key; family++) {
-        bool nested = false;
-        for (int member = 0; member < family_size(family, config); member++) {
-            double value = values[family->first + member];
-            if (isnan(value) || !view_has(writer->view, member_collector(family, member)))
-                continue;
-            if (family->label && !nested)
+    const double *values = scope_values(scope, kind);
+    number_format *format = kind == GAUGE || kind == COVERAGE ? format_gauge : format_total;
+    const struct family *open = NULL;
+    for (const struct member *member = writer->snapshot->members; member->family; member++) {
+        const struct family *family = member->family;
+        if (family->kind != kind || isnan(values[member->index]) ||
+            !view_has(writer->view, member->collector))
+            continue;
+        if (family != open) {
+            if (open)
+                json_close(writer->out, '}');
+            open = family->label ? family : NULL;
+            if (open)
                 json_open(writer->out, family->key, '{');
-            nested = family->label;
-            json_put_number(writer->out, member_label(family, member, config) ?: family->key,
-                            family->kind == GAUGE ? format_gauge : format_total, value);
         }
-        if (nested)
-            json_close(writer->out, '}');
+        json_put_number(writer->out, member->label ?: family->key, format, values[member->index]);
     }
+    if (open)
+        json_close(writer->out, '}');
 }
 
 static void write_sample_counts(const struct writer *writer, const char *key, const double *counts)
@@ -45,22 +48,6 @@ static void write_sample_counts(const struct writer *writer, const char *key, co
     }
     if (nested)
         json_close(writer->out, '}');
-}
-
-/* `node` is NULL for the host and for a CPU. */
-static void write_scope(const struct writer *writer, const struct scope *scope,
-                        const struct snapshot_node *node)
-{
-    json_open(writer->out, "counters", '{');
-    write_families(writer, cpu_counter_families, scope->counters);
-    if (node) {
-        write_sample_counts(writer, "samples", node->samples);
-        write_sample_counts(writer, "lost_samples", node->lost_samples);
-    }
-    json_close(writer->out, '}');
-    json_open(writer->out, "derived", '{');
-    write_families(writer, gauge_families, scope->gauges);
-    json_close(writer->out, '}');
 }
 
 static void write_histogram(struct buffer *out, const char *source,
@@ -96,46 +83,6 @@ static void write_latency(struct buffer *out, const struct pmu_latency *latency)
         json_close(out, '}');
 }
 
-static void write_node(const struct writer *writer, const struct snapshot_node *node)
-{
-    struct buffer *out = writer->out;
-    json_open(out, NULL, '{');
-    json_put_count(out, "numa_node", node->id);
-    json_open(out, "cpus", '[');
-    for (int i = 0; i < writer->snapshot->n_cpus; i++)
-        if (writer->snapshot->cpus[i].cpu.node == node->id)
-            json_put_count(out, NULL, writer->snapshot->cpus[i].cpu.id);
-    json_close(out, ']');
-    write_scope(writer, &node->scope, node);
-    if (view_has(writer->view, PMU_LATENCY))
-        write_latency(out, &node->latency);
-    json_close(out, '}');
-}
-
-static void write_socket(const struct writer *writer, const struct snapshot_socket *socket)
-{
-    json_open(writer->out, NULL, '{');
-    json_put_count(writer->out, "socket", socket->id);
-    if (socket->node >= 0)
-        json_put_count(writer->out, "numa_node", socket->node);
-    json_open(writer->out, "counters", '{');
-    write_families(writer, socket_counter_families, socket->counters);
-    buffer_puts(writer->out, "}}");
-}
-
-static void write_cpu(const struct writer *writer, const struct snapshot_cpu *cpu)
-{
-    struct buffer *out = writer->out;
-    json_open(out, NULL, '{');
-    json_put_count(out, "cpu", cpu->cpu.id);
-    json_put_count(out, "numa_node", cpu->cpu.node);
-    json_put_count(out, "socket", cpu->cpu.socket);
-    json_put_count(out, "core", cpu->cpu.core);
-    json_put_text(out, "core_type", cpu->core_type);
-    write_scope(writer, &cpu->scope, NULL);
-    json_close(out, '}');
-}
-
 static void write_collectors(const struct writer *writer)
 {
     json_open(writer->out, "collectors", '{');
@@ -167,6 +114,49 @@ static void write_hotspots(const struct writer *writer)
     json_close(writer->out, ']');
 }
 
+static void write_cpus_of(const struct writer *writer, const struct scope *node)
+{
+    json_open(writer->out, "cpus", '[');
+    scopes_foreach (cpu, writer->snapshot, SCOPE_CPU)
+        if (cpu->node == node->id)
+            json_put_count(writer->out, NULL, cpu->id);
+    json_close(writer->out, ']');
+}
+
+static void write_scope(const struct writer *writer, const char *key, const struct scope *scope)
+{
+    struct buffer *out = writer->out;
+    json_open(out, key, '{');
+    for (const struct label *label = scope->labels; label->name; label++) {
+        if (label->text)
+            json_put_text(out, label->name, label->text);
+        else
+            json_put_count(out, label->name, label->number);
+    }
+    if (scope->kind == SCOPE_NODE)
+        write_cpus_of(writer, scope);
+
+    json_open(out, "counters", '{');
+    write_values(writer, scope, scope->kind == SCOPE_SOCKET ? SOCKET_COUNTER : CPU_COUNTER);
+    if (scope->samples) {
+        write_sample_counts(writer, "samples", scope->samples->taken);
+        write_sample_counts(writer, "lost_samples", scope->samples->lost);
+    }
+    json_close(out, '}');
+    if (scope->gauges) {
+        json_open(out, "derived", '{');
+        write_values(writer, scope, GAUGE);
+        write_values(writer, scope, COVERAGE);
+        json_close(out, '}');
+    }
+    if (scope->samples && view_has(writer->view, PMU_LATENCY))
+        write_latency(out, &scope->samples->latency);
+    if (scope->kind == SCOPE_HOST && writer->snapshot->n_hotspots &&
+        view_has(writer->view, PMU_HOTSPOTS))
+        write_hotspots(writer);
+    json_close(out, '}');
+}
+
 void format_json(const struct snapshot *snapshot, const struct view *view, struct buffer *out)
 {
     const struct writer writer = {snapshot, view, out};
@@ -174,21 +164,16 @@ void format_json(const struct snapshot *snapshot, const struct view *view, struc
     json_put_count(out, "timestamp_seconds", snapshot->timestamp);
     json_put_count(out, "interval_seconds", (double)snapshot->config->interval_ns / NS_PER_SECOND);
     write_collectors(&writer);
-    json_open(out, "host", '{');
-    write_scope(&writer, &snapshot->host, NULL);
-    if (snapshot->n_hotspots && view_has(view, PMU_HOTSPOTS))
-        write_hotspots(&writer);
-
-    buffer_puts(out, "},\"nodes\":[");
-    for (int i = 0; i < snapshot->n_nodes; i++)
-        if (view_has_node(view, snapshot->nodes[i].id))
-            write_node(&writer, &snapshot->nodes[i]);
-    buffer_puts(out, "],\"sockets\":[");
-    for (int i = 0; i < snapshot->n_sockets; i++)
-        write_socket(&writer, &snapshot->sockets[i]);
-    buffer_puts(out, "],\"cpus\":[");
-    for (int i = 0; !snapshot->config->by_node && i < snapshot->n_cpus; i++)
-        if (view_has_cpu(view, &snapshot->cpus[i].cpu))
-            write_cpu(&writer, &snapshot->cpus[i]);
-    buffer_puts(out, "]}\n");
+    for (int kind = 0; kind < SCOPE_KINDS; kind++) {
+        if (kind == SCOPE_HOST) {
+            write_scope(&writer, scope_names[kind], snapshot->scopes[kind]);
+            continue;
+        }
+        buffer_printf(out, ",\"%ss\":[", scope_names[kind]);
+        scopes_foreach (scope, snapshot, kind)
+            if (is_exported(snapshot, kind) && view_has_scope(view, scope))
+                write_scope(&writer, NULL, scope);
+        json_close(out, ']');
+    }
+    buffer_puts(out, "}\n");
 }

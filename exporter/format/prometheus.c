@@ -1,29 +1,22 @@
 /* The Prometheus text format 0.0.4, and OpenMetrics 1.0. */
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "exporter/format/format.h"
 #include "exporter/format/process.h"
 #include "pmu/base/number.h"
-
-/* What has a value for each member of a family, with the labels that say which it is. */
-struct subject {
-    const double *counters, *gauges; /* A socket has no gauges. */
-    size_t labels_length;
-    char labels[48]; /* Each is followed by a comma. */
-};
 
 struct writer {
     const struct snapshot *snapshot;
     const struct view *view;
     struct buffer *out;
     bool openmetrics;
+    struct buffer scope_labels[SCOPE_KINDS]; /* Those of each scope in turn, ended by a NUL. */
 
     /* The current family. Its header waits for its first series, as it may have none. */
     char name[96];
     const char *type, *help, *help_end;
-    struct buffer label;
+    struct buffer member_label;
 };
 
 static void begin_special(struct writer *writer, enum special_family id)
@@ -46,6 +39,21 @@ static void write_header(struct writer *writer)
     writer->type = NULL;
 }
 
+/* Each label is followed by a comma. */
+static void add_label(struct buffer *out, const char *name, const char *value)
+{
+    buffer_puts(out, name);
+    buffer_puts(out, "=\"");
+    buffer_label_value(out, value);
+    buffer_puts(out, "\",");
+}
+
+static void end_labels(struct buffer *out)
+{
+    if (!out->failed)
+        out->data[out->size - 1] = '}';
+}
+
 /* For the few series outside the big families. `labels` are pairs, and end with NULL. */
 static void write_series(struct writer *writer, const char *suffix, const char *const *labels,
                          number_format *format, double value)
@@ -56,12 +64,11 @@ static void write_series(struct writer *writer, const char *suffix, const char *
     struct buffer *out = writer->out;
     buffer_puts(out, writer->name);
     buffer_puts(out, suffix);
-    for (int i = 0; labels[i]; i += 2) {
-        buffer_puts(out, i ? "," : "{");
-        buffer_puts(out, labels[i]);
-        buffer_puts(out, "=\"");
-        buffer_label_value(out, labels[i + 1]);
-        buffer_puts(out, labels[i + 2] ? "\"" : "\"}");
+    if (labels[0]) {
+        buffer_puts(out, "{");
+        for (int i = 0; labels[i]; i += 2)
+            add_label(out, labels[i], labels[i + 1]);
+        end_labels(out);
     }
     buffer_puts(out, " ");
     buffer_number(out, format, value);
@@ -77,128 +84,111 @@ static const char *decimal(char *text, int number)
     return text;
 }
 
-static double value_of(const struct subject *subject, const struct family *family, int member)
+/* A scope's labels are the same on all its series, so they are escaped once. */
+static void prepare_labels(struct writer *writer, enum scope_kind kind)
 {
-    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): callers pass only filled-in subjects.
-    return (family->kind == GAUGE ? subject->gauges : subject->counters)[family->first + member];
+    struct buffer *text = &writer->scope_labels[kind];
+    scopes_foreach (scope, writer->snapshot, kind) {
+        for (const struct label *label = scope->labels; label->name; label++)
+            if (!label->info_only)
+                add_label(text, label->name, label->text ?: DECIMAL(label->number));
+        buffer_add(text, "", 1);
+    }
+    if (text->failed)
+        buffer_fail(writer->out);
 }
 
-static bool has_series(const struct family *family, int member, const struct subject *subjects,
-                       int count)
+static void begin_family(struct writer *writer, const struct family *family, enum scope_kind kind)
 {
-    for (int i = 0; i < count; i++)
-        if (!isnan(value_of(&subjects[i], family, member)))
-            return true;
-    return false;
+    bool is_counter = family->kind == CPU_COUNTER || family->kind == SOCKET_COUNTER;
+    if (is_counter)
+        snprintf(writer->name, sizeof(writer->name), "pmu_%s_total", family->key);
+    else
+        snprintf(writer->name, sizeof(writer->name), "pmu_%s_%s", scope_names[kind], family->key);
+    writer->type = is_counter ? "counter" : "gauge";
+    writer->help = family->help;
+    writer->help_end = is_counter ? "" : ", over the last three intervals.";
 }
 
 /* Nearly all bytes come from here. */
-static void write_member(struct writer *writer, const struct family *family, int member,
-                         const struct subject *subjects, int count)
+static void write_member(struct writer *writer, const struct member *member, enum scope_kind kind)
 {
-    struct buffer *out = writer->out, *label = &writer->label;
-    label->size = 0;
-    if (family->label) {
-        buffer_printf(label, "%s=\"", family->label);
-        buffer_label_value(label, member_label(family, member, writer->snapshot->config));
-        buffer_puts(label, "\",");
-    }
-    const char *own = buffer_text(label);
-    size_t name_length = strlen(writer->name), own_length = label->size;
-    size_t longest = sizeof(writer->name) + sizeof(subjects->labels) + own_length + NUMBER_MAX + 4;
+    const struct family *family = member->family;
+    struct buffer *out = writer->out, *own = &writer->member_label;
+    own->size = 0;
+    if (family->label)
+        add_label(own, family->label, member->label);
+    const char *own_text = buffer_text(own), *next = writer->scope_labels[kind].data;
+    size_t name_length = strlen(writer->name);
+    bool is_gauge = family->kind == GAUGE || family->kind == COVERAGE;
 
-    for (const struct subject *subject = subjects; subject < subjects + count; subject++) {
-        double value = value_of(subject, family, member);
+    scopes_foreach (scope, writer->snapshot, kind) {
+        const char *labels = next;
+        size_t length = strlen(labels);
+        next += length + 1;
+        double value = scope_values(scope, family->kind)[member->index];
         if (isnan(value))
             continue;
+        if (family->whole_socket)
+            length = strcspn(labels, ",") + 1;
         write_header(writer);
-        if (!buffer_grow(out, longest))
+        if (!buffer_grow(out, name_length + length + own->size + NUMBER_MAX + 4))
             return;
         char *at = mempcpy(out->data + out->size, writer->name, name_length);
-        if (subject->labels_length || own_length) {
+        if (length || own->size) {
             *at++ = '{';
-            memcpy(at, subject->labels, sizeof(subject->labels));
-            at = mempcpy(at + subject->labels_length, own, own_length);
+            at = mempcpy(mempcpy(at, labels, length), own_text, own->size);
             at[-1] = '}';
         }
         *at++ = ' ';
-        at = family->kind == GAUGE ? format_gauge(at, value) : format_total(at, value);
+        at = is_gauge ? format_gauge(at, value) : format_total(at, value);
         *at++ = '\n';
         out->size = at - out->data;
     }
 }
 
-/* `scope` is NULL for counters. */
-static void begin_family(struct writer *writer, const struct family *family, const char *scope)
+static bool has_series(const struct writer *writer, const struct member *member,
+                       enum scope_kind kind)
 {
-    if (scope)
-        snprintf(writer->name, sizeof(writer->name), "pmu_%s_%s", scope, family->key);
-    else
-        snprintf(writer->name, sizeof(writer->name), "pmu_%s_total", family->key);
-    writer->type = scope ? "gauge" : "counter";
-    writer->help = family->help;
-    writer->help_end = scope ? ", over the last three intervals." : "";
+    scopes_foreach (scope, writer->snapshot, kind)
+        if (!isnan(scope_values(scope, member->family->kind)[member->index]))
+            return view_has(writer->view, member->collector);
+    return false;
 }
 
-static void write_family(struct writer *writer, const struct family *family, const char *scope,
-                         const struct subject *subjects, int count)
+static void write_family(struct writer *writer, const struct member *first, enum scope_kind kind)
 {
-    int size = family_size(family, writer->snapshot->config);
-    for (int member = 0, written = 0; member < size; member++) {
-        if (!has_series(family, member, subjects, count) ||
-            !view_has(writer->view, member_collector(family, member)))
+    bool begun = false;
+    for (const struct member *member = first; member->family == first->family; member++) {
+        if (writer->out->failed || !has_series(writer, member, kind))
             continue;
-        if (!written++)
-            begin_family(writer, family, scope);
-        write_member(writer, family, member, subjects, count);
+        if (!begun)
+            begin_family(writer, member->family, kind);
+        begun = true;
+        write_member(writer, member, kind);
     }
 }
 
-static void add_label(struct subject *subject, const char *name, int number)
-{
-    char *at = stpcpy(stpcpy(subject->labels + subject->labels_length, name), "=\"");
-    subject->labels_length = stpcpy(stpcpy(at, DECIMAL(number)), "\",") - subject->labels;
-}
-
-static void write_sockets(struct writer *writer, struct subject *subjects)
+/* Counters are written for the narrowest scope only, as Prometheus can add them up. */
+static void write_families(struct writer *writer)
 {
     const struct snapshot *snapshot = writer->snapshot;
-    for (const struct family *family = socket_counter_families; family->key; family++) {
-        for (int i = 0; i < snapshot->n_sockets; i++) {
-            const struct snapshot_socket *socket = &snapshot->sockets[i];
-            subjects[i] = (struct subject){socket->counters};
-            add_label(&subjects[i], "socket", socket->id);
-            if (socket->node >= 0 && member_collector(family, 0) == PMU_BANDWIDTH)
-                add_label(&subjects[i], "numa_node", socket->node);
+    for (int kind = 0; kind < SCOPE_KINDS; kind++)
+        if (is_exported(snapshot, kind))
+            prepare_labels(writer, kind);
+    bool by_cpu = is_exported(snapshot, SCOPE_CPU);
+    for (const struct member *first = snapshot->members; first->family;
+         first = members_next_family(first)) {
+        if (first->family->kind == CPU_COUNTER) {
+            write_family(writer, first, by_cpu ? SCOPE_CPU : SCOPE_NODE);
+        } else if (first->family->kind == SOCKET_COUNTER) {
+            write_family(writer, first, SCOPE_SOCKET);
+        } else {
+            if (by_cpu)
+                write_family(writer, first, SCOPE_CPU);
+            write_family(writer, first, SCOPE_NODE);
+            write_family(writer, first, SCOPE_HOST);
         }
-        write_family(writer, family, NULL, subjects, snapshot->n_sockets);
-    }
-}
-
-static void write_tables(struct writer *writer, struct subject *cpus)
-{
-    const struct snapshot *snapshot = writer->snapshot;
-    int n_cpus = snapshot->config->by_node ? 0 : snapshot->n_cpus, n_nodes = snapshot->n_nodes;
-    struct subject *nodes = cpus + n_cpus;
-    for (int i = 0; i < n_cpus; i++) {
-        cpus[i] =
-            (struct subject){snapshot->cpus[i].scope.counters, snapshot->cpus[i].scope.gauges};
-        add_label(&cpus[i], "cpu", snapshot->cpus[i].cpu.id);
-        add_label(&cpus[i], "numa_node", snapshot->cpus[i].cpu.node);
-    }
-    for (int i = 0; i < n_nodes; i++) {
-        nodes[i] =
-            (struct subject){snapshot->nodes[i].scope.counters, snapshot->nodes[i].scope.gauges};
-        add_label(&nodes[i], "numa_node", snapshot->nodes[i].id);
-    }
-    for (const struct family *family = cpu_counter_families; family->key; family++)
-        write_family(writer, family, NULL, cpus, n_cpus ?: n_nodes);
-    write_sockets(writer, nodes + n_nodes);
-    for (const struct family *family = gauge_families; family->key; family++) {
-        write_family(writer, family, "cpu", cpus, n_cpus);
-        write_family(writer, family, "node", nodes, n_nodes);
-        write_family(writer, family, "host",
-                     &(struct subject){snapshot->host.counters, snapshot->host.gauges}, 1);
     }
 }
 
@@ -221,23 +211,23 @@ static void write_histogram(struct writer *writer, const char *node, const char 
 static void write_samples(struct writer *writer)
 {
     const struct snapshot *snapshot = writer->snapshot;
-    const struct snapshot_node *end = snapshot->nodes + snapshot->n_nodes;
     begin_special(writer, FAMILY_LATENCY);
-    for (const struct snapshot_node *node = snapshot->nodes; node < end; node++)
+    scopes_foreach (node, snapshot, SCOPE_NODE)
         for (int source = 0; view_has(writer->view, PMU_LATENCY) && source < PMU_SOURCES; source++)
-            if (node->latency.sources[source].cycles > 0)
+            if (node->samples->latency.sources[source].cycles > 0)
                 write_histogram(writer, DECIMAL(node->id), pmu_source_name(source),
-                                &node->latency.sources[source]);
+                                &node->samples->latency.sources[source]);
 
     for (int lost = 0; lost < 2; lost++) {
         begin_special(writer, lost ? FAMILY_LOST_SAMPLES : FAMILY_SAMPLES);
-        for (const struct snapshot_node *node = snapshot->nodes; node < end; node++)
+        scopes_foreach (node, snapshot, SCOPE_NODE)
             for (int kind = 0; kind < SAMPLE_KINDS; kind++)
                 if (view_has(writer->view, sample_collector(kind)))
                     write_series(writer, "",
                                  LABELS("numa_node", DECIMAL(node->id), "collector",
                                         pmu_collector_name(sample_collector(kind))),
-                                 format_total, (lost ? node->lost_samples : node->samples)[kind]);
+                                 format_total,
+                                 (lost ? node->samples->lost : node->samples->taken)[kind]);
     }
 
     begin_special(writer, FAMILY_HOTSPOTS);
@@ -277,18 +267,27 @@ static bool repeats_earlier_model(const struct status *status, int index)
     return false;
 }
 
+static void write_scope_information(struct writer *writer, enum special_family family,
+                                    enum scope_kind kind)
+{
+    struct buffer *out = writer->out;
+    begin_special(writer, family);
+    scopes_foreach (scope, writer->snapshot, kind) {
+        write_header(writer);
+        buffer_puts(out, writer->name);
+        buffer_puts(out, "{");
+        for (const struct label *label = scope->labels; label->name; label++)
+            add_label(out, label->name, label->text ?: DECIMAL(label->number));
+        end_labels(out);
+        buffer_puts(out, " 1\n");
+    }
+}
+
 static void write_information(struct writer *writer)
 {
     const struct snapshot *snapshot = writer->snapshot;
-    begin_special(writer, FAMILY_CPU_INFO);
-    for (int i = 0; !snapshot->config->by_node && i < snapshot->n_cpus; i++) {
-        const struct pmu_cpu *cpu = &snapshot->cpus[i].cpu;
-        write_series(writer, "",
-                     LABELS("cpu", DECIMAL(cpu->id), "numa_node", DECIMAL(cpu->node), "socket",
-                            DECIMAL(cpu->socket), "core", DECIMAL(cpu->core), "core_type",
-                            snapshot->cpus[i].core_type),
-                     format_total, 1);
-    }
+    if (is_exported(snapshot, SCOPE_CPU))
+        write_scope_information(writer, FAMILY_CPU_INFO, SCOPE_CPU);
     begin_special(writer, FAMILY_MODEL_INFO);
     for (int i = 0; i < snapshot->status->n_models; i++) {
         const struct status_model *model = &snapshot->status->models[i];
@@ -313,18 +312,15 @@ static void write_information(struct writer *writer)
 
 static void write_all(struct writer *writer)
 {
-    const struct snapshot *snapshot = writer->snapshot;
-    struct subject *subjects =
-        calloc(1 + snapshot->n_cpus + snapshot->n_nodes + snapshot->n_sockets, sizeof(*subjects));
-    if (subjects)
-        write_tables(writer, subjects);
+    write_families(writer);
     write_samples(writer);
     write_health(writer);
     write_information(writer);
-    if (!subjects || writer->label.failed)
+    if (writer->member_label.failed)
         buffer_fail(writer->out);
-    buffer_free(&writer->label);
-    free(subjects);
+    buffer_free(&writer->member_label);
+    for (int kind = 0; kind < SCOPE_KINDS; kind++)
+        buffer_free(&writer->scope_labels[kind]);
 }
 
 void format_prometheus(const struct snapshot *snapshot, const struct view *view, struct buffer *out)

@@ -7,44 +7,23 @@
 
 #include "exporter/health_log.h"
 
-/* With a node of -1, all sockets. */
-static void add_socket_rates(const struct snapshot *snapshot, int node, struct summary_row *row)
+static void add_row(struct summary *summary, const struct snapshot *snapshot,
+                    const struct scope *scope)
 {
+    struct summary_row *row = &summary->rows[summary->n_rows++];
+    bool is_host = scope->kind == SCOPE_HOST;
+    row->scope = scope;
+    snprintf(row->name, sizeof(row->name), is_host ? "%s" : "%s %d", scope_names[scope->kind],
+             scope->id);
+    scopes_foreach (node, snapshot, SCOPE_NODE)
+        if (is_host || node == scope)
+            pmu_latency_source_merge(&row->latency, &node->samples->recent_latency, 1);
     for (int counter = 0; counter < SOCKET_COUNTERS; counter++) {
-        double *sum = &row->socket_rates[counter];
-        *sum = NAN;
-        for (int i = 0; i < snapshot->n_sockets; i++) {
-            double rate = snapshot->sockets[i].rates[counter];
-            if ((node == -1 || snapshot->sockets[i].node == node) && !isnan(rate))
-                *sum = isnan(*sum) ? rate : *sum + rate;
-        }
+        row->socket_rates[counter] = NAN;
+        scopes_foreach (socket, snapshot, SCOPE_SOCKET)
+            if (is_host || (scope->kind == SCOPE_NODE && socket->node == scope->id))
+                add_if_known(&row->socket_rates[counter], socket->rates[counter]);
     }
-}
-
-static int choose_rows(const struct snapshot *snapshot, const struct view *view,
-                       struct summary_row *rows)
-{
-    enum { ALL_SOCKETS = -1, NO_SOCKET = -2 };
-    struct summary_row *row = rows;
-    *row = (struct summary_row){"host", &snapshot->host};
-    add_socket_rates(snapshot, ALL_SOCKETS, row++);
-    for (int i = 0; i < snapshot->n_nodes; i++) {
-        const struct snapshot_node *node = &snapshot->nodes[i];
-        pmu_latency_source_merge(&rows->latency, &node->recent_latency, 1);
-        if (!view_has_node(view, node->id))
-            continue;
-        *row = (struct summary_row){"", &node->scope, node->recent_latency};
-        snprintf(row->name, sizeof(row->name), "node %d", node->id);
-        add_socket_rates(snapshot, node->id, row++);
-    }
-    for (int i = 0; view->cpus && i < snapshot->n_cpus; i++) {
-        if (!view_has_cpu(view, &snapshot->cpus[i].cpu))
-            continue;
-        *row = (struct summary_row){"", &snapshot->cpus[i].scope};
-        snprintf(row->name, sizeof(row->name), "cpu %d", snapshot->cpus[i].cpu.id);
-        add_socket_rates(snapshot, NO_SOCKET, row++);
-    }
-    return (int)(row - rows);
 }
 
 static void write_custom_events(const struct snapshot *snapshot, struct buffer *out)
@@ -53,7 +32,7 @@ static void write_custom_events(const struct snapshot *snapshot, struct buffer *
     buffer_puts(out, "\nCustom events on the host, per second\n");
     for (size_t i = 0; i < names->count; i++) {
         char rate[16];
-        summary_rate(rate, snapshot->host.rates[CPU_COUNTERS + i]);
+        summary_rate(rate, snapshot->scopes[SCOPE_HOST]->rates[CPU_COUNTERS + i]);
         format_wrapped(out, 12, "%9s  %s", rate, names->items[i]);
     }
 }
@@ -82,22 +61,29 @@ static void write_problems(const struct status *status, uint32_t collectors, str
 
 void format_summary(const struct snapshot *snapshot, const struct view *view, struct buffer *out)
 {
-    struct summary_row *rows = calloc(1 + snapshot->n_nodes + snapshot->n_cpus, sizeof(*rows));
-    if (!rows) {
+    int n_cpus = snapshot->n_scopes[SCOPE_CPU], n_nodes = snapshot->n_scopes[SCOPE_NODE];
+    struct summary summary = {snapshot->members, view,
+                              calloc(1 + n_nodes + n_cpus, sizeof(struct summary_row))};
+    if (!summary.rows) {
         buffer_fail(out);
         return;
     }
+    for (int kind = 0; kind < SCOPE_KINDS; kind++)
+        scopes_foreach (scope, snapshot, kind)
+            if (kind != SCOPE_SOCKET && (kind != SCOPE_CPU || view->cpus) &&
+                view_has_scope(view, scope))
+                add_row(&summary, snapshot, scope);
+
     const struct status *status = snapshot->status;
     format_wrapped(out, 2, "%s (catalog %s%s%s): %d CPU%s on %d node%s, last %.1f s",
                    status->models[0].identity.name, status->models[0].catalog,
-                   status->n_models > 1 ? ", " : "", status->models[1].catalog, snapshot->n_cpus,
-                   snapshot->n_cpus == 1 ? "" : "s", snapshot->n_nodes,
-                   snapshot->n_nodes == 1 ? "" : "s", snapshot->window_seconds);
-    int n_rows = choose_rows(snapshot, view, rows);
-    summary_tables(rows, n_rows, view, out);
-    summary_topdown(rows, n_rows, view, out);
+                   status->n_models > 1 ? ", " : "", status->models[1].catalog, n_cpus,
+                   n_cpus == 1 ? "" : "s", n_nodes, n_nodes == 1 ? "" : "s",
+                   snapshot->window_seconds);
+    summary_tables(&summary, out);
+    summary_topdown(&summary, out);
     if (view_has(view, PMU_CUSTOM))
         write_custom_events(snapshot, out);
     write_problems(status, view->collectors, out);
-    free(rows);
+    free(summary.rows);
 }

@@ -11,11 +11,15 @@ struct summary_row {
     double socket_rates[SOCKET_COUNTERS];
 };
 
-/* The first row is the host. */
-void summary_tables(const struct summary_row *rows, int n_rows, const struct view *view,
-                    struct buffer *out);
-void summary_topdown(const struct summary_row *rows, int n_rows, const struct view *view,
-                     struct buffer *out);
+struct summary {
+    const struct member *members;
+    const struct view *view;
+    struct summary_row *rows; /* The first is the host. */
+    int n_rows;
+};
+
+void summary_tables(const struct summary *summary, struct buffer *out);
+void summary_topdown(const struct summary *summary, struct buffer *out);
 
 /* Writes a number such as 12.3M. */
 void summary_rate(char text[16], double rate);

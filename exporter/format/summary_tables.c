@@ -3,39 +3,39 @@
 
 #include "exporter/format/summary.h"
 
+/* It shows a member of a family (a counter as its rate), or else a percentile of latency. */
 struct column {
-    const char *title, *unit;
-    enum pmu_collector collector;
-    enum { RATE, NUMBER, PERCENT, PERCENTILE, SOCKET_RATE } kind;
-    int index; /* Of the counter or gauge; or the percentile. */
+    const char *title, *unit, *member;
+    bool as_percent;
+    int percentile;
 };
 
 static const struct column core_columns[] = {
-    {"cycles", "/s", PMU_CORE, RATE, COUNTER_CYCLES},
-    {"instr.", "/cycle", PMU_CORE, NUMBER, GAUGE_IPC},
-    {"branch", "misses", PMU_BRANCH, PERCENT, GAUGE_BRANCH_MISS},
-    {"L1d", "hits", PMU_CACHE, PERCENT, GAUGE_CACHE_HIT},
-    {"L2", "hits", PMU_CACHE, PERCENT, GAUGE_CACHE_HIT + 1},
-    {"L3", "hits", PMU_CACHE, PERCENT, GAUGE_CACHE_HIT + 2},
-    {"L3 miss", "/1k ins.", PMU_CACHE, NUMBER, GAUGE_CACHE_MPKI + 2},
-    {"TLB", "misses", PMU_TLB, PERCENT, GAUGE_TLB_MISS},
-    {"remote", "DRAM", PMU_NUMA, PERCENT, GAUGE_REMOTE_DRAM},
-    {"HITM", "/s", PMU_SNOOP, RATE, COUNTER_SNOOP_HITM},
+    {"cycles", "/s", "cycles"},
+    {"instr.", "/cycle", "instructions_per_cycle"},
+    {"branch", "misses", "branch_miss_ratio", .as_percent = true},
+    {"L1d", "hits", "cache_hit_ratio.l1d", .as_percent = true},
+    {"L2", "hits", "cache_hit_ratio.l2", .as_percent = true},
+    {"L3", "hits", "cache_hit_ratio.l3", .as_percent = true},
+    {"L3 miss", "/1k ins.", "cache_misses_per_1000_instructions.l3"},
+    {"TLB", "misses", "tlb_miss_ratio", .as_percent = true},
+    {"remote", "DRAM", "remote_dram_ratio", .as_percent = true},
+    {"HITM", "/s", "l3_snoops.hitm"},
     {NULL},
 };
 
 static const struct column system_columns[] = {
-    {"load p50", "cycles", PMU_LATENCY, PERCENTILE, 50},
-    {"load p90", "cycles", PMU_LATENCY, PERCENTILE, 90},
-    {"load p99", "cycles", PMU_LATENCY, PERCENTILE, 99},
-    {"reads", "B/s", PMU_BANDWIDTH, SOCKET_RATE, COUNTER_BYTES_READ},
-    {"writes", "B/s", PMU_BANDWIDTH, SOCKET_RATE, COUNTER_BYTES_WRITTEN},
-    {"memory", "B/s", PMU_BANDWIDTH, SOCKET_RATE, COUNTER_BYTES_MOVED},
-    {"package", "W", PMU_ENERGY, SOCKET_RATE, COUNTER_PACKAGE_JOULES},
-    {"switches", "/s", PMU_SOFTWARE, RATE, COUNTER_CONTEXT_SWITCHES},
-    {"migrate", "/s", PMU_SOFTWARE, RATE, COUNTER_MIGRATIONS},
-    {"minor", "faults/s", PMU_SOFTWARE, RATE, COUNTER_MINOR_FAULTS},
-    {"major", "faults/s", PMU_SOFTWARE, RATE, COUNTER_MAJOR_FAULTS},
+    {"load p50", "cycles", .percentile = 50},
+    {"load p90", "cycles", .percentile = 90},
+    {"load p99", "cycles", .percentile = 99},
+    {"reads", "B/s", "memory_bytes.read"},
+    {"writes", "B/s", "memory_bytes.write"},
+    {"memory", "B/s", "memory_bytes.any"},
+    {"package", "W", "energy_joules.package"},
+    {"switches", "/s", "context_switches"},
+    {"migrate", "/s", "migrations"},
+    {"minor", "faults/s", "page_faults.minor"},
+    {"major", "faults/s", "page_faults.major"},
     {NULL},
 };
 
@@ -56,61 +56,68 @@ static void write_percentile(char text[16], const struct pmu_latency_source *loa
     while (bucket < PMU_LATENCY_BUCKETS - 1 &&
            (below += loads->buckets[bucket]) < count * percent / 100)
         bucket++;
-    bool bounded = bucket < PMU_LATENCY_BUCKETS - 1;
-    snprintf(text, 16,
-             count <= 0 ? "-"
-             : bounded  ? "<=%u"
-                        : ">%u",
-             pmu_latency_bound(bucket - !bounded));
+    if (count <= 0)
+        snprintf(text, 16, "-");
+    else if (bucket < PMU_LATENCY_BUCKETS - 1)
+        snprintf(text, 16, "<=%u", pmu_latency_bound(bucket));
+    else
+        snprintf(text, 16, ">%u", pmu_latency_bound(bucket - 1));
 }
 
-static void write_cell(char text[16], const struct column *column, const struct summary_row *row)
+static void write_cell(char text[16], const struct column *column, const struct member *member,
+                       const struct summary_row *row)
 {
-    if (column->kind == PERCENTILE) {
-        write_percentile(text, &row->latency, column->index);
-    } else if (column->kind == RATE || column->kind == SOCKET_RATE) {
-        summary_rate(text,
-                     (column->kind == RATE ? row->scope->rates : row->socket_rates)[column->index]);
-    } else {
-        double value = row->scope->gauges[column->index];
-        bool percent = column->kind == PERCENT;
-        snprintf(text, 16,
-                 isnan(value) ? "-"
-                 : percent    ? "%.2f%%"
-                              : "%.2f",
-                 percent ? 100 * value : value);
-    }
+    if (!member)
+        write_percentile(text, &row->latency, column->percentile);
+    else if (member->family->kind == CPU_COUNTER)
+        summary_rate(text, row->scope->rates[member->index]);
+    else if (member->family->kind == SOCKET_COUNTER)
+        summary_rate(text, row->socket_rates[member->index]);
+    else if (isnan(row->scope->gauges[member->index]))
+        snprintf(text, 16, "-");
+    else if (column->as_percent)
+        snprintf(text, 16, "%.2f%%", 100 * row->scope->gauges[member->index]);
+    else
+        snprintf(text, 16, "%.2f", row->scope->gauges[member->index]);
 }
 
 /* A column that the host has no value for is left out. */
-static void write_table(const struct column *columns, const struct summary_row *rows, int n_rows,
-                        const struct view *view, struct buffer *out)
+static void write_table(const struct summary *summary, const struct column *columns,
+                        struct buffer *out)
 {
     const struct column *shown[16];
+    const struct member *members[16];
     int n_shown = 0;
     char text[16];
     for (const struct column *column = columns; column->title; column++) {
-        write_cell(text, column, rows);
-        if (view_has(view, column->collector) && strcmp(text, "-") != 0)
-            shown[n_shown++] = column;
-    }
-    for (int line = -2; n_shown && line < n_rows; line++) {
-        buffer_printf(out, "%s%-8s", line == -2 ? "\n" : "", line < 0 ? "" : rows[line].name);
-        for (int i = 0; i < n_shown; i++) {
-            if (line >= 0)
-                write_cell(text, shown[i], &rows[line]);
-            buffer_printf(out, " %8s",
-                          line == -2 ? shown[i]->title
-                          : line < 0 ? shown[i]->unit
-                                     : text);
+        const struct member *member =
+            column->member ? members_find(summary->members, column->member) : NULL;
+        write_cell(text, column, member, summary->rows);
+        if (view_has(summary->view, member ? member->collector : PMU_LATENCY) &&
+            strcmp(text, "-") != 0) {
+            shown[n_shown] = column;
+            members[n_shown++] = member;
         }
-        buffer_puts(out, "\n");
     }
+    if (!n_shown)
+        return;
+    for (int units = 0; units < 2; units++) {
+        buffer_printf(out, "\n%8s", "");
+        for (int i = 0; i < n_shown; i++)
+            buffer_printf(out, " %8s", units ? shown[i]->unit : shown[i]->title);
+    }
+    for (int row = 0; row < summary->n_rows; row++) {
+        buffer_printf(out, "\n%-8s", summary->rows[row].name);
+        for (int i = 0; i < n_shown; i++) {
+            write_cell(text, shown[i], members[i], &summary->rows[row]);
+            buffer_printf(out, " %8s", text);
+        }
+    }
+    buffer_puts(out, "\n");
 }
 
-void summary_tables(const struct summary_row *rows, int n_rows, const struct view *view,
-                    struct buffer *out)
+void summary_tables(const struct summary *summary, struct buffer *out)
 {
-    write_table(core_columns, rows, n_rows, view, out);
-    write_table(system_columns, rows, n_rows, view, out);
+    write_table(summary, core_columns, out);
+    write_table(summary, system_columns, out);
 }

@@ -2,50 +2,46 @@
 
 #include "exporter/format/summary.h"
 
-enum { LEVEL_1 = 5, SIDE_BY_SIDE = 3, BAR_WIDTH = 16 };
+enum { SIDE_BY_SIDE = 3, BAR_WIDTH = 16 };
 
-/* By counter from COUNTER_RETIRING on. Level 2 has two children for each of the first four. */
-static const struct {
-    const char *name, *next;
-} categories[] = {
-    {"retiring", NULL},
-    {"bad speculation", "pmu_branch_misses_total"},
-    {"frontend bound", "pmu_tlb_misses_total{op=\"instruction\"}, and the size of the hot code"},
-    {"backend bound", "pmu_cache_misses_total and pmu_load_latency_cycles"},
-    {"SMT contention", "pmu_cycles_total of each core's siblings"},
-    {"heavy operations", NULL},
-    {"light operations", NULL},
-    {"branch mispredicts", "pmu_branch_misses_total, then /api/v1/hotspots?event=branch_misses"},
-    {"machine clears", "pmu_l3_snoops_total{result=\"hitm\"} and pmu_locked_loads_total"},
-    {"fetch latency", "pmu_tlb_misses_total{op=\"instruction\"} and pmu_branch_misses_total"},
-    {"fetch bandwidth", "pmu_branches_total, then /api/v1/hotspots for large hot loops"},
-    {"memory bound", "pmu_load_latency_cycles, pmu_cache_misses_total and pmu_l3_miss_loads_total"},
-    {"core bound", "pmu_instructions_total, then /api/v1/hotspots for divisions and long chains"},
+/* Where to look when a category is the bottleneck. */
+static const char *const next_steps[CPU_COUNTERS] = {
+    [COUNTER_BAD_SPECULATION] = "pmu_branch_misses_total",
+    [COUNTER_FRONTEND_BOUND] =
+        "pmu_tlb_misses_total{op=\"instruction\"}, and the size of the hot code",
+    [COUNTER_BACKEND_BOUND] = "pmu_cache_misses_total and pmu_load_latency_cycles",
+    [COUNTER_SMT_CONTENTION] = "pmu_cycles_total of each core's siblings",
+    [COUNTER_BRANCH_MISPREDICTS] =
+        "pmu_branch_misses_total, then /api/v1/hotspots?event=branch_misses",
+    [COUNTER_MACHINE_CLEARS] = "pmu_l3_snoops_total{result=\"hitm\"} and pmu_locked_loads_total",
+    [COUNTER_FETCH_LATENCY] =
+        "pmu_tlb_misses_total{op=\"instruction\"} and pmu_branch_misses_total",
+    [COUNTER_FETCH_BANDWIDTH] = "pmu_branches_total, then /api/v1/hotspots for large hot loops",
+    [COUNTER_MEMORY_BOUND] =
+        "pmu_load_latency_cycles, pmu_cache_misses_total and pmu_l3_miss_loads_total",
+    [COUNTER_CORE_BOUND] =
+        "pmu_instructions_total, then /api/v1/hotspots for divisions and long chains",
 };
 
-static double share(const struct summary_row *row, int category)
+/* NAN if the row has none, or if the view leaves that level out. */
+static double share(const struct summary *summary, int row,
+                    const struct pmu_topdown_category *category)
 {
-    return row->scope->gauges[GAUGE_TOPDOWN + category];
+    const struct member *member = summary->members;
+    while (member->family->kind != GAUGE || member->counter != category->counter)
+        member++;
+    if (category->parent != PMU_ALL_SLOTS && !view_has(summary->view, member->collector))
+        return NAN;
+    return summary->rows[row].scope->gauges[member->index];
 }
 
-static int child(int parent, int which)
+static void write_bars(const struct summary *summary, int first, int count,
+                       const struct pmu_topdown_category *category, struct buffer *out)
 {
-    return LEVEL_1 + 2 * parent + which;
-}
-
-static bool has_child(const struct summary_row *host, const struct view *view, int parent,
-                      int which)
-{
-    return child(parent, which) < (int)COUNT_OF(categories) && view_has(view, PMU_TOPDOWN2) &&
-           !isnan(share(host, child(parent, which)));
-}
-
-static void write_bars(const struct summary_row *rows, int count, int category, struct buffer *out)
-{
-    int indent = category < LEVEL_1 ? 0 : 2;
-    buffer_printf(out, "%*s%-*s", indent, "", 21 - indent, categories[category].name);
-    for (int i = 0; i < count; i++) {
-        double value = share(&rows[i], category);
+    int indent = category->parent == PMU_ALL_SLOTS ? 0 : 2;
+    buffer_printf(out, "%*s%-*s", indent, "", 21 - indent, category->title);
+    for (int row = first; row < first + count; row++) {
+        double value = share(summary, row, category);
         int length = isnan(value) ? 0 : (int)ceil(value * BAR_WIDTH - 0.25);
         if (isnan(value))
             buffer_printf(out, " %7s", "-");
@@ -57,44 +53,43 @@ static void write_bars(const struct summary_row *rows, int count, int category, 
     buffer_puts(out, "\n");
 }
 
-static void write_bottleneck(const struct summary_row *host, const struct view *view,
-                             struct buffer *out)
+static void write_bottleneck(const struct summary *summary, struct buffer *out)
 {
-    int worst = 1;
-    for (int category = 2; category < LEVEL_1; category++)
-        worst = share(host, category) > share(host, worst) ? category : worst;
-    AUTO(buffer_free) struct buffer within = {0};
-    int detail = worst;
-    for (int which = 0; which < 2; which++)
-        if (has_child(host, view, worst, which) &&
-            share(host, child(worst, which)) >= share(host, worst) / 2)
-            detail = child(worst, which);
+    const struct pmu_topdown_category *each, *worst = NULL;
+    for (each = pmu_topdown_tree; each->title; each++)
+        if (each->parent == PMU_ALL_SLOTS && next_steps[each->counter] &&
+            (!worst || share(summary, 0, each) > share(summary, 0, worst)))
+            worst = each;
+    if (!worst)
+        return;
+    const struct pmu_topdown_category *detail = worst;
+    for (each = pmu_topdown_tree; each->title; each++)
+        if (each->parent == worst->counter &&
+            share(summary, 0, each) >= share(summary, 0, worst) / 2)
+            detail = each;
+    buffer_printf(out, "\nLargest bottleneck: %s (%.0f%% of slots)", worst->title,
+                  100 * share(summary, 0, worst));
     if (detail != worst)
-        buffer_printf(&within, ", mostly %s (%.0f%%)", categories[detail].name,
-                      100 * share(host, detail));
-    buffer_printf(out, "\nLargest bottleneck: %s (%.0f%% of slots)%s.\n", categories[worst].name,
-                  100 * share(host, worst), buffer_text(&within));
-    format_wrapped(out, 2, "Look next at %s.", categories[detail].next);
+        buffer_printf(out, ", mostly %s (%.0f%%)", detail->title, 100 * share(summary, 0, detail));
+    buffer_puts(out, ".\n");
+    format_wrapped(out, 2, "Look next at %s.", next_steps[detail->counter]);
 }
 
-void summary_topdown(const struct summary_row *rows, int n_rows, const struct view *view,
-                     struct buffer *out)
+void summary_topdown(const struct summary *summary, struct buffer *out)
 {
-    if (isnan(share(rows, 0)) || (!view_has(view, PMU_TOPDOWN) && !view_has(view, PMU_TOPDOWN2)))
+    if (isnan(share(summary, 0, pmu_topdown_tree)) ||
+        (!view_has(summary->view, PMU_TOPDOWN) && !view_has(summary->view, PMU_TOPDOWN2)))
         return;
-    for (int first = 0; first < n_rows; first += SIDE_BY_SIDE) {
-        int count = MIN(SIDE_BY_SIDE, n_rows - first);
+    for (int first = 0; first < summary->n_rows; first += SIDE_BY_SIDE) {
+        int count = MIN(SIDE_BY_SIDE, summary->n_rows - first);
         buffer_printf(out, "\n%-21s", "Top-Down, % of slots");
         for (int i = 0; i < count; i++)
-            buffer_printf(out, "%*s%8s", i ? BAR_WIDTH + 1 : 0, "", rows[first + i].name);
+            buffer_printf(out, "%*s%8s", i ? BAR_WIDTH + 1 : 0, "", summary->rows[first + i].name);
         buffer_puts(out, "\n");
-        for (int parent = 0; parent < LEVEL_1 && !isnan(share(rows, parent)); parent++) {
-            write_bars(rows + first, count, parent, out);
-            /* Level 2 only in the first block, so that many nodes still fit a screen. */
-            for (int which = 0; !first && which < 2; which++)
-                if (has_child(rows, view, parent, which))
-                    write_bars(rows + first, count, child(parent, which), out);
-        }
+        /* Level 2 is only in the first block, so that many nodes still fit a screen. */
+        for (const struct pmu_topdown_category *each = pmu_topdown_tree; each->title; each++)
+            if (!isnan(share(summary, 0, each)) && (!first || each->parent == PMU_ALL_SLOTS))
+                write_bars(summary, first, count, each, out);
     }
-    write_bottleneck(rows, view, out);
+    write_bottleneck(summary, out);
 }

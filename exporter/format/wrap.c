@@ -18,7 +18,8 @@ void format_wrapped(struct buffer *out, int indent, const char *format, ...)
     const char *text = buffer_text(&safe);
     for (size_t room = WIDTH; strlen(text) > room; room = WIDTH - indent) {
         const char *space = memrchr(text, ' ', room + 1);
-        space = space && space > text + indent ? space : strchr(text + room, ' ');
+        if (!space || space <= text + indent)
+            space = strchr(text + room, ' ');
         if (!space)
             break;
         buffer_printf(out, "%.*s\n%*s", (int)(space - text), text, indent, "");

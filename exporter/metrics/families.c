@@ -1,68 +1,64 @@
 #include "exporter/metrics/families.h"
 
-const struct family cpu_counter_families[] = {
-    {CPU_COUNTER, "cycles", NULL, COUNTER_CYCLES, 1, "Core cycles while the CPU wasn't halted."},
-    {CPU_COUNTER, "reference_cycles", NULL, COUNTER_REFERENCE_CYCLES, 1,
+#include <stdlib.h>
+
+static const struct family families[] = {
+    {CPU_COUNTER, "cycles", NULL, "Core cycles while the CPU wasn't halted."},
+    {CPU_COUNTER, "reference_cycles", NULL,
      "Cycles at a constant frequency while the CPU wasn't halted."},
-    {CPU_COUNTER, "instructions", NULL, COUNTER_INSTRUCTIONS, 1, "Instructions retired."},
-    {CPU_COUNTER, "branches", NULL, COUNTER_BRANCHES, 1, "Branches retired."},
-    {CPU_COUNTER, "branch_misses", NULL, COUNTER_BRANCH_MISSES, 1,
-     "Mispredicted branches retired."},
-    {CPU_COUNTER, "cache_hits", "level", COUNTER_L1D_HITS, 3,
+    {CPU_COUNTER, "instructions", NULL, "Instructions retired."},
+    {CPU_COUNTER, "branches", NULL, "Branches retired."},
+    {CPU_COUNTER, "branch_misses", NULL, "Mispredicted branches retired."},
+    {CPU_COUNTER, "cache_hits", "level",
      "Data accesses served by a cache level: retired loads on Intel, demand fills on AMD."},
-    {CPU_COUNTER, "cache_misses", "level", COUNTER_L1D_MISSES, 3,
+    {CPU_COUNTER, "cache_misses", "level",
      "Data accesses that missed a cache level: retired loads on Intel, demand fills on AMD."},
-    {CPU_COUNTER, "fill_buffer_hits", NULL, COUNTER_FILL_BUFFER_HITS, 1,
+    {CPU_COUNTER, "fill_buffer_hits", NULL,
      "Loads whose line was already on its way to L1; neither L1 hits nor L1 misses."},
-    {CPU_COUNTER, "l3_snoops", "result", COUNTER_SNOOP_NONE, 4,
+    {CPU_COUNTER, "l3_snoops", "result",
      "Loads that hit L3, by what asking other cores gave; hitm is a line that one had modified."},
-    {CPU_COUNTER, "l3_miss_loads", "source", COUNTER_LOCAL_DRAM, 5,
-     "Loads that missed L3, by where they were served."},
-    {CPU_COUNTER, "memory_accesses", "op", COUNTER_LOADS, 2, "Loads and stores."},
-    {CPU_COUNTER, "split_accesses", "op", COUNTER_SPLIT_LOADS, 2,
-     "Loads and stores that crossed a cache line."},
-    {CPU_COUNTER, "locked_loads", NULL, COUNTER_LOCKED_LOADS, 1, "Loads of atomic instructions."},
-    {CPU_COUNTER, "tlb_misses", "op", COUNTER_TLB_LOAD, 4,
+    {CPU_COUNTER, "l3_miss_loads", "source", "Loads that missed L3, by where they were served."},
+    {CPU_COUNTER, "memory_accesses", "op", "Loads and stores."},
+    {CPU_COUNTER, "split_accesses", "op", "Loads and stores that crossed a cache line."},
+    {CPU_COUNTER, "locked_loads", NULL, "Loads of atomic instructions."},
+    {CPU_COUNTER, "tlb_misses", "op",
      "Misses of the last TLB level; data only where loads and stores can't be told apart."},
-    {CPU_COUNTER, "topdown_slots", "category", COUNTER_RETIRING, 5,
-     "Pipeline slots by Top-Down level 1 category."},
-    {CPU_COUNTER, "topdown_level2_slots", "category", COUNTER_HEAVY_OPERATIONS, 8,
+    {CPU_COUNTER, "topdown_slots", "category", "Pipeline slots by Top-Down level 1 category."},
+    {CPU_COUNTER, "topdown_level2_slots", "category",
      "Pipeline slots by Top-Down level 2 category."},
-    {CPU_COUNTER, "context_switches", NULL, COUNTER_CONTEXT_SWITCHES, 1, "Context switches."},
-    {CPU_COUNTER, "migrations", NULL, COUNTER_MIGRATIONS, 1, "Tasks that moved to this CPU."},
-    {CPU_COUNTER, "page_faults", "kind", COUNTER_MINOR_FAULTS, 2,
-     "Page faults; a major one waited for a disk."},
-    {CPU_COUNTER, "custom_events", "event", CPU_COUNTERS, 0, "Events named with --event."},
-    {0},
-};
+    {CPU_COUNTER, "context_switches", NULL, "Context switches."},
+    {CPU_COUNTER, "migrations", NULL, "Tasks that moved to this CPU."},
+    {CPU_COUNTER, "page_faults", "kind", "Page faults; a major one waited for a disk."},
+    {CPU_COUNTER, "custom_events", "event", "Events named with --event."},
 
-const struct family socket_counter_families[] = {
-    {SOCKET_COUNTER, "memory_bytes", "op", COUNTER_BYTES_READ, 3,
+    {SOCKET_COUNTER, "memory_bytes", "op",
      "Bytes through the memory controllers; any only where reads and writes can't be told apart."},
-    {SOCKET_COUNTER, "energy_joules", "domain", COUNTER_PACKAGE_JOULES, 5,
-     "Energy used. Domains overlap (package holds cores, platform holds all): never sum them."},
-    {0},
-};
+    {SOCKET_COUNTER, "energy_joules", "domain",
+     "Energy used. Domains overlap (package holds cores, platform holds all): never sum them.",
+     .whole_socket = true},
 
-const struct family gauge_families[] = {
-    {GAUGE, "instructions_per_cycle", NULL, GAUGE_IPC, 1, "Instructions per cycle", COUNTER_CYCLES},
-    {GAUGE, "branch_miss_ratio", NULL, GAUGE_BRANCH_MISS, 1, "Mispredicted branches / branches",
-     COUNTER_BRANCHES},
-    {GAUGE, "cache_hit_ratio", "level", GAUGE_CACHE_HIT, 3, "Cache hits / (hits + misses)",
-     COUNTER_L1D_HITS},
-    {GAUGE, "cache_misses_per_1000_instructions", "level", GAUGE_CACHE_MPKI, 3,
-     "Cache misses per 1000 instructions", COUNTER_L1D_MISSES},
-    {GAUGE, "tlb_miss_ratio", NULL, GAUGE_TLB_MISS, 1, "Data TLB misses / (loads + stores)",
-     COUNTER_TLB_LOAD},
-    {GAUGE, "remote_dram_ratio", NULL, GAUGE_REMOTE_DRAM, 1,
-     "Loads from remote DRAM / loads from any DRAM", COUNTER_REMOTE_DRAM},
-    {GAUGE, "topdown_ratio", "category", GAUGE_TOPDOWN, 5,
-     "Top-Down level 1 category's share of all slots", COUNTER_RETIRING},
-    {GAUGE, "topdown_level2_ratio", "category", GAUGE_TOPDOWN + 5, 8,
-     "Top-Down level 2 category's share of all slots", COUNTER_HEAVY_OPERATIONS},
-    {GAUGE, "coverage_ratio", "collector", GAUGE_COVERAGE, PMU_COLLECTORS,
-     "Share of the time that the collector's least counted event was on the hardware", -1},
-    {0},
+    {GAUGE, "instructions_per_cycle", NULL, "Instructions per cycle", .like = "cycles",
+     .formula = "instructions / cycles"},
+    {GAUGE, "branch_miss_ratio", NULL, "Mispredicted branches / branches", .like = "branches",
+     .formula = "share(branch_misses, branches)"},
+    {GAUGE, "cache_hit_ratio", "level", "Cache hits / (hits + misses)", .like = "cache_hits",
+     .formula = "share(cache_hits, max(cache_hits + cache_misses, 0))"},
+    {GAUGE, "cache_misses_per_1000_instructions", "level", "Cache misses per 1000 instructions",
+     .like = "cache_misses", .formula = "1000 * cache_misses / instructions"},
+    {GAUGE, "tlb_miss_ratio", NULL, "Data TLB misses / (loads + stores)", .like = "tlb_misses.load",
+     .formula =
+         "share(if(has(tlb_misses.data), tlb_misses.data, "
+         "tlb_misses.load + tlb_misses.store), memory_accesses.load + memory_accesses.store)"},
+    {GAUGE, "remote_dram_ratio", NULL, "Loads from remote DRAM / loads from any DRAM",
+     .like = "l3_miss_loads.remote_dram",
+     .formula = "share(l3_miss_loads.remote_dram, "
+                "max(l3_miss_loads.local_dram + l3_miss_loads.remote_dram, 0))"},
+    {GAUGE, "topdown_ratio", "category", "Top-Down level 1 category's share of all slots",
+     .like = "topdown_slots", .formula = "share(topdown_slots, slots)"},
+    {GAUGE, "topdown_level2_ratio", "category", "Top-Down level 2 category's share of all slots",
+     .like = "topdown_level2_slots", .formula = "share(topdown_level2_slots, slots)"},
+    {COVERAGE, "coverage_ratio", "collector",
+     "Share of the time that the collector's least counted event was on the hardware"},
 };
 
 const struct special special_families[SPECIAL_FAMILIES] = {
@@ -90,32 +86,64 @@ const struct special special_families[SPECIAL_FAMILIES] = {
     {"process_start_time_seconds", "gauge", "", "When the exporter started, in Unix time."},
 };
 
-int family_size(const struct family *family, const struct config *config)
+/* Returns the label's value if `name` is KEY.LABEL, "" if it is KEY, and else NULL. */
+static const char *label_in(const char *name, const char *key)
 {
-    return family->count ?: (int)config->event_names.count;
-}
-
-/* NULL for the custom events and for coverage. */
-static const struct pmu_counter *counter_of(const struct family *family, int member)
-{
-    int first = family->kind == GAUGE ? family->like : family->first;
-    if (first < 0 || !family->count)
+    size_t length = strlen(key);
+    if (strncmp(name, key, length) != 0 || (name[length] && name[length] != '.'))
         return NULL;
-    return &(family->kind == SOCKET_COUNTER ? pmu_socket_counters : pmu_counters)[first + member];
+    return name[length] ? name + length + 1 : "";
 }
 
-const char *member_label(const struct family *family, int member, const struct config *config)
+/* Returns the end of the members that it added. */
+static struct member *add_members(struct member *end, const struct family *family,
+                                  const struct text_list *custom_events)
 {
-    const struct pmu_counter *counter = counter_of(family, member);
-    if (counter)
-        return family->label ? strchr(counter->name, '.') + 1 : NULL;
-    return family->kind == GAUGE ? pmu_collector_name(member) : config->event_names.items[member];
+    bool of_socket = family->kind == SOCKET_COUNTER;
+    const struct pmu_counter *counters = of_socket ? pmu_socket_counters : pmu_counters;
+    for (int i = 0; i < (of_socket ? SOCKET_COUNTERS : CPU_COUNTERS); i++) {
+        const char *label = label_in(counters[i].name, family->like ?: family->key);
+        if (label)
+            *end++ = (struct member){family, *label ? label : NULL, counters[i].collector, i, i};
+    }
+    for (int i = 0; !strcmp(family->key, "custom_events") && i < (int)custom_events->count; i++)
+        *end++ = (struct member){family, custom_events->items[i], PMU_CUSTOM, CPU_COUNTERS + i,
+                                 CPU_COUNTERS + i};
+    for (int i = 0; family->kind == COVERAGE && i < PMU_COLLECTORS; i++)
+        *end++ = (struct member){family, pmu_collector_name(i), i, -1, i};
+    return end;
 }
 
-enum pmu_collector member_collector(const struct family *family, int member)
+struct member *members_new(const struct text_list *custom_events)
 {
-    const struct pmu_counter *counter = counter_of(family, member);
-    return counter                 ? counter->collector
-           : family->kind == GAUGE ? (enum pmu_collector)member
-                                   : PMU_CUSTOM;
+    size_t most = COUNT_OF(families) * CPU_COUNTERS + custom_events->count;
+    struct member *members = malloc((most + 1) * sizeof(*members)), *end = members;
+    if (!members)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(families); i++)
+        end = add_members(end, &families[i], custom_events);
+    *end = (struct member){0};
+    int n_gauges = 0;
+    for (struct member *member = members; member < end; member++)
+        if (member->family->kind == GAUGE)
+            member->index = n_gauges++;
+    return members;
+}
+
+const struct member *members_next_family(const struct member *member)
+{
+    const struct family *family = member->family;
+    while (member->family == family)
+        member++;
+    return member;
+}
+
+const struct member *members_find(const struct member *members, const char *name)
+{
+    for (const struct member *member = members; member->family; member++) {
+        const char *label = label_in(name, member->family->key);
+        if (label && !strcmp(label, member->label ?: ""))
+            return member;
+    }
+    return NULL;
 }

@@ -3,39 +3,37 @@
 
 #include "exporter/config.h"
 
-enum gauge {
-    GAUGE_IPC,
-    GAUGE_BRANCH_MISS,
-    GAUGE_CACHE_HIT,                        /* by level */
-    GAUGE_CACHE_MPKI = GAUGE_CACHE_HIT + 3, /* by level */
-    GAUGE_TLB_MISS = GAUGE_CACHE_MPKI + 3,
-    GAUGE_REMOTE_DRAM,
-    GAUGE_TOPDOWN, /* by counter of both levels, from COUNTER_RETIRING on */
-    GAUGE_COVERAGE = GAUGE_TOPDOWN + COUNTER_CORE_BOUND + 1 - COUNTER_RETIRING, /* by collector */
-    GAUGES = GAUGE_COVERAGE + PMU_COLLECTORS
-};
+enum family_kind { CPU_COUNTER, SOCKET_COUNTER, GAUGE, COVERAGE };
 
-static inline int topdown_gauge(int counter)
-{
-    return GAUGE_TOPDOWN + counter - COUNTER_RETIRING;
-}
-
-/* A family with one member for each value of its own label. */
 struct family {
-    enum { CPU_COUNTER, SOCKET_COUNTER, GAUGE } kind;
+    enum family_kind kind;
     const char *key;   /* Its name without "pmu_", the scope and "_total". */
-    const char *label; /* NULL if it has one member. */
-    int first, count;  /* Its members' places among the counters or gauges. */
+    const char *label; /* Tells its members apart. NULL if it has one. */
     const char *help;
-    int like; /* For a gauge, the counter whose collector and label values it shares. */
+    bool whole_socket; /* It belongs to no node, even on a socket that has only one. */
+
+    /* A gauge has a member for each counter of the family `like`, in that counter's collector. Its
+     * formula is over counters. There a family's name means the member with the same label. */
+    const char *like, *formula;
 };
 
-/* Each ends with a NULL key. */
-extern const struct family cpu_counter_families[], socket_counter_families[], gauge_families[];
+/* A family with one value of its label: one series for each scope. */
+struct member {
+    const struct family *family;
+    const char *label; /* The value; NULL if the family has no label. */
+    enum pmu_collector collector;
+    int counter; /* The counter that it is, or is like. */
+    int index;   /* Among a scope's values of that kind. */
+};
 
-int family_size(const struct family *family, const struct config *config);
-const char *member_label(const struct family *family, int member, const struct config *config);
-enum pmu_collector member_collector(const struct family *family, int member);
+/* Lists the members of all families in the order in which they are written, ending with a NULL
+ * family. The caller frees the list. Returns NULL if memory is short. */
+struct member *members_new(const struct text_list *custom_events);
+
+const struct member *members_next_family(const struct member *member);
+
+/* By KEY or KEY.LABEL. NULL if there is none. */
+const struct member *members_find(const struct member *members, const char *name);
 
 /* The families that have a shape of their own. */
 enum special_family {

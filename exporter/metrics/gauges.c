@@ -1,53 +1,110 @@
+/* A scope's sums hold, for each collector, the seconds measured and the seconds covered. Then they
+ * hold, for each gauge, the number of intervals added and the sum of each operand. */
 #include "exporter/metrics/gauges.h"
 
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
-/* NAN in an operand spreads to the sum, which leaves the gauge out. */
-static void add(struct gauge_sums *sums, int gauge, double above, double below)
-{
-    if (isnan(above) || isnan(below))
-        return;
-    sums->above[gauge] += above;
-    sums->below[gauge] += below;
-}
+static const char all_slots[] =
+    "topdown_slots.retiring + topdown_slots.bad_speculation + topdown_slots.frontend_bound + "
+    "topdown_slots.backend_bound + "
+    "if(has(topdown_slots.smt_contention), topdown_slots.smt_contention, 0)";
 
-void gauge_sums_add(struct gauge_sums *sums, const double deltas[CPU_COUNTERS],
-                    const double coverage[PMU_COLLECTORS], double seconds)
+struct names {
+    const bool *counted;
+    const char *label;
+};
+
+static struct pmu_operand look_up(const void *context, const char *name)
 {
-#define DELTA(name) deltas[COUNTER_##name]
-    add(sums, GAUGE_IPC, DELTA(INSTRUCTIONS), DELTA(CYCLES));
-    add(sums, GAUGE_BRANCH_MISS, DELTA(BRANCH_MISSES), DELTA(BRANCHES));
-    for (int level = 0; level < 3; level++) {
-        double hits = DELTA(L1D_HITS + level), misses = DELTA(L1D_MISSES + level);
-        add(sums, GAUGE_CACHE_HIT + level, hits, hits + misses);
-        add(sums, GAUGE_CACHE_MPKI + level, 1000 * misses, DELTA(INSTRUCTIONS));
+    const struct names *names = context;
+    if (!strcmp(name, "slots"))
+        return (struct pmu_operand){OPERAND_TERM, .text = all_slots};
+    int counter = pmu_counter_find(name);
+    if (counter < 0 && names->label) {
+        char member[128];
+        snprintf(member, sizeof(member), "%s.%s", name, names->label);
+        counter = pmu_counter_find(member);
     }
-    add(sums, GAUGE_TLB_MISS,
-        isnan(DELTA(TLB_DATA)) ? DELTA(TLB_LOAD) + DELTA(TLB_STORE) : DELTA(TLB_DATA),
-        DELTA(LOADS) + DELTA(STORES));
-    add(sums, GAUGE_REMOTE_DRAM, DELTA(REMOTE_DRAM), DELTA(LOCAL_DRAM) + DELTA(REMOTE_DRAM));
-
-    double slots = DELTA(RETIRING) + DELTA(BAD_SPECULATION) + DELTA(FRONTEND_BOUND) +
-                   DELTA(BACKEND_BOUND) +
-                   (isnan(DELTA(SMT_CONTENTION)) ? 0 : DELTA(SMT_CONTENTION));
-    for (int counter = COUNTER_RETIRING; counter <= COUNTER_CORE_BOUND; counter++)
-        add(sums, topdown_gauge(counter), deltas[counter], slots);
-    for (int collector = 0; collector < PMU_COLLECTORS; collector++)
-        add(sums, GAUGE_COVERAGE + collector, coverage[collector] * seconds, seconds);
+    if (counter < 0)
+        return (struct pmu_operand){OPERAND_UNKNOWN};
+    return (struct pmu_operand){OPERAND_EVENT, names->counted[counter], counter};
 }
 
-void gauge_sums_merge(struct gauge_sums *into, const struct gauge_sums *more)
+static int compile_next(struct gauges *gauges, const struct member *member, struct error *err)
 {
-    for (int gauge = 0; gauge < GAUGES; gauge++)
-        add(into, gauge, more->above[gauge], more->below[gauge]);
+    struct pmu_formula **formulas =
+        reallocarray(gauges->formulas, gauges->count + 1, sizeof(void *));
+    if (!formulas)
+        return error_no_memory(err);
+    gauges->formulas = formulas;
+    struct names names = {gauges->counted, member->label};
+    int rc = pmu_formula_compile(member->family->formula, look_up, &names, &formulas[gauges->count],
+                                 err);
+    if (rc < 0)
+        return error_prefix(err, rc, "%s", member->family->key);
+    gauges->n_sums += 1 + formulas[gauges->count++]->n_events;
+    return 0;
 }
 
-void gauge_sums_divide(const struct gauge_sums *sums, double gauges[GAUGES])
+int gauges_compile(struct gauges *gauges, const bool counted[CPU_COUNTERS], struct error *err)
 {
-    for (int gauge = 0; gauge < GAUGES; gauge++) {
-        bool is_share = gauge != GAUGE_IPC && (gauge < GAUGE_CACHE_MPKI || gauge >= GAUGE_TLB_MISS);
-        /* Noise can take a difference below zero, or a part above its whole. */
-        double ratio = sums->below[gauge] > 0 ? sums->above[gauge] / sums->below[gauge] : NAN;
-        gauges[gauge] = ratio < 0 ? 0 : is_share && ratio > 1 ? 1 : ratio;
+    if (gauges->formulas && !memcmp(gauges->counted, counted, sizeof(gauges->counted)))
+        return 0;
+    gauges_free(gauges);
+    memcpy(gauges->counted, counted, sizeof(gauges->counted));
+    gauges->n_sums = 2 * PMU_COLLECTORS;
+    int rc = 0;
+    for (const struct member *member = gauges->members; !rc && member->family; member++)
+        if (member->family->kind == GAUGE)
+            rc = compile_next(gauges, member, err);
+    if (rc < 0)
+        gauges_free(gauges);
+    return rc;
+}
+
+void gauges_free(struct gauges *gauges)
+{
+    for (int i = 0; i < gauges->count; i++)
+        free(gauges->formulas[i]);
+    free(gauges->formulas);
+    *gauges = (struct gauges){gauges->members};
+}
+
+void gauges_add(const struct gauges *gauges, double *sums, const double deltas[CPU_COUNTERS],
+                const double coverage[PMU_COLLECTORS], double seconds)
+{
+    for (int i = 0; i < PMU_COLLECTORS; i++, sums += 2) {
+        if (!isnan(coverage[i])) {
+            sums[0] += seconds;
+            sums[1] += coverage[i] * seconds;
+        }
+    }
+    for (int i = 0; i < gauges->count; i++) {
+        const struct pmu_formula *formula = gauges->formulas[i];
+        if (pmu_formula_has_operands(formula, deltas)) {
+            sums[0]++;
+            for (int operand = 0; operand < formula->n_events; operand++)
+                sums[1 + operand] += deltas[formula->events[operand]];
+        }
+        sums += 1 + formula->n_events;
+    }
+}
+
+void gauges_evaluate(const struct gauges *gauges, const double *sums, double *values,
+                     double coverage[PMU_COLLECTORS])
+{
+    for (int i = 0; i < PMU_COLLECTORS; i++, sums += 2)
+        coverage[i] = sums[0] > 0 ? fmin(sums[1] / sums[0], 1) : NAN;
+    for (int i = 0; i < gauges->count; i++) {
+        const struct pmu_formula *formula = gauges->formulas[i];
+        double operands[CPU_COUNTERS];
+        for (int operand = 0; operand < formula->n_events; operand++)
+            operands[formula->events[operand]] = sums[1 + operand];
+        values[i] = sums[0] ? pmu_formula_evaluate(formula, operands, 1) : NAN;
+        if (values[i] < 0) /* Noise can take a difference below zero. */
+            values[i] = 0;
+        sums += 1 + formula->n_events;
     }
 }

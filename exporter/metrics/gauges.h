@@ -1,18 +1,27 @@
-/* The derived gauges, written once over the portable counters. */
+/* Evaluates the gauges' formulas. A scope sums each gauge's operands over those of its CPUs and
+ * intervals that have all of them. So a node's gauge is a ratio of sums, not a mean of ratios. */
 #pragma once
 
 #include "exporter/metrics/families.h"
+#include "pmu/catalog/formula.h"
 
-/* Start from {0}. A wider scope divides sums; it never averages ratios. */
-struct gauge_sums {
-    double above[GAUGES], below[GAUGES];
+/* Start from {members}. */
+struct gauges {
+    const struct member *members;
+    struct pmu_formula **formulas; /* By the members' index. */
+    int count;
+    int n_sums;                 /* The length of a scope's sums, which start at 0. */
+    bool counted[CPU_COUNTERS]; /* What has() said when the formulas were compiled. */
 };
 
-/* Adds one interval of one CPU to the gauges whose operands it has. NAN stands for none. */
-void gauge_sums_add(struct gauge_sums *sums, const double deltas[CPU_COUNTERS],
-                    const double coverage[PMU_COLLECTORS], double seconds);
+/* Compiles the formulas for a machine that has those counters, unless that is done already. */
+int gauges_compile(struct gauges *gauges, const bool counted[CPU_COUNTERS], struct error *err);
+void gauges_free(struct gauges *gauges);
 
-void gauge_sums_merge(struct gauge_sums *into, const struct gauge_sums *more);
+/* Adds one interval of one CPU to a scope's sums. NAN stands for no value. */
+void gauges_add(const struct gauges *gauges, double *sums, const double deltas[CPU_COUNTERS],
+                const double coverage[PMU_COLLECTORS], double seconds);
 
-/* NAN without an operand, or with a divisor of zero. */
-void gauge_sums_divide(const struct gauge_sums *sums, double gauges[GAUGES]);
+/* A value is NAN without an operand, or with a divisor of zero. */
+void gauges_evaluate(const struct gauges *gauges, const double *sums, double *values,
+                     double coverage[PMU_COLLECTORS]);

@@ -1,204 +1,248 @@
 #include "exporter/metrics/snapshot.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-#include "exporter/metrics/gauges.h"
+const char *const scope_names[SCOPE_KINDS] = {
+    [SCOPE_HOST] = "host", [SCOPE_NODE] = "node", [SCOPE_SOCKET] = "socket", [SCOPE_CPU] = "cpu"};
 
-/* A node while its CPUs are being added up. */
-struct node_sums {
-    struct snapshot_node *node; /* NULL if none of its CPUs is there. */
-    struct gauge_sums gauges;
+/* The host or a node while its CPUs are being added up. */
+struct parent {
+    struct scope *scope; /* NULL for a node none of whose CPUs is there. */
+    double *gauge_sums;
+    bool has_latency;
 };
 
 struct builder {
     struct snapshot *snapshot;
     const struct totals *totals;
-    struct hotspots *hotspots;
+    const struct gauges *gauges;
     char *free_space;
-    struct node_sums *nodes; /* By number. */
-    struct gauge_sums host;
+    struct parent host, *nodes; /* The nodes by number. */
+    double *cpu_sums;
 };
 
-static void *carve(struct builder *builder, size_t count, size_t size)
+/* Takes the next part of the snapshot's one allocation. */
+static void *take(struct builder *builder, size_t count, size_t size)
 {
     builder->free_space += count * size;
     return builder->free_space - count * size;
 }
 
-static void init_scope(struct builder *builder, struct scope *scope)
+static struct scope *add_scope(struct builder *builder, struct scope labelled)
 {
-    int count = builder->totals->n_counters;
-    scope->counters = carve(builder, count, sizeof(double));
-    scope->rates = carve(builder, count, sizeof(double));
+    struct snapshot *snapshot = builder->snapshot;
+    struct scope *scope = &snapshot->scopes[labelled.kind][snapshot->n_scopes[labelled.kind]++];
+    *scope = labelled;
+    int count = scope->kind == SCOPE_SOCKET ? SOCKET_COUNTERS : builder->totals->n_counters;
+    scope->counters = take(builder, count, sizeof(double));
+    scope->rates = take(builder, count, sizeof(double));
     for (int i = 0; i < count; i++)
         scope->counters[i] = scope->rates[i] = NAN;
+    if (scope->kind != SCOPE_SOCKET) {
+        scope->gauges = take(builder, builder->gauges->count, sizeof(double));
+        scope->coverage = take(builder, PMU_COLLECTORS, sizeof(double));
+    }
+    return scope;
 }
 
-/* Unlike +=, takes NAN for nothing. */
-static void accumulate(double *sum, double more)
+static struct parent add_parent(struct builder *builder, struct scope labelled)
 {
-    if (!isnan(more))
-        *sum = isnan(*sum) ? more : *sum + more;
+    struct scope *scope = add_scope(builder, labelled);
+    return (struct parent){scope, take(builder, builder->gauges->n_sums, sizeof(double))};
 }
 
-static double window_rate(const struct totals *totals, const double *const window[WINDOW],
-                          int counter)
+static double window_rate(const struct totals *totals, const struct scope_totals *from, int counter)
 {
     double sum = 0, seconds = 0;
     for (int slot = 0; slot < WINDOW; slot++) {
-        if (!isnan(window[slot][counter])) {
-            sum += window[slot][counter];
+        if (!isnan(from->deltas[slot][counter])) {
+            sum += from->deltas[slot][counter];
             seconds += totals->seconds[slot];
         }
     }
     return seconds > 0 ? MAX(sum, 0) / seconds : NAN;
 }
 
-static void add_cpu(struct builder *builder, const struct cpu_totals *account)
+static void copy_counters(const struct totals *totals, const struct scope_totals *from,
+                          struct scope *scope)
 {
-    const struct totals *totals = builder->totals;
-    struct snapshot *snapshot = builder->snapshot;
-    struct node_sums *sums = &builder->nodes[account->cpu.node];
-    struct snapshot_cpu *cpu = &snapshot->cpus[snapshot->n_cpus++];
-    cpu->cpu = account->cpu;
-    memcpy(cpu->core_type, account->core_type, sizeof(cpu->core_type));
-    init_scope(builder, &cpu->scope);
-
-    for (int i = 0; i < totals->n_counters; i++) {
-        if (!gap_is_short(&account->totals[i].gap))
+    for (int i = 0; i < from->n_counters; i++) {
+        if (!gap_is_short(&from->totals[i].gap))
             continue;
-        cpu->scope.counters[i] = floor(account->totals[i].value);
-        cpu->scope.rates[i] = window_rate(totals, (const double *const *)account->deltas, i);
-        accumulate(&sums->node->scope.rates[i], cpu->scope.rates[i]);
-        accumulate(&snapshot->host.rates[i], cpu->scope.rates[i]);
-        sums->node->scope.counters[i] = snapshot->host.counters[i] = 0;
+        /* All but joules are whole numbers. */
+        bool joules = scope->kind == SCOPE_SOCKET && pmu_socket_counters[i].collector == PMU_ENERGY;
+        scope->counters[i] = joules ? from->totals[i].value : floor(from->totals[i].value);
+        scope->rates[i] = window_rate(totals, from, i);
     }
-    sums->node->has_latency |= gap_is_short(&account->latency_gap);
+}
 
-    struct gauge_sums gauges = {0};
+/* A parent has a series if one of its CPUs has. add_totals() then gives it its value. */
+static void add_to_parent(struct builder *builder, struct parent *parent, const struct scope *cpu)
+{
+    struct scope *scope = parent->scope;
+    for (int i = 0; i < builder->totals->n_counters; i++) {
+        if (!isnan(cpu->counters[i]))
+            scope->counters[i] = 0;
+        add_if_known(&scope->rates[i], cpu->rates[i]);
+    }
+    for (int i = 0; i < builder->gauges->n_sums; i++)
+        parent->gauge_sums[i] += builder->cpu_sums[i];
+}
+
+static void add_cpu(struct builder *builder, const struct scope_totals *from)
+{
+    const struct pmu_cpu *place = &from->place;
+    char *core_type = take(builder, 1, sizeof(from->core_type));
+    memcpy(core_type, from->core_type, sizeof(from->core_type));
+    struct scope labelled = {SCOPE_CPU,
+                             place->id,
+                             place->node,
+                             {
+                                 {"cpu", .number = place->id},
+                                 {"numa_node", .number = place->node},
+                                 {"socket", .number = place->socket, .info_only = true},
+                                 {"core", .number = place->core, .info_only = true},
+                                 {"core_type", core_type, .info_only = true},
+                             }};
+    struct scope *cpu = add_scope(builder, labelled);
+    copy_counters(builder->totals, from, cpu);
+
+    memset(builder->cpu_sums, 0, builder->gauges->n_sums * sizeof(double));
     for (int slot = 0; slot < WINDOW; slot++)
-        gauge_sums_add(&gauges, account->deltas[slot], account->coverage[slot],
-                       totals->seconds[slot]);
-    gauge_sums_divide(&gauges, cpu->scope.gauges);
-    gauge_sums_merge(&sums->gauges, &gauges);
-    gauge_sums_merge(&builder->host, &gauges);
+        gauges_add(builder->gauges, builder->cpu_sums, from->deltas[slot], from->coverage[slot],
+                   builder->totals->seconds[slot]);
+    gauges_evaluate(builder->gauges, builder->cpu_sums, cpu->gauges, cpu->coverage);
+    add_to_parent(builder, &builder->host, cpu);
+    add_to_parent(builder, &builder->nodes[place->node], cpu);
+    builder->nodes[place->node].has_latency |= gap_is_short(&from->latency_gap);
 }
 
 /* A wider total that has a series keeps the counts of CPUs that are gone, or it would fall. */
-static void add_totals(struct builder *builder, const struct cpu_totals *account)
+static void add_totals(struct builder *builder, const struct scope_totals *from,
+                       struct hotspots *hotspots)
 {
-    struct snapshot_node *node = builder->nodes[account->cpu.node].node;
-    for (int i = 0; i < builder->totals->n_counters; i++) {
-        double whole = floor(account->totals[i].value);
-        builder->snapshot->host.counters[i] += whole;
+    struct scope *node = builder->nodes[from->place.node].scope;
+    for (int i = 0; i < from->n_counters; i++) {
+        double whole = floor(from->totals[i].value);
+        builder->host.scope->counters[i] += whole;
         if (node)
-            node->scope.counters[i] += whole;
+            node->counters[i] += whole;
     }
     if (!node)
         return;
     uint64_t taken = 0, lost = 0;
-    if (builder->hotspots)
-        hotspots_sample_counts(builder->hotspots, account->cpu.id, &taken, &lost);
-    node->samples[SAMPLES_LATENCY] += account->samples[SAMPLES_LATENCY];
-    node->lost_samples[SAMPLES_LATENCY] += account->lost_samples[SAMPLES_LATENCY];
-    node->samples[SAMPLES_HOTSPOTS] += (double)taken;
-    node->lost_samples[SAMPLES_HOTSPOTS] += account->lost_samples[SAMPLES_HOTSPOTS] + (double)lost;
+    if (hotspots)
+        hotspots_sample_counts(hotspots, from->place.id, &taken, &lost);
+    node->samples->taken[SAMPLES_LATENCY] += from->samples[SAMPLES_LATENCY];
+    node->samples->lost[SAMPLES_LATENCY] += from->lost_samples[SAMPLES_LATENCY];
+    node->samples->taken[SAMPLES_HOTSPOTS] += (double)taken;
+    node->samples->lost[SAMPLES_HOTSPOTS] += from->lost_samples[SAMPLES_HOTSPOTS] + (double)lost;
 }
 
-static void finish_node(struct builder *builder, struct snapshot_node *node)
+static void finish_node(struct builder *builder, const struct parent *parent)
 {
-    const struct node_totals *account = builder->totals->nodes[node->id];
-    gauge_sums_divide(&builder->nodes[node->id].gauges, node->scope.gauges);
+    struct scope *node = parent->scope;
+    struct scope_samples *samples = node->samples;
+    const struct node_totals *from = builder->totals->nodes[node->id];
+    gauges_evaluate(builder->gauges, parent->gauge_sums, node->gauges, node->coverage);
     if (!builder->snapshot->status->health[PMU_HOTSPOTS].up)
-        node->samples[SAMPLES_HOTSPOTS] = node->lost_samples[SAMPLES_HOTSPOTS] = NAN;
-    if (!node->has_latency) {
-        node->samples[SAMPLES_LATENCY] = node->lost_samples[SAMPLES_LATENCY] = NAN;
+        samples->taken[SAMPLES_HOTSPOTS] = samples->lost[SAMPLES_HOTSPOTS] = NAN;
+    if (!parent->has_latency) {
+        samples->taken[SAMPLES_LATENCY] = samples->lost[SAMPLES_LATENCY] = NAN;
         return;
     }
-    node->latency = account->latency;
+    samples->latency = from->latency;
     for (int slot = 0; slot < WINDOW; slot++)
         for (int source = 0; source < PMU_SOURCES; source++)
-            pmu_latency_source_merge(&node->recent_latency, &account->recent[slot].sources[source],
+            pmu_latency_source_merge(&samples->recent_latency, &from->recent[slot].sources[source],
                                      1);
 }
 
-static void add_sockets(struct builder *builder)
+static void add_socket(struct builder *builder, const struct scope_totals *from)
 {
-    const struct totals *totals = builder->totals;
-    for (int i = 0; i < totals->n_sockets && totals->sockets[i]; i++) {
-        const struct socket_totals *account = totals->sockets[i];
-        const double *const window[] = {account->deltas[0], account->deltas[1], account->deltas[2]};
-        struct snapshot_socket *socket =
-            &builder->snapshot->sockets[builder->snapshot->n_sockets++];
-        *socket = (struct snapshot_socket){account->socket, account->node};
-        for (int counter = 0; counter < SOCKET_COUNTERS; counter++) {
-            const struct total *total = &account->totals[counter];
-            double value = pmu_socket_counters[counter].collector == PMU_ENERGY
-                               ? total->value
-                               : floor(total->value);
-            socket->counters[counter] = gap_is_short(&total->gap) ? value : NAN;
-            socket->rates[counter] = window_rate(totals, window, counter);
-        }
-    }
+    int id = from->place.socket, node = from->place.node;
+    struct scope labelled = {SCOPE_SOCKET, id, node, {{"socket", .number = id}}};
+    if (node >= 0)
+        labelled.labels[1] = (struct label){"numa_node", .number = node};
+    copy_counters(builder->totals, from, add_scope(builder, labelled));
 }
 
-static void fill(struct builder *builder, const struct cpuset *nodes)
+static void fill(struct builder *builder, const struct cpuset *nodes, struct hotspots *hotspots)
 {
     const struct totals *totals = builder->totals;
     struct snapshot *snapshot = builder->snapshot;
-    init_scope(builder, &snapshot->host);
+    builder->host = add_parent(builder, (struct scope){SCOPE_HOST, -1, -1});
     cpuset_foreach (id, nodes) {
-        struct snapshot_node *node = &snapshot->nodes[snapshot->n_nodes++];
-        *node = (struct snapshot_node){id};
-        init_scope(builder, &node->scope);
-        builder->nodes[id] = (struct node_sums){node};
+        struct scope labelled = {SCOPE_NODE, id, id, {{"numa_node", .number = id}}};
+        labelled.samples = take(builder, 1, sizeof(struct scope_samples));
+        builder->nodes[id] = add_parent(builder, labelled);
     }
     for (int i = 0; i < totals->n_cpus; i++)
         if (totals->cpus[i] && totals->cpus[i]->present)
             add_cpu(builder, totals->cpus[i]);
     for (int i = 0; i < totals->n_cpus; i++)
         if (totals->cpus[i])
-            add_totals(builder, totals->cpus[i]);
-    for (int i = 0; i < snapshot->n_nodes; i++)
-        finish_node(builder, &snapshot->nodes[i]);
-    gauge_sums_divide(&builder->host, snapshot->host.gauges);
-    add_sockets(builder);
+            add_totals(builder, totals->cpus[i], hotspots);
+    cpuset_foreach (id, nodes)
+        finish_node(builder, &builder->nodes[id]);
+    struct scope *host = builder->host.scope;
+    gauges_evaluate(builder->gauges, builder->host.gauge_sums, host->gauges, host->coverage);
+    for (int i = 0; i < totals->n_sockets; i++)
+        add_socket(builder, totals->sockets[i]);
     for (int slot = 0; slot < WINDOW; slot++)
         snapshot->window_seconds += totals->seconds[slot];
-    if (builder->hotspots && snapshot->status->health[PMU_HOTSPOTS].up)
-        snapshot->n_hotspots = (int)hotspots_top(builder->hotspots, snapshot->hotspots);
+    if (hotspots && snapshot->status->health[PMU_HOTSPOTS].up)
+        snapshot->n_hotspots = (int)hotspots_top(hotspots, snapshot->hotspots);
 }
 
 struct snapshot *snapshot_new(const struct config *config, const struct totals *totals,
-                              struct status *status, struct hotspots *hotspots)
+                              const struct gauges *gauges, struct status *status,
+                              struct hotspots *hotspots)
 {
     struct cpuset nodes = {0};
-    size_t n_cpus = 0, n_rows = hotspots ? HOTSPOTS_TOP_ROWS : 0;
+    size_t counts[SCOPE_KINDS] = {[SCOPE_HOST] = 1, [SCOPE_SOCKET] = totals->n_sockets};
     for (int i = 0; i < totals->n_cpus; i++) {
         if (totals->cpus[i] && totals->cpus[i]->present) {
-            n_cpus++;
-            cpuset_add(&nodes, totals->cpus[i]->cpu.node);
+            counts[SCOPE_CPU]++;
+            cpuset_add(&nodes, totals->cpus[i]->place.node);
         }
     }
-    size_t n_nodes = cpuset_count(&nodes);
-    struct snapshot *snapshot = calloc(
-        1, sizeof(*snapshot) + n_cpus * sizeof(struct snapshot_cpu) +
-               n_nodes * sizeof(struct snapshot_node) +
-               totals->n_sockets * sizeof(struct snapshot_socket) +
-               n_rows * sizeof(struct hotspot_row) + totals->n_nodes * sizeof(struct node_sums) +
-               (1 + n_nodes + n_cpus) * 2 * totals->n_counters * sizeof(double));
+    counts[SCOPE_NODE] = cpuset_count(&nodes);
+    size_t n_rows = hotspots ? HOTSPOTS_TOP_ROWS : 0, sums = gauges->n_sums * sizeof(double);
+    size_t values = (2 * totals->n_counters + gauges->count + PMU_COLLECTORS) * sizeof(double);
+    size_t sizes[SCOPE_KINDS] = {
+        [SCOPE_HOST] = values + sums,
+        [SCOPE_NODE] = values + sums + sizeof(struct scope_samples),
+        [SCOPE_SOCKET] = sizeof(double) * 2 * SOCKET_COUNTERS,
+        [SCOPE_CPU] = values + sizeof(totals->cpus[0]->core_type),
+    };
+    size_t size = sizeof(struct snapshot) + n_rows * sizeof(struct hotspot_row) +
+                  totals->n_nodes * sizeof(struct parent) + sums;
+    for (int kind = 0; kind < SCOPE_KINDS; kind++)
+        size += counts[kind] * (sizeof(struct scope) + sizes[kind]);
+    struct snapshot *snapshot = calloc(1, size);
     if (!snapshot)
         return NULL;
-    *snapshot = (struct snapshot){1, .config = config, .status = status_retain(status)};
-    struct builder builder = {snapshot, totals, hotspots, (char *)(snapshot + 1)};
-    snapshot->cpus = carve(&builder, n_cpus, sizeof(struct snapshot_cpu));
-    snapshot->nodes = carve(&builder, n_nodes, sizeof(struct snapshot_node));
-    snapshot->sockets = carve(&builder, totals->n_sockets, sizeof(struct snapshot_socket));
-    snapshot->hotspots = carve(&builder, n_rows, sizeof(struct hotspot_row));
-    builder.nodes = carve(&builder, totals->n_nodes, sizeof(struct node_sums));
-    fill(&builder, &nodes);
+
+    *snapshot = (struct snapshot){1, .config = config, .members = gauges->members,
+                                  .status = status_retain(status)};
+    struct builder builder = {snapshot, totals, gauges, (char *)(snapshot + 1)};
+    for (int kind = 0; kind < SCOPE_KINDS; kind++)
+        snapshot->scopes[kind] = take(&builder, counts[kind], sizeof(struct scope));
+    snapshot->hotspots = take(&builder, n_rows, sizeof(struct hotspot_row));
+    builder.nodes = take(&builder, totals->n_nodes, sizeof(struct parent));
+    builder.cpu_sums = take(&builder, 1, sums);
+    fill(&builder, &nodes, hotspots);
     return snapshot;
+}
+
+const double *scope_values(const struct scope *scope, enum family_kind kind)
+{
+    if (kind == GAUGE)
+        return scope->gauges;
+    if (kind == COVERAGE)
+        return scope->coverage;
+    return (kind == SOCKET_COUNTER) == (scope->kind == SCOPE_SOCKET) ? scope->counters : NULL;
 }
 
 struct snapshot *snapshot_retain(struct snapshot *snapshot)

@@ -1,56 +1,76 @@
 /* Everything that clients can see at one moment. Immutable, so scrapes never touch a counter. */
 #pragma once
 
+#include <math.h>
+
 #include "exporter/hotspots/hotspots.h"
-#include "exporter/metrics/families.h"
+#include "exporter/metrics/gauges.h"
 #include "exporter/metrics/status.h"
 #include "exporter/metrics/totals.h"
 
-/* The host, a node or a CPU. NAN stands for no series. */
-struct scope {
-    double *counters, *rates; /* By counter: whole numbers; and per second over the window. */
-    double gauges[GAUGES];
+enum scope_kind { SCOPE_HOST, SCOPE_NODE, SCOPE_SOCKET, SCOPE_CPU, SCOPE_KINDS };
+
+/* In the names of gauges, in the summary, and with an "s" as the key of a list in JSON. */
+extern const char *const scope_names[SCOPE_KINDS];
+
+struct label {
+    const char *name, *text; /* Without a text, the value is the number. */
+    int number;
+    bool info_only; /* It is on the scope's info series, and not on the others. */
 };
 
-struct snapshot_cpu {
-    struct pmu_cpu cpu;
-    char core_type[64];
-    struct scope scope;
-};
-
-struct snapshot_node {
-    int id;
-    struct scope scope;
-    bool has_latency;
+/* What was sampled on a node. NAN stands for no series. */
+struct scope_samples {
     struct pmu_latency latency;
     struct pmu_latency_source recent_latency; /* All sources, over the window. */
-    double samples[SAMPLE_KINDS], lost_samples[SAMPLE_KINDS];
+    double taken[SAMPLE_KINDS], lost[SAMPLE_KINDS];
 };
 
-struct snapshot_socket {
-    int id, node;
-    double counters[SOCKET_COUNTERS], rates[SOCKET_COUNTERS];
+/* The host, a node, a socket or a CPU. NAN stands for no series. */
+struct scope {
+    enum scope_kind kind;
+    int id, node;                  /* -1 for none. */
+    struct label labels[6];        /* They end with a NULL name. */
+    double *counters, *rates;      /* By counter: totals, and per second over the window. */
+    double *gauges, *coverage;     /* NULL for a socket. */
+    struct scope_samples *samples; /* NULL except for a node. */
 };
 
 struct snapshot {
     atomic_int references;
     uint64_t serial;
     const struct config *config;
+    const struct member *members;
     struct status *status;
     double timestamp, window_seconds;
 
-    struct scope host;
-    struct snapshot_node *nodes; /* Those with a measured CPU. */
-    struct snapshot_cpu *cpus;
-    struct snapshot_socket *sockets;
+    struct scope *scopes[SCOPE_KINDS]; /* A node is there if one of its CPUs is. */
+    int n_scopes[SCOPE_KINDS];
     struct hotspot_row *hotspots;
-    int n_nodes, n_cpus, n_sockets, n_hotspots;
+    int n_hotspots;
 };
+
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared here.
+#define scopes_foreach(each, snapshot, kind)                                                       \
+    for (const struct scope *each = (snapshot)->scopes[kind];                                      \
+         each < (snapshot)->scopes[kind] + (snapshot)->n_scopes[kind]; each++)
+// NOLINTEND(bugprone-macro-parentheses)
+
+/* Unlike +=, takes NAN for nothing. */
+static inline void add_if_known(double *sum, double more)
+{
+    if (!isnan(more))
+        *sum = isnan(*sum) ? more : *sum + more;
+}
+
+/* A scope's values for that kind of family, by the members' index. NULL if it has none. */
+const double *scope_values(const struct scope *scope, enum family_kind kind);
 
 /* One allocation, whatever the number of series. `hotspots` may be NULL. Returns NULL if memory is
  * short. The caller still sets `serial` and `timestamp`. */
 struct snapshot *snapshot_new(const struct config *config, const struct totals *totals,
-                              struct status *status, struct hotspots *hotspots);
+                              const struct gauges *gauges, struct status *status,
+                              struct hotspots *hotspots);
 
 struct snapshot *snapshot_retain(struct snapshot *snapshot);
 void snapshot_release(struct snapshot *snapshot); /* Accepts NULL. */

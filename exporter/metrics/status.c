@@ -3,45 +3,61 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pmu/base/json_writer.h"
+struct builder {
+    const struct config *config;
+    const struct pmu_monitor *monitor;
+    bool failed; /* Memory was short, so the document lacks something. */
+};
 
-static void write_groups(struct buffer *out, const struct pmu_core_type_view *type)
+/* Adds to an object, or without a key to an array. Returns the value, or NULL after a failure. */
+static json_object *add(struct builder *builder, json_object *parent, const char *key,
+                        json_object *value)
 {
-    json_open(out, "groups", '[');
-    for (int i = 0; i < type->plan->n_groups; i++) {
-        const struct pmu_plan_group *group = &type->plan->groups[i];
-        json_open(out, NULL, '[');
-        for (int member = 0; member < group->size; member++)
-            json_put_text(out, NULL, type->model->events[group->events[member]].name);
-        json_close(out, ']');
-    }
-    json_close(out, ']');
+    if (parent && value &&
+        !(key ? json_object_object_add(parent, key, value) : json_object_array_add(parent, value)))
+        return value;
+    json_object_put(value);
+    builder->failed = true;
+    return NULL;
 }
 
-static void copy_section(struct buffer *out, const struct pmu_model *model, const char *section)
+static void add_text(struct builder *builder, json_object *parent, const char *key,
+                     const char *text)
 {
-    json_open(out, section, '{');
-    json_foreach (entry, json_member(model->document, section))
-        json_put_text(out, json_key(entry), json_object_get_string(json_value(entry)));
-    json_close(out, '}');
+    add(builder, parent, key, json_object_new_string(text));
 }
 
-static void write_model(struct buffer *out, const struct pmu_core_type_view *type)
+static void add_entries(struct builder *builder, json_object *parent, const char *key,
+                        const struct pmu_entries *entries)
+{
+    json_object *object = add(builder, parent, key, json_object_new_object());
+    for (int i = 0; i < entries->count; i++)
+        add_text(builder, object, entries->items[i].key, entries->items[i].text);
+}
+
+static void add_model(struct builder *builder, json_object *models,
+                      const struct pmu_core_type_view *type)
 {
     AUTO(buffer_free) struct buffer cpus = {0};
-    cpuset_format(type->cpus, &cpus);
-    json_open(out, NULL, '{');
-    json_put_text(out, "vendor", type->identity->vendor);
-    json_put_text(out, "model", type->identity->name);
-    json_put_text(out, "catalog", type->model->name);
-    json_put_text(out, "core_type", type->core_type);
-    json_put_text(out, "cpus", buffer_text(&cpus));
-    json_put_flag(out, "smt", type->model->smt);
-    json_put_count(out, "turns", type->turns);
-    write_groups(out, type);
-    copy_section(out, type->model, "terms");
-    copy_section(out, type->model, "notes");
-    json_close(out, '}');
+    cpuset_format(&type->core->cpus, &cpus);
+    json_object *model = add(builder, models, NULL, json_object_new_object());
+    add_text(builder, model, "vendor", type->core->identity.vendor);
+    add_text(builder, model, "model", type->core->identity.name);
+    add_text(builder, model, "catalog", type->model->name);
+    add_text(builder, model, "core_type", type->core_type);
+    add_text(builder, model, "cpus", buffer_text(&cpus));
+    builder->failed |= cpus.failed;
+    add(builder, model, "smt", json_object_new_boolean(type->model->smt));
+    add(builder, model, "turns", json_object_new_int(type->turns));
+    json_object *groups = add(builder, model, "groups", json_object_new_array());
+    for (int i = 0; i < type->plan->n_groups; i++) {
+        const struct pmu_plan_group *group = &type->plan->groups[i];
+        json_object *names = add(builder, groups, NULL, json_object_new_array());
+        for (int member = 0; member < group->size; member++)
+            add_text(builder, names, NULL, type->model->events[group->events[member]].name);
+    }
+    add_entries(builder, model, "terms", &type->model->terms);
+    add_entries(builder, model, "notes", &type->model->notes);
 }
 
 static bool is_counted(const struct pmu_core_type_view *type, enum pmu_collector collector,
@@ -55,7 +71,7 @@ static bool uses(const struct pmu_core_type_view *type, enum pmu_collector colle
 {
     for (int id = 0; id < PMU_SAMPLERS; id++)
         if (type->model->samplers[id].event == event && !type->plan->sampler_failures[id] &&
-            (collector == PMU_HOTSPOTS || (collector == PMU_LATENCY && id == PMU_LOAD_LATENCY)))
+            pmu_collectors[collector].samplers & PMU_BIT(id))
             return true;
     for (int counter = 0; counter < type->model->n_counters; counter++) {
         const struct pmu_formula *formula = type->model->counters[counter].formula;
@@ -66,117 +82,130 @@ static bool uses(const struct pmu_core_type_view *type, enum pmu_collector colle
     return false;
 }
 
-static void write_event(struct buffer *out, const struct pmu_core_type_view *type, int index)
+static json_object *add_event(struct builder *builder, json_object *events, const char *name,
+                              const char *key, const char *spec)
 {
-    const struct pmu_event *event = &type->model->events[index];
-    char config[24];
-    snprintf(config, sizeof(config), "0x%jx", (uintmax_t)event->code.config[0]);
-    json_open(out, NULL, '{');
-    json_put_text(out, "name", event->name);
-    json_put_text(out, "key", event->key);
-    json_put_text(out, "spec", event->spec);
-    json_put_count(out, "type", event->code.type);
-    json_put_text(out, "config", config);
-    json_put_text(out, "core_type", type->core_type);
-    json_close(out, '}');
+    json_object *event = add(builder, events, NULL, json_object_new_object());
+    add_text(builder, event, "name", name);
+    add_text(builder, event, "key", key);
+    add_text(builder, event, "spec", spec);
+    return event;
 }
 
-static void write_uncore_events(struct buffer *out, json_object *entry, const char *counter)
+static void add_events(struct builder *builder, json_object *events, enum pmu_collector collector)
 {
-    json_object *events = json_member(json_member(entry, "counters"), counter);
-    for (size_t i = 0; i < json_length(events); i++) {
-        char spec[320];
-        snprintf(spec, sizeof(spec), "%s/%s/", json_text(entry, "pmu"), json_text_at(events, i));
-        json_open(out, NULL, '{');
-        json_put_text(out, "name", spec);
-        json_put_text(out, "key", counter);
-        json_put_text(out, "spec", spec);
-        json_close(out, '}');
-    }
-}
-
-/* Where types of core differ, the first one's formula stands for all; `events` has each's. */
-static void write_formulas(struct buffer *out, const struct config *config,
-                           const struct pmu_monitor *monitor, enum pmu_collector collector)
-{
-    json_open(out, "formulas", '{');
-    for (int counter = 0; counter < CPU_COUNTERS + (int)config->event_names.count; counter++) {
-        struct pmu_core_type_view type;
-        for (int i = 0; pmu_monitor_core_type(monitor, i, &type); i++) {
-            if (!is_counted(&type, collector, counter))
+    char text[320];
+    struct pmu_core_type_view type;
+    for (int i = 0; pmu_monitor_core_type(builder->monitor, i, &type); i++) {
+        for (int index = 0; index < type.model->n_events; index++) {
+            if (!uses(&type, collector, index))
                 continue;
-            const char *text = type.model->counters[counter].text;
-            json_put_text(out,
-                          counter < CPU_COUNTERS
-                              ? pmu_counters[counter].name
-                              : config->event_names.items[counter - CPU_COUNTERS],
-                          json_text(json_member(type.model->document, "terms"), text) ?: text);
-            break;
+            const struct pmu_event *event = &type.model->events[index];
+            json_object *object = add_event(builder, events, event->name, event->key, event->spec);
+            snprintf(text, sizeof(text), "0x%jx", (uintmax_t)event->code.config[0]);
+            add(builder, object, "type", json_object_new_int64(event->code.type));
+            add_text(builder, object, "config", text);
+            add_text(builder, object, "core_type", type.core_type);
         }
     }
-    json_close(out, '}');
+    for (int counter = 0; counter < SOCKET_COUNTERS; counter++) {
+        const struct pmu_uncore_choice *choice = pmu_monitor_uncore(builder->monitor, counter);
+        for (int i = 0;
+             choice && choice->collector == collector && i < choice->terms[counter].count; i++) {
+            snprintf(text, sizeof(text), "%s/%s/", choice->pmu, choice->terms[counter].items[i]);
+            add_event(builder, events, text, pmu_socket_counters[counter].name, text);
+        }
+    }
 }
 
-static void write_collector(struct buffer *out, const struct config *config,
-                            const struct pmu_monitor *monitor, enum pmu_collector collector,
-                            const struct pmu_health *health)
+/* Where types of core differ, the first one's formula stands for all. */
+static void add_formulas(struct builder *builder, json_object *formulas,
+                         enum pmu_collector collector)
 {
-    bool enabled = config->collectors & PMU_BIT(collector);
-    const struct pmu_problem *problem = &health->problem;
-    json_open(out, pmu_collector_name(collector), '{');
-    json_put_text(out, "state",
-                  !enabled          ? "disabled"
-                  : !health->up     ? "down"
-                  : problem->reason ? "partial"
-                                    : "up");
-    json_put_flag(out, "up", enabled && health->up);
-    if (enabled && problem->reason) {
-        json_put_text(out, "reason", pmu_reason_name(problem->reason));
-        json_put_text(out, "message", problem->error.text);
-        json_put_text(out, "remedy", problem->error.remedy);
+    const struct text_list *custom = &builder->config->event_names;
+    for (int counter = 0; counter < CPU_COUNTERS + (int)custom->count; counter++) {
+        const char *name = counter < CPU_COUNTERS ? pmu_counters[counter].name
+                                                  : custom->items[counter - CPU_COUNTERS];
+        struct pmu_core_type_view type;
+        for (int i = 0; pmu_monitor_core_type(builder->monitor, i, &type); i++) {
+            if (is_counted(&type, collector, counter)) {
+                const char *text = type.model->counters[counter].text;
+                add_text(builder, formulas, name, pmu_entry_text(&type.model->terms, text) ?: text);
+                break;
+            }
+        }
     }
-    json_open(out, "events", '[');
+}
+
+static const char *state_name(const struct pmu_health *health)
+{
+    if (!health->up)
+        return "down";
+    return health->problem.reason ? "partial" : "up";
+}
+
+static void add_collector(struct builder *builder, json_object *collectors, enum pmu_collector id,
+                          const struct pmu_health *health)
+{
+    bool enabled = builder->config->collectors & PMU_BIT(id);
+    json_object *collector =
+        add(builder, collectors, pmu_collector_name(id), json_object_new_object());
+    add_text(builder, collector, "state", enabled ? state_name(health) : "disabled");
+    add(builder, collector, "up", json_object_new_boolean(enabled && health->up));
+    if (enabled && health->problem.reason) {
+        add_text(builder, collector, "reason", pmu_reason_name(health->problem.reason));
+        add_text(builder, collector, "message", health->problem.error.text);
+        add_text(builder, collector, "remedy", health->problem.error.remedy);
+    }
+    json_object *events = add(builder, collector, "events", json_object_new_array());
+    json_object *formulas = add(builder, collector, "formulas", json_object_new_object());
+    if (enabled) {
+        add_events(builder, events, id);
+        add_formulas(builder, formulas, id);
+    }
+}
+
+json_object *status_document(const struct config *config, const struct pmu_monitor *monitor,
+                             const struct pmu_health health[PMU_COLLECTORS])
+{
+    struct builder builder = {config, monitor};
+    json_object *document = json_object_new_object();
+    add_text(&builder, document, "version", PMU_EXPORTER_VERSION);
+    add(&builder, document, "counter_descriptors",
+        json_object_new_int64((int64_t)pmu_monitor_descriptors_needed(monitor)));
+    json_object *models = add(&builder, document, "models", json_object_new_array());
     struct pmu_core_type_view type;
-    for (int i = 0; enabled && pmu_monitor_core_type(monitor, i, &type); i++)
-        for (int event = 0; event < type.model->n_events; event++)
-            if (uses(&type, collector, event))
-                write_event(out, &type, event);
-    for (int i = 0; i < SOCKET_COUNTERS; i++)
-        if (pmu_socket_counters[i].collector == collector)
-            write_uncore_events(out, pmu_monitor_uncore(monitor, i), pmu_socket_counters[i].name);
-    json_close(out, ']');
-    write_formulas(out, config, monitor, enabled ? collector : PMU_COLLECTORS);
-    json_close(out, '}');
+    for (int i = 0; pmu_monitor_core_type(monitor, i, &type); i++)
+        add_model(&builder, models, &type);
+    json_object *collectors = add(&builder, document, "collectors", json_object_new_object());
+    for (int i = 0; i < PMU_COLLECTORS; i++)
+        add_collector(&builder, collectors, i, &health[i]);
+    if (!builder.failed)
+        return document;
+    json_object_put(document);
+    return NULL;
 }
 
 struct status *status_new(const struct config *config, const struct pmu_monitor *monitor,
                           const struct pmu_health health[PMU_COLLECTORS])
 {
-    struct status *status = calloc(1, sizeof(*status));
+    AUTO(json_release) json_object *document = status_document(config, monitor, health);
+    const char *json = json_object_to_json_string_ext(document, JSON_C_TO_STRING_NOSLASHESCAPE);
+    struct status *status = document && json ? calloc(1, sizeof(*status)) : NULL;
     if (!status)
         return NULL;
     status->references = 1;
     status->generation = pmu_monitor_generation(monitor);
     memcpy(status->health, health, sizeof(status->health));
-
-    struct buffer out = {0};
-    json_open(&out, NULL, '{');
-    json_put_text(&out, "version", PMU_EXPORTER_VERSION);
-    json_put_count(&out, "counter_descriptors", (double)pmu_monitor_descriptors_needed(monitor));
-    json_open(&out, "models", '[');
     for (struct pmu_core_type_view type; pmu_monitor_core_type(monitor, status->n_models, &type);) {
         struct status_model *model = &status->models[status->n_models++];
-        model->identity = *type.identity;
+        model->identity = type.core->identity;
         snprintf(model->catalog, sizeof(model->catalog), "%s", type.model->name);
-        write_model(&out, &type);
     }
-    json_close(&out, ']');
-    json_open(&out, "collectors", '{');
-    for (int collector = 0; collector < PMU_COLLECTORS; collector++)
-        write_collector(&out, config, monitor, collector, &health[collector]);
-    buffer_puts(&out, "}}\n");
-
-    status->json = buffer_take(&out);
+    struct buffer text = {0};
+    buffer_utf8(&text, json); /* json-c passes on any bytes. */
+    buffer_puts(&text, "\n");
+    status->json = buffer_take(&text);
     if (status->json)
         return status;
     free(status);

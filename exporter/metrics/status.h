@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "exporter/config.h"
+#include "pmu/base/json_tree.h"
 #include "pmu/monitor/monitor.h"
 
 struct status_model {
@@ -19,6 +20,10 @@ struct status {
     int n_models;
     char *json; /* The body of /api/v1/status. */
 };
+
+/* Gives the caller the document of /api/v1/status, or NULL if memory is short. */
+json_object *status_document(const struct config *config, const struct pmu_monitor *monitor,
+                             const struct pmu_health health[PMU_COLLECTORS]);
 
 /* NULL if memory is short. */
 struct status *status_new(const struct config *config, const struct pmu_monitor *monitor,

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-/* A debt is noise only for so long. Beyond that, a formula that stayed below zero for a week would
- * hide a week of real counts. */
+/* The deficit is capped at this many typical intervals. Otherwise a formula that stayed below zero
+ * for a week would hide a week of real counts. */
 enum { MEMORY_INTERVALS = 64 };
 
 double gap_note(struct gap *gap, struct pmu_value value, int64_t span_ns)
@@ -25,8 +25,8 @@ void total_add(struct total *total, struct pmu_value value, int64_t span_ns)
     double delta = value.delta * gap_note(&total->gap, value, span_ns);
     if (value.state != PMU_ESTIMATE || !isfinite(total->value + delta))
         return;
-    total->swing += (fabs(delta) - total->swing) / MEMORY_INTERVALS;
-    double rise = delta - total->debt;
+    total->typical += (fabs(delta) - total->typical) / MEMORY_INTERVALS;
+    double rise = delta - total->deficit;
     total->value += MAX(rise, 0);
-    total->debt = MIN(MAX(-rise, 0), MEMORY_INTERVALS * total->swing);
+    total->deficit = MIN(MAX(-rise, 0), MEMORY_INTERVALS * total->typical);
 }

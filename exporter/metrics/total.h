@@ -19,9 +19,9 @@ static inline bool gap_is_short(const struct gap *gap)
 
 /* Start from {0}. Doubles, because sums over a large host pass 2^63 within weeks. */
 struct total {
-    double value; /* Never falls. */
-    double debt;  /* What negative estimates took away, and later ones must first make good. */
-    double swing; /* The usual size of an estimate. */
+    double value;   /* Never falls. */
+    double deficit; /* What negative estimates took away, and later ones must first make good. */
+    double typical; /* The usual size of an estimate. */
     struct gap gap;
 };
 

@@ -13,13 +13,15 @@ static inline enum pmu_collector sample_collector(int kind)
     return kind == SAMPLES_LATENCY ? PMU_LATENCY : PMU_HOTSPOTS;
 }
 
-struct cpu_totals {
-    struct pmu_cpu cpu;
+/* Of one CPU or one socket. */
+struct scope_totals {
+    struct pmu_cpu place; /* A socket has only `socket` and `node`. */
     char core_type[64];
     bool present, seen; /* In the last interval; in the one under way. */
     double samples[SAMPLE_KINDS], lost_samples[SAMPLE_KINDS];
     struct gap latency_gap;
     double coverage[WINDOW][PMU_COLLECTORS];
+    int n_counters;
     double *deltas[WINDOW]; /* By counter; NAN for none. */
     struct total totals[];
 };
@@ -28,25 +30,19 @@ struct node_totals {
     struct pmu_latency latency, recent[WINDOW];
 };
 
-struct socket_totals {
-    int socket, node;
-    bool seen;
-    double deltas[WINDOW][SOCKET_COUNTERS];
-    struct total totals[SOCKET_COUNTERS];
-};
-
-/* Start from {n_counters}. */
+/* Start from zeros and `n_counters`. The pages of its arrays that aren't used take no memory. */
 struct totals {
     int n_counters;
     int slot; /* Of the window, for the interval under way. */
     double seconds[WINDOW];
-    struct cpu_totals **cpus; /* By number; NULL for one never seen. */
-    struct node_totals **nodes;
-    struct socket_totals **sockets; /* In the order first seen. */
+    bool counted[CPU_COUNTERS]; /* On any CPU, in the interval under way. */
     int n_cpus, n_nodes, n_sockets;
+    struct scope_totals *cpus[CPUSET_SIZE]; /* By number; NULL for one never seen. */
+    struct node_totals *nodes[CPUSET_SIZE];
+    struct scope_totals *sockets[CPUSET_SIZE]; /* In the order first seen. */
 };
 
-/* A CPU or socket that can't get an account for want of memory is left out this time. */
+/* A new CPU or socket is left out of this interval if memory is short. */
 void totals_add_cpu(struct totals *totals, const struct pmu_cpu_reading *reading);
 void totals_add_socket(struct totals *totals, const struct pmu_socket_reading *reading);
 

@@ -57,7 +57,7 @@ static size_t utf8_decode(const unsigned char *text, uint32_t *code)
     return length;
 }
 
-enum syntax { JSON, LABEL, TERMINAL };
+enum syntax { JSON, LABEL, TERMINAL, PLAIN };
 
 static void add_escaped(struct buffer *buffer, const char *text, enum syntax syntax)
 {
@@ -74,6 +74,8 @@ static void add_escaped(struct buffer *buffer, const char *text, enum syntax syn
         bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
         if (!length)
             buffer_puts(buffer, "\xef\xbf\xbd");
+        else if (syntax == PLAIN)
+            buffer_add(buffer, text, length);
         else if (syntax != TERMINAL && (code == '"' || code == '\\' || code == '\n'))
             buffer_printf(buffer, "\\%c", code == '\n' ? 'n' : (int)code);
         else if (control && syntax == LABEL) /* The format has no escape for them. */
@@ -101,6 +103,11 @@ void buffer_label_value(struct buffer *buffer, const char *text)
 void buffer_printable(struct buffer *buffer, const char *text)
 {
     add_escaped(buffer, text, TERMINAL);
+}
+
+void buffer_utf8(struct buffer *buffer, const char *text)
+{
+    add_escaped(buffer, text, PLAIN);
 }
 
 const char *buffer_text(struct buffer *buffer)

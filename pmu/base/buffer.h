@@ -36,6 +36,7 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
 void buffer_json_string(struct buffer *buffer, const char *text); /* with its quotes */
 void buffer_label_value(struct buffer *buffer, const char *text); /* \\, \" and \n escaped */
 void buffer_printable(struct buffer *buffer, const char *text);   /* controls as \xNN */
+void buffer_utf8(struct buffer *buffer, const char *text);        /* nothing escaped */
 
 /* The text so far, NUL-terminated; "" after a failure. Valid until the next change. */
 const char *buffer_text(struct buffer *buffer);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "pmu/base/nearest.h"
-#include "pmu/catalog/model.h"
+#include "pmu/catalog/schema.h"
 
 /* Only the text and what selects it are kept: parsed, the built-in models take a megabyte. */
 struct entry {
@@ -24,11 +24,13 @@ struct pmu_catalog {
 
 static const char fallback_model[] = "generic";
 
-/* The latest entry of that name before `end`. */
+/* The latest entry of that name before `end`, or of all if that is NULL. */
 static const struct entry *find(const struct pmu_catalog *catalog, const char *name,
                                 const struct entry *end)
 {
-    for (end = end ?: catalog->entries + catalog->n_entries; end > catalog->entries; end--)
+    if (!end)
+        end = catalog->entries + catalog->n_entries;
+    for (; end > catalog->entries; end--)
         if (!strcmp(end[-1].name, name))
             return end - 1;
     return NULL;
@@ -106,7 +108,8 @@ int pmu_catalog_load(const char *const *files, size_t n_files, struct pmu_catalo
     /* The user's own come first, then the built-in ones, whose parents they may have replaced. */
     for (size_t i = 0; !rc && n_files && i < count; i++) {
         const struct entry *entry = &catalog->entries[(n_builtin + i) % count];
-        rc = entry->replaced ? 0 : check_entry(catalog, entry, err);
+        if (!entry->replaced)
+            rc = check_entry(catalog, entry, err);
     }
     if (rc < 0)
         pmu_catalog_free(catalog);
@@ -150,7 +153,9 @@ static int closeness(json_object *rule, const struct pmu_identity *cpu, const ch
         !allows_number(rule, "family", cpu->family) || !allows_number(rule, "models", cpu->model) ||
         !allows_number(rule, "steppings", cpu->stepping))
         return 0;
-    return json_member(rule, "models") ? 3 : json_member(rule, "vendor") ? 2 : 1;
+    if (json_member(rule, "models"))
+        return 3;
+    return json_member(rule, "vendor") ? 2 : 1;
 }
 
 const char *pmu_catalog_match(const struct pmu_catalog *catalog,

@@ -1,7 +1,6 @@
 /* The known CPU models: the built-in files of pmu/models, and the user's. */
 #pragma once
 
-#include "pmu/catalog/schema.h"
 #include "pmu/machine/core_types.h"
 
 struct pmu_catalog;
@@ -18,11 +17,6 @@ const char *pmu_catalog_name(const struct pmu_catalog *catalog, size_t index);
 /* The model for a CPU whose core PMU has that name. There always is one. */
 const char *pmu_catalog_match(const struct pmu_catalog *catalog,
                               const struct pmu_identity *identity, const char *pmu);
-
-/* Gives the caller a model's document, merged with those of its ancestors. Its member "files"
- * maps the path of each of the user's files among them to that file's own document. */
-int pmu_catalog_resolve(const struct pmu_catalog *catalog, const char *name, json_object **out,
-                        struct error *err);
 
 /* Made by the build; ends with NULL. */
 extern const char *const pmu_builtin_models[];

@@ -2,24 +2,36 @@
 
 #include <string.h>
 
-static const char *const collector_names[PMU_COLLECTORS] = {
-    "core",     "branch",   "cache",  "snoop",   "numa",      "access", "tlb",      "topdown",
-    "topdown2", "software", "custom", "latency", "bandwidth", "energy", "hotspots",
-};
+#include "pmu/sample/sources.h"
+
+#define COLLECTOR_ROW(id, ...) [PMU_##id] = {__VA_ARGS__},
+const struct pmu_collector_info pmu_collectors[] = {PMU_EACH_COLLECTOR(COLLECTOR_ROW)};
 
 #define ROW(id, name, collector) {name, PMU_##collector},
 const struct pmu_counter pmu_counters[CPU_COUNTERS] = {PMU_EACH_CPU_COUNTER(ROW)};
 const struct pmu_counter pmu_socket_counters[SOCKET_COUNTERS] = {PMU_EACH_SOCKET_COUNTER(ROW)};
 
-const char *pmu_collector_name(enum pmu_collector collector)
-{
-    return collector_names[collector];
-}
+const struct pmu_topdown_category pmu_topdown_tree[] = {
+    {COUNTER_RETIRING, .parent = PMU_ALL_SLOTS, .title = "retiring"},
+    {COUNTER_HEAVY_OPERATIONS, .parent = COUNTER_RETIRING, .title = "heavy operations"},
+    {COUNTER_LIGHT_OPERATIONS, .parent = COUNTER_RETIRING, .title = "light operations"},
+    {COUNTER_BAD_SPECULATION, .parent = PMU_ALL_SLOTS, .title = "bad speculation"},
+    {COUNTER_BRANCH_MISPREDICTS, .parent = COUNTER_BAD_SPECULATION, .title = "branch mispredicts"},
+    {COUNTER_MACHINE_CLEARS, .parent = COUNTER_BAD_SPECULATION, .title = "machine clears"},
+    {COUNTER_FRONTEND_BOUND, .parent = PMU_ALL_SLOTS, .title = "frontend bound"},
+    {COUNTER_FETCH_LATENCY, .parent = COUNTER_FRONTEND_BOUND, .title = "fetch latency"},
+    {COUNTER_FETCH_BANDWIDTH, .parent = COUNTER_FRONTEND_BOUND, .title = "fetch bandwidth"},
+    {COUNTER_BACKEND_BOUND, .parent = PMU_ALL_SLOTS, .title = "backend bound"},
+    {COUNTER_MEMORY_BOUND, .parent = COUNTER_BACKEND_BOUND, .title = "memory bound"},
+    {COUNTER_CORE_BOUND, .parent = COUNTER_BACKEND_BOUND, .title = "core bound"},
+    {COUNTER_SMT_CONTENTION, .parent = PMU_ALL_SLOTS, .title = "SMT contention"},
+    {0},
+};
 
 int pmu_collector_find(const char *name)
 {
     for (int i = 0; i < PMU_COLLECTORS; i++)
-        if (!strcmp(collector_names[i], name))
+        if (!strcmp(pmu_collectors[i].name, name))
             return i;
     return -1;
 }

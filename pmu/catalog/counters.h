@@ -2,33 +2,7 @@
  * for each that its CPU can count. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
-enum pmu_collector {
-    PMU_CORE,
-    PMU_BRANCH,
-    PMU_CACHE,
-    PMU_SNOOP,
-    PMU_NUMA,
-    PMU_ACCESS,
-    PMU_TLB,
-    PMU_TOPDOWN,
-    PMU_TOPDOWN2,
-    PMU_SOFTWARE,
-    PMU_CUSTOM,
-    PMU_LATENCY,
-    PMU_BANDWIDTH,
-    PMU_ENERGY,
-    PMU_HOTSPOTS,
-    PMU_COLLECTORS
-};
-
-/* A set of collectors has this bit for each. */
-#define PMU_BIT(collector) (UINT32_C(1) << (collector))
-
-const char *pmu_collector_name(enum pmu_collector collector);
-int pmu_collector_find(const char *name); /* -1 if there is none. */
+#include "pmu/catalog/collectors.h"
 
 /* A name is FAMILY or FAMILY.VARIANT. The variants of a family stand together. */
 #define PMU_EACH_CPU_COUNTER(X)                                                                    \
@@ -106,6 +80,17 @@ extern const struct pmu_counter pmu_socket_counters[SOCKET_COUNTERS];
 /* These return -1 for an unknown name. */
 int pmu_counter_find(const char *name);
 int pmu_socket_counter_find(const char *name);
+
+/* The Top-Down tree. Each category is a counter, and its children add up to it. */
+enum { PMU_ALL_SLOTS = -1 };
+
+struct pmu_topdown_category {
+    int counter;
+    int parent; /* A counter, or PMU_ALL_SLOTS. */
+    const char *title;
+};
+
+extern const struct pmu_topdown_category pmu_topdown_tree[]; /* Ends with a NULL title. */
 
 static inline enum pmu_collector pmu_counter_collector(int cpu_counter)
 {

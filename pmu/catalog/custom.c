@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "pmu/base/nearest.h"
 #include "pmu/catalog/model.h"
 
 static int refuse_latency(struct error *err)
@@ -22,12 +23,11 @@ static bool same_name(const char *a, const char *b)
 /* The catalog's names come before libpfm4's, some of whose codes are wrong. */
 static int find_by_name(const struct pmu_model *model, const char *name)
 {
-    json_object *entries = json_member(model->document, "events");
     for (int i = 0; i < model->idle_event; i++) {
-        json_object *aliases = json_member(json_member(entries, model->events[i].key), "aliases");
-        bool found = same_name(name, model->events[i].name);
-        for (size_t j = 0; j < json_length(aliases); j++)
-            found |= same_name(name, json_text_at(aliases, j));
+        const struct pmu_event *event = &model->events[i];
+        bool found = same_name(name, event->name);
+        for (int j = 0; j < event->aliases.count; j++)
+            found |= same_name(name, event->aliases.items[j]);
         if (found)
             return i;
     }
@@ -37,7 +37,9 @@ static int find_by_name(const struct pmu_model *model, const char *name)
 /* The catalog's event behind a name with libpfm4's prefix or modifiers, or -1. */
 static int find_behind_modifiers(const struct pmu_model *model, char *name)
 {
-    name = strstr(name, "::") ? strstr(name, "::") + 2 : name;
+    char *prefix_end = strstr(name, "::");
+    if (prefix_end)
+        name = prefix_end + 2;
     for (char *colon;; *colon = '\0') {
         int known = find_by_name(model, name);
         colon = strrchr(name, ':');
@@ -77,7 +79,8 @@ static int encode_as_written(const struct pmu_model *model, const char *spec, st
     size_t length = snprintf(name, sizeof(name), "%s", spec);
     bool user = length > 2 && !strcmp(name + length - 2, ":u");
     bool kernel = length > 2 && !strcmp(name + length - 2, ":k");
-    length -= user || kernel ? 2 : 0;
+    if (user || kernel)
+        length -= 2;
     name[length] = '\0';
     /* VTune's _PS is the same event, sampled precisely. A tracepoint may end that way too. */
     bool needs_no_table = !pmu_encode(&(struct pmu_target){model->target.paths}, name, code, err);

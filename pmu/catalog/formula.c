@@ -10,6 +10,12 @@
 enum { NUMBER = 256, EVENT, THREADS, NONE, MINIMUM, MAXIMUM, SHARE, CHOOSE };
 enum { MAX_OPERANDS_READ = 8192 }; /* Terms that repeat terms could otherwise take for ever. */
 
+/* Those of two arguments. */
+static const struct {
+    const char *name;
+    int operation;
+} functions[] = {{"min", MINIMUM}, {"max", MAXIMUM}, {"share", SHARE}};
+
 struct parser {
     pmu_lookup *lookup;
     const void *context;
@@ -55,7 +61,8 @@ static int read_name(struct parser *parser, char name[64])
 {
     size_t length = 0;
     peek(parser);
-    while (isalnum((unsigned char)parser->at[length]) || parser->at[length] == '_')
+    while (isalnum((unsigned char)parser->at[length]) || parser->at[length] == '_' ||
+           (length && parser->at[length] == '.'))
         length++;
     if (!length || length >= 64)
         return fail(parser, "expected a number, a name or (", "");
@@ -68,7 +75,10 @@ static int read_name(struct parser *parser, char name[64])
 static int parse_whole(struct parser *parser, const char *text)
 {
     parser->text = parser->at = text;
-    return parse_expression(parser) ?: peek(parser) ? fail(parser, "expected an operator", "") : 0;
+    int rc = parse_expression(parser);
+    if (!rc && peek(parser))
+        return fail(parser, "expected an operator", "");
+    return rc;
 }
 
 static int parse_term(struct parser *parser, const char *name, const char *formula)
@@ -121,10 +131,10 @@ static int parse_arguments(struct parser *parser, const char *function)
         return parse_has(parser);
     if (!strcmp(function, "if"))
         return parse_if(parser);
-    int operation = !strcmp(function, "min")     ? MINIMUM
-                    : !strcmp(function, "max")   ? MAXIMUM
-                    : !strcmp(function, "share") ? SHARE
-                                                 : 0;
+    int operation = 0;
+    for (size_t i = 0; i < COUNT_OF(functions); i++)
+        if (!strcmp(function, functions[i].name))
+            operation = functions[i].operation;
     if (!operation)
         return fail(parser, "unknown function ", function);
     int rc = parse_expression(parser) ?: expect(parser, ",") ?: parse_expression(parser);
@@ -271,12 +281,19 @@ static double combine(int operation, double a, double b)
     }
 }
 
-// NOLINTBEGIN(clang-analyzer-core.*): the compiler emits only steps that find their operands.
-double pmu_formula_evaluate(const struct pmu_formula *formula, const double *values, int threads)
+bool pmu_formula_has_operands(const struct pmu_formula *formula, const double *values)
 {
     for (int i = 0; i < formula->n_events; i++)
         if (isnan(values[formula->events[i]]))
-            return NAN;
+            return false;
+    return true;
+}
+
+// NOLINTBEGIN(clang-analyzer-core.*): the compiler emits only steps that find their operands.
+double pmu_formula_evaluate(const struct pmu_formula *formula, const double *values, int threads)
+{
+    if (!pmu_formula_has_operands(formula, values))
+        return NAN;
     double stack[PMU_FORMULA_MAX_STEPS], *top = stack;
     for (const struct pmu_step *step = formula->steps; step < formula->steps + formula->n_steps;
          step++) {
@@ -288,7 +305,8 @@ double pmu_formula_evaluate(const struct pmu_formula *formula, const double *val
             *top++ = threads;
         } else if (step->operation == CHOOSE) {
             top -= 2;
-            top[-1] = isnan(top[-1]) ? NAN : top[-1] != 0 ? top[0] : top[1];
+            if (!isnan(top[-1]))
+                top[-1] = top[-1] != 0 ? top[0] : top[1];
         } else {
             top--;
             top[-1] = combine(step->operation, top[-1], top[0]);

@@ -34,6 +34,9 @@ struct pmu_formula {
 int pmu_formula_compile(const char *text, pmu_lookup *lookup, const void *context,
                         struct pmu_formula **out, struct error *err);
 
+/* Whether none of its events is NAN. */
+bool pmu_formula_has_operands(const struct pmu_formula *formula, const double *values);
+
 /* NAN if one of its events is NAN, or after a division by zero that matters. `threads` is the
  * number of CPUs that the values were summed over. */
 double pmu_formula_evaluate(const struct pmu_formula *formula, const double *values, int threads);

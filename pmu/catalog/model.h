@@ -7,11 +7,26 @@
 #include "pmu/events/encode.h"
 #include "pmu/sample/sources.h"
 
+struct pmu_names {
+    const char **items;
+    int count;
+};
+
+/* Entries of a catalog in their order. `file` is NULL unless they come from a user's file. */
+struct pmu_entries {
+    struct pmu_entry {
+        const char *key, *text, *file;
+    } * items;
+    int count;
+};
+
 struct pmu_event {
     const char *key;  /* In formulas. */
     const char *name; /* The vendor's. */
     const char *spec;
-    const char *file; /* The user's catalog that expects this machine to have it, or NULL. */
+    struct pmu_names aliases;
+    const char *needs; /* It exists only if the core's PMU lists this name in sysfs. */
+    const char *file;  /* The user's catalog that expects this machine to have it, or NULL. */
     struct pmu_code code;
     int status;       /* 0, or the error of pmu_encode(). */
     int leader;       /* The event whose group it must be in, or -1. */
@@ -27,11 +42,24 @@ struct pmu_model_counter {
     const char *text;
 };
 
+/* One kind of PMU that may count a socket's collector. */
+struct pmu_uncore_choice {
+    enum pmu_collector collector;
+    const char *pmu, *file; /* A pattern for its name; the user's catalog, or NULL. */
+    double scale;           /* 0 if sysfs has it. */
+    struct pmu_names terms[SOCKET_COUNTERS]; /* The events that add up to each counter. */
+};
+
 enum { PMU_MAX_PACERS = 4 };
 
+struct pmu_block {
+    struct pmu_block *next;
+    max_align_t data[];
+};
+
 struct pmu_model {
-    json_object *document; /* Owns the strings. */
-    const char *name;
+    struct pmu_block *blocks; /* They hold what was copied from the catalog. */
+    const char *name, *core_type;
     struct pmu_target target;
     bool smt;
 
@@ -45,6 +73,12 @@ struct pmu_model {
     int pacers[PMU_MAX_PACERS], n_pacers; /* Events that measure busy time, the best first. */
     int smt_limit;                        /* 0 for none. */
     uint32_t per_core;                    /* Collectors whose formulas take a whole core's sums. */
+
+    struct pmu_entries terms, notes;
+    struct pmu_entries files;   /* The path of each user's file behind it, and the name in that. */
+    struct pmu_names *together; /* Events and counters that should share a group. */
+    struct pmu_uncore_choice *uncore;
+    int n_together, n_uncore;
 };
 
 /* What `target` points to must outlive the model. Without a target, no event is encoded and each is
@@ -62,11 +96,12 @@ void pmu_model_free(struct pmu_model *model); /* Accepts NULL. */
 
 int pmu_model_find_event(const struct pmu_model *model, const char *key); /* -1 if none. */
 
-/* The user's file that the model has this entry from; NULL if it is built in or missing. */
-const char *pmu_model_file_of(const struct pmu_model *model, const char *section, const char *key);
+const char *pmu_entry_text(const struct pmu_entries *entries, const char *key); /* NULL if none. */
 
-/* The "name" in one of the user's files; NULL if the model doesn't build on that file. */
-const char *pmu_model_name_in(const struct pmu_model *model, const char *file);
+/* A collector's first choice of uncore PMU, or the one after `previous`. NULL past the last. */
+const struct pmu_uncore_choice *pmu_model_uncore(const struct pmu_model *model,
+                                                 enum pmu_collector collector,
+                                                 const struct pmu_uncore_choice *previous);
 
 /* Whether a formula compiles with the model's events and terms. */
 int pmu_model_check_formula(const struct pmu_model *model, const char *text, struct error *err);

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-/* `busy` is in the pacer's counts. The pacer is an event such as reference cycles that rides in
+/* `busy` is in the pacer's counts. The pacer is an event such as reference cycles that is in
  * every group, and so says how much of the CPU's work each of them saw. */
 struct pmu_tally {
     double count;

@@ -16,7 +16,7 @@ struct planner {
     struct pmu_plan *plan;
     struct pmu_trial trial;
     enum state *states;
-    struct pmu_plan_group riders; /* What each shared group begins with: pacer, fixed events. */
+    struct pmu_plan_group common; /* Each rotating group begins with: pacer, fixed events. */
     bool limit_all_groups;
 };
 
@@ -101,7 +101,7 @@ static void find_needed(struct planner *planner)
 
 /* ---- Groups that don't take turns ---- */
 
-static void place_free_of_type(struct planner *planner, uint32_t type)
+static void place_always_on_of_type(struct planner *planner, uint32_t type)
 {
     struct pmu_plan_group group = empty_group(PMU_ALWAYS_ON);
     for (int i = 0; i < planner->model->n_events; i++) {
@@ -120,15 +120,15 @@ static void place_free_of_type(struct planner *planner, uint32_t type)
         commit(planner, &group);
 }
 
-static void place_free(struct planner *planner)
+static void place_always_on(struct planner *planner)
 {
-    place_free_of_type(planner, PERF_TYPE_SOFTWARE);
+    place_always_on_of_type(planner, PERF_TYPE_SOFTWARE);
     for (int i = 0; i < planner->model->n_events; i++)
         if (planner->states[i] == WAITING && !planner->model->events[i].code.on_core)
-            place_free_of_type(planner, planner->model->events[i].code.type);
+            place_always_on_of_type(planner, planner->model->events[i].code.type);
 }
 
-static void place_steady(struct planner *planner, int leader)
+static void place_slots(struct planner *planner, int leader)
 {
     struct pmu_plan_group group = empty_group(PMU_SLOTS);
     join(&group, leader);
@@ -179,18 +179,18 @@ static int extend(struct planner *planner, struct pmu_plan_group *group, const i
     return rc;
 }
 
-static void choose_riders(struct planner *planner)
+static void choose_common(struct planner *planner)
 {
     const struct pmu_model *model = planner->model;
-    struct pmu_plan_group *riders = &planner->riders;
-    for (int i = 0; riders->pacer < 0 && i < model->n_pacers; i++)
+    struct pmu_plan_group *common = &planner->common;
+    for (int i = 0; common->pacer < 0 && i < model->n_pacers; i++)
         if (model->events[model->pacers[i]].code.on_core && runs_alone(planner, model->pacers[i]) &&
-            join(riders, model->pacers[i]))
-            riders->pacer = 0;
+            join(common, model->pacers[i]))
+            common->pacer = 0;
     for (int i = 0; i < model->n_events; i++)
         if (planner->states[i] == WAITING && model->events[i].fixed)
-            extend(planner, riders, &i, 1);
-    riders->refusals = 0;
+            extend(planner, common, &i, 1);
+    common->refusals = 0;
 }
 
 static void bundle_add(const struct planner *planner, struct bundle *bundle, int event)
@@ -223,10 +223,10 @@ static bool place_in_existing(struct planner *planner, const struct bundle *bund
     return false;
 }
 
-/* Takes as much of the bundle as fits. When counters are scarce the riders get off, last first. */
+/* Takes as much of the bundle as fits. If not even one event does, common members are dropped. */
 static void place_in_new(struct planner *planner, const struct bundle *bundle)
 {
-    struct pmu_plan_group group = planner->riders;
+    struct pmu_plan_group group = planner->common;
     group.core_wide = bundle->core_wide;
     int rc;
     while ((rc = extend(planner, &group, bundle->events, 1)) < 0 && group.size)
@@ -254,10 +254,10 @@ static void place(struct planner *planner, const struct bundle *bundle)
 static void place_bundles(struct planner *planner)
 {
     const struct pmu_model *model = planner->model;
-    json_foreach (entry, json_member(model->document, "together")) {
+    for (int list = 0; list < model->n_together; list++) {
         struct bundle bundle = {0};
-        for (size_t i = 0; i < json_length(json_value(entry)); i++) {
-            const char *name = json_text_at(json_value(entry), i);
+        for (int i = 0; i < model->together[list].count; i++) {
+            const char *name = model->together[list].items[i];
             int event = pmu_model_find_event(model, name);
             if (event >= 0)
                 bundle_add(planner, &bundle, event);
@@ -279,17 +279,17 @@ static void place_bundles(struct planner *planner)
     }
 }
 
-static void place_shared(struct planner *planner)
+static void place_rotating(struct planner *planner)
 {
     struct bundle all = {0};
     for (int event = 0; event < planner->model->n_events; event++)
         bundle_add(planner, &all, event);
     if (!all.size)
         return;
-    choose_riders(planner);
+    choose_common(planner);
 
     /* If everything fits at once, counts are exact and need no pacer. */
-    struct pmu_plan_group paced = planner->riders, bare = empty_group(PMU_ROTATING);
+    struct pmu_plan_group paced = planner->common, bare = empty_group(PMU_ROTATING);
     if (!extend(planner, &paced, all.events, all.size))
         commit(planner, &paced);
     else if (paced.size && !extend(planner, &bare, all.events, all.size))
@@ -322,8 +322,8 @@ static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
         group.precise--;
     if (rc < 0)
         return rc;
-    if (on_core && planner->riders.pacer == 0 && planner->riders.events[0] != sampler->event &&
-        !extend(planner, &group, planner->riders.events, 1))
+    if (on_core && planner->common.pacer == 0 && planner->common.events[0] != sampler->event &&
+        !extend(planner, &group, planner->common.events, 1))
         group.pacer = group.size - 1;
     commit(planner, &group);
     return 0;
@@ -344,14 +344,15 @@ int pmu_plan_make(const struct pmu_request *request, struct pmu_plan *out, struc
     }
     struct planner planner = {request, model, &plan, {request}, states, empty_group(PMU_ROTATING)};
     find_needed(&planner);
-    place_free(&planner);
+    place_always_on(&planner);
     for (int i = 0; i < model->n_events; i++)
         if (model->events[i].leads)
-            place_steady(&planner, i);
-    place_shared(&planner);
+            place_slots(&planner, i);
+    place_rotating(&planner);
     pmu_group_free(planner.trial.beside);
     for (int id = 0; id < PMU_SAMPLERS; id++)
-        plan.sampler_failures[id] = request->samplers[id] ? place_sampler(&planner, id) : -ENOENT;
+        plan.sampler_failures[id] =
+            request->samplers & PMU_BIT(id) ? place_sampler(&planner, id) : -ENOENT;
     free(states);
     *out = plan;
     return 0;

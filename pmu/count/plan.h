@@ -8,10 +8,15 @@
 
 enum pmu_role {
     PMU_ALWAYS_ON, /* It needs none of the core's counters, and never pauses. */
-    PMU_SLOTS,     /* It has counters of its own (Intel's slots), and runs beside the shared. */
+    PMU_SLOTS,     /* It has counters of its own (Intel's slots), and runs beside rotating ones. */
     PMU_ROTATING,  /* It takes turns. */
     PMU_SAMPLING,  /* It samples, in a turn with no other group. */
 };
+
+static inline bool pmu_takes_turns(enum pmu_role role)
+{
+    return role == PMU_ROTATING || role == PMU_SAMPLING;
+}
 
 struct pmu_plan_group {
     enum pmu_role role;
@@ -33,13 +38,13 @@ struct pmu_request {
     int cpu;
     bool kernel_turns; /* Siblings then run different groups at the same time. */
 
-    bool samplers[PMU_SAMPLERS];
+    uint32_t samplers;     /* A bit for each sample source that is wanted. */
     bool detailed_samples; /* With instruction pointer, process, time and cgroup. */
     unsigned latency_threshold;
 };
 
 struct pmu_plan {
-    /* The first group is free and has two members or more, so it shows when its CPU has been
+    /* The first group is always on and has two members or more, so it shows when its CPU has been
      * offline. Only if nothing at all can be opened is there none. */
     struct pmu_plan_group *groups;
     int n_groups;

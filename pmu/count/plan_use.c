@@ -22,7 +22,7 @@ static bool explain(const struct pmu_model *model, int index, int failure, struc
         return false;
     }
     struct pmu_code code;
-    why->reason = event->status == -ENODEV ? PMU_NO_PMU : PMU_UNSUPPORTED;
+    *why = (struct pmu_problem){event->status == -ENODEV ? PMU_NO_PMU : PMU_UNSUPPORTED};
     error_set(&why->error, 0, NULL, "sysfs lists it, but the kernel refuses it");
     pmu_model_encode(model, index, &code, &why->error);
     if (why->reason != PMU_NO_PMU)
@@ -32,12 +32,14 @@ static bool explain(const struct pmu_model *model, int index, int failure, struc
 
 void pmu_uncatalogued_problem(const struct pmu_model *model, struct pmu_problem *why)
 {
-    why->reason = model->target.device ? PMU_UNSUPPORTED : PMU_NO_PMU;
-    if (!model->target.device)
+    if (!model->target.device) {
+        *why = (struct pmu_problem){PMU_NO_PMU};
         pmu_no_core_pmu(&why->error);
-    else
-        error_set(&why->error, 0, "if the CPU has such events, describe them in a --catalog file",
-                  "the catalog %s has no events for it", model->name);
+        return;
+    }
+    *why = (struct pmu_problem){PMU_UNSUPPORTED, .setting = PMU_SETTING_CATALOG};
+    error_set(&why->error, 0, "if the CPU has such events, describe them",
+              "the catalog %s has no events for it", model->name);
 }
 
 static bool not_in_catalog(const struct pmu_model *model, struct pmu_problem *why)

@@ -3,12 +3,29 @@
 #include <errno.h>
 #include <limits.h>
 
+static const struct {
+    const char *name;
+    bool may_pass;
+} reasons[] = {
+    [PMU_FINE] = {""},
+    [PMU_NO_PMU] = {"no_pmu"},
+    [PMU_UNSUPPORTED] = {"unsupported"},
+    [PMU_PERMISSION] = {"permission", .may_pass = true},
+    [PMU_DESCRIPTORS] = {"descriptors", .may_pass = true},
+    [PMU_STARVED] = {"starved", .may_pass = true},
+    [PMU_IMPLAUSIBLE] = {"implausible", .may_pass = true},
+    [PMU_PAUSED] = {"paused", .may_pass = true},
+    [PMU_ERROR] = {"error", .may_pass = true},
+};
+
 const char *pmu_reason_name(enum pmu_reason reason)
 {
-    static const char *const names[] = {
-        "",        "no_pmu",      "unsupported", "permission", "descriptors",
-        "starved", "implausible", "paused",      "error"};
-    return names[reason];
+    return reasons[reason].name;
+}
+
+bool pmu_reason_may_pass(enum pmu_reason reason)
+{
+    return reasons[reason].may_pass;
 }
 
 enum pmu_reason pmu_open_reason(int rc)
@@ -77,7 +94,7 @@ void pmu_open_problem(const struct pmu_paths *paths, int rc, const char *event,
                       struct pmu_problem *out)
 {
     struct error *err = &out->error;
-    out->reason = pmu_open_reason(rc);
+    *out = (struct pmu_problem){pmu_open_reason(rc)};
     error_system(err, -rc, NULL, "cannot count %s", event);
     if (out->reason == PMU_STARVED)
         error_set(

@@ -19,9 +19,16 @@ enum pmu_reason {
 
 const char *pmu_reason_name(enum pmu_reason reason);
 
+/* Whether it may go away by itself or by a setting, unlike what the machine lacks. */
+bool pmu_reason_may_pass(enum pmu_reason reason);
+
+/* A remedy may be to change one of these. The program knows what users call it. */
+enum pmu_setting { PMU_NO_SETTING, PMU_SETTING_CPUS, PMU_SETTING_CATALOG, PMU_SETTING_INTERVAL };
+
 struct pmu_problem {
     enum pmu_reason reason;
     struct error error;
+    enum pmu_setting setting;
 };
 
 /* Stands for "it opened, but got no counter" among errnos. */

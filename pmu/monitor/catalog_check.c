@@ -40,7 +40,8 @@ static bool exists(const struct pmu_core_type_plan *type, const struct pmu_event
         return true;
     AUTO(pmu_group_cleanup) struct pmu_group *group = NULL;
     struct perf_event_attr attr = pmu_code_attr(&event->code);
-    int culprit, rc = pmu_group_open(&attr, 1, -1, cpuset_next(&type->cpus, -1), &group, &culprit);
+    int culprit,
+        rc = pmu_group_open(&attr, 1, -1, cpuset_next(&type->core.cpus, -1), &group, &culprit);
     return !rc || pmu_open_reason(rc) != PMU_UNSUPPORTED;
 }
 
@@ -63,12 +64,15 @@ static int check_counts_anything(const struct pmu_session *session,
                                  const struct pmu_topology *topology, struct error *err)
 {
     uint32_t collectors = session->options->collectors;
-    bool counts = collectors & PMU_BIT(PMU_HOTSPOTS);
+    bool counts = false;
     for (int i = 0; !counts && i < session->n_types; i++)
         counts = type_counts_anything(&session->types[i], collectors);
-    for (int collector = PMU_BANDWIDTH; !counts && collector <= PMU_ENERGY; collector++) {
-        if (!(collectors & PMU_BIT(collector)))
+    for (int collector = 0; !counts && collector < PMU_COLLECTORS; collector++) {
+        enum pmu_scope scope = pmu_collectors[collector].scope;
+        if (!(collectors & PMU_BIT(collector)) || scope == PMU_PER_CPU)
             continue;
+        if (scope == PMU_BY_CLIENT) /* It needs no catalog. */
+            return 0;
         struct pmu_uncore uncore;
         int rc = pmu_uncore_find(&uncore, collector, session->types[0].model, topology, err);
         counts = uncore.n_boxes > 0;
@@ -78,8 +82,7 @@ static int check_counts_anything(const struct pmu_session *session,
     }
     if (counts)
         return 0;
-    return error_set(err, ENODEV, "pmu_exporter check, with the same flags, says why",
-                     "nothing can be counted with these catalogs");
+    return error_set(err, ENODEV, NULL, "nothing can be counted with these catalogs");
 }
 
 int pmu_session_check_catalog(const struct pmu_session *session, const struct pmu_catalog *catalog,
@@ -95,9 +98,7 @@ int pmu_session_check_catalog(const struct pmu_session *session, const struct pm
     int rc = 0;
     for (int i = 0; !rc && i < session->n_types; i++) {
         struct pmu_core_type_plan *type = &candidate->types[candidate->n_types++];
-        type->device = session->types[i].device;
-        type->cpus = session->types[i].cpus;
-        type->smt = session->types[i].smt;
+        type->core = session->types[i].core;
         rc = pmu_core_type_plan_load(type, &options, err);
     }
     if (!rc)

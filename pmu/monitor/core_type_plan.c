@@ -8,10 +8,7 @@
 int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_options *options,
                             struct error *err)
 {
-    pmu_identity_read(&options->paths, cpuset_next(&type->cpus, -1), &type->identity);
-    const char *name = pmu_catalog_match(options->catalog, &type->identity, type->device.name);
-    struct pmu_target target = {&options->paths, type->device.name[0] ? &type->device : NULL};
-    int rc = pmu_model_new(options->catalog, name, &target, type->smt, &type->model, err);
+    int rc = pmu_model_for(options->catalog, &options->paths, &type->core, &type->model, err);
     /* An event that this type of core lacks is still added, and shows as unsupported. */
     for (int i = 0; !rc && i < options->n_custom; i++)
         if (pmu_model_add_custom(type->model, options->custom_specs[i], err) == -ENOMEM)
@@ -19,9 +16,9 @@ int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_op
     if (rc < 0)
         return rc;
 
-    type->core_type = !type->device.hybrid
-                          ? "uniform"
-                          : json_text(type->model->document, "core_type") ?: type->device.name;
+    type->core_type = "uniform";
+    if (type->core.device.hybrid)
+        type->core_type = type->model->core_type ?: type->core.device.name;
     type->wanted = calloc(type->model->n_counters, sizeof(*type->wanted));
     type->expected = calloc(type->model->n_counters, sizeof(*type->expected));
     return type->wanted && type->expected ? 0 : error_no_memory(err);
@@ -32,14 +29,16 @@ static void set_up_samplers(struct pmu_core_type_plan *type, const struct pmu_op
     /* Where the kernel gives the turns, a group still gets about its share. */
     int contenders = 0;
     for (int i = 0; i < type->plan.n_groups; i++)
-        contenders += type->plan.groups[i].role >= PMU_ROTATING;
+        contenders += pmu_takes_turns(type->plan.groups[i].role);
 
     for (int i = 0; i < type->plan.n_groups; i++) {
         struct pmu_plan_group *group = &type->plan.groups[i];
         if (group->sampler < 0)
             continue;
         const struct pmu_model_sampler *model = &type->model->samplers[group->sampler];
-        double duty = group->role == PMU_ALWAYS_ON ? 1 : 1.0 / (type->turns.size ?: contenders);
+        double duty = 1;
+        if (pmu_takes_turns(group->role))
+            duty /= type->turns.size ?: contenders;
         uint64_t fields = pmu_sample_type(&type->request, group->sampler);
         /* A round's samples come in one turn: leave room for 5 s of them, or 1 s of a burst. */
         double bytes = 5 * options->sample_rate * (1 + __builtin_popcountll(fields)) * 8;
@@ -73,7 +72,7 @@ static const struct pmu_event *failed_users_event(const struct pmu_core_type_pla
 
 /* A collector whose CPU lacks only some of its counters has no problem. An event that the user
  * named or described, or that something passing keeps away, is a problem. */
-static void note_outlook(struct pmu_core_type_plan *type, enum pmu_collector collector)
+static void note_expected(struct pmu_core_type_plan *type, enum pmu_collector collector)
 {
     struct pmu_problem *problem = &type->problems[collector], why;
     bool any_described = false, any_from_user = false;
@@ -91,21 +90,21 @@ static void note_outlook(struct pmu_core_type_plan *type, enum pmu_collector col
         bool from_user = users && why.reason == PMU_UNSUPPORTED;
         if (from_user)
             error_prefix(&why.error, 0, "%s: events.%s", users->file, users->key);
+        bool says_more = (from_user && !any_from_user) || pmu_reason_may_pass(why.reason);
         if (!problem->reason || (described && !any_described) ||
-            (from_user && !any_from_user && problem->reason <= PMU_UNSUPPORTED) ||
-            (problem->reason <= PMU_UNSUPPORTED && why.reason > PMU_UNSUPPORTED))
+            (says_more && !pmu_reason_may_pass(problem->reason)))
             *problem = why;
         any_described |= described;
         any_from_user |= from_user;
     }
-    if (type->planned & PMU_BIT(collector) && problem->reason <= PMU_UNSUPPORTED &&
+    if (type->planned & PMU_BIT(collector) && !pmu_reason_may_pass(problem->reason) &&
         collector != PMU_CUSTOM && !any_from_user)
         problem->reason = PMU_FINE;
 }
 
 /* Older kernels list Intel's Top-Down metrics in a guest that doesn't have them. Returns 1 if it
  * found one such, after which the plan must be made again. */
-static int withdraw_false_promise(struct pmu_core_type_plan *type, struct error *err)
+static int withdraw_refused_event(struct pmu_core_type_plan *type, struct error *err)
 {
     for (int i = 0; i < type->model->n_events; i++) {
         const struct pmu_event *event = &type->model->events[i];
@@ -120,7 +119,6 @@ static int withdraw_false_promise(struct pmu_core_type_plan *type, struct error 
 int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_options *options,
                             uint32_t collectors, int cpu, struct error *err)
 {
-    bool hotspots = collectors & PMU_BIT(PMU_HOTSPOTS), latency = collectors & PMU_BIT(PMU_LATENCY);
     type->collectors = collectors;
     for (int i = 0; i < type->model->n_counters; i++) {
         type->wanted[i] = collectors & PMU_BIT(pmu_counter_collector(i));
@@ -132,15 +130,20 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
         .pid = -1,
         .cpu = cpu,
         .kernel_turns = !options->slice_ns,
-        .samplers = {latency || hotspots, hotspots, hotspots},
-        .detailed_samples = hotspots,
         .latency_threshold = options->latency_threshold,
     };
+    for (int i = 0; i < PMU_COLLECTORS; i++) {
+        const struct pmu_collector_info *info = &pmu_collectors[i];
+        if (collectors & PMU_BIT(i) && info->samplers) {
+            type->request.samplers |= info->samplers;
+            type->request.detailed_samples |= info->scope == PMU_BY_CLIENT;
+        }
+    }
     pmu_turns_free(&type->turns);
     int rc;
     do {
         pmu_plan_free(&type->plan);
-        rc = pmu_plan_make(&type->request, &type->plan, err) ?: withdraw_false_promise(type, err);
+        rc = pmu_plan_make(&type->request, &type->plan, err) ?: withdraw_refused_event(type, err);
     } while (rc > 0);
     rc = rc ?: pmu_turns_init(&type->turns, &type->plan, !options->slice_ns, kernel_now_ns(), err);
     if (rc < 0)
@@ -150,9 +153,9 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
     type->planned = type->plan.sampler_failures[PMU_LOAD_LATENCY] ? 0 : PMU_BIT(PMU_LATENCY);
     for (int collector = 0; collector < PMU_COLLECTORS; collector++) {
         type->problems[collector].reason = PMU_FINE;
-        note_outlook(type, collector);
+        note_expected(type, collector);
     }
-    if (latency)
+    if (collectors & PMU_BIT(PMU_LATENCY))
         pmu_plan_samples(&type->plan, type->model, PMU_LOAD_LATENCY, &type->problems[PMU_LATENCY]);
     return 0;
 }

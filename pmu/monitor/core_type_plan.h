@@ -5,11 +5,8 @@
 #include "pmu/monitor/turns.h"
 
 struct pmu_core_type_plan {
-    struct pmu_core_device device; /* Its name is empty without a PMU. */
-    struct cpuset cpus;            /* Those that are measured. */
-    bool smt;
-    struct pmu_identity identity;
-    const char *core_type;
+    struct pmu_core_type core; /* Its CPUs are those that are measured. */
+    const char *core_type;     /* The value of that label. */
     struct pmu_model *model;
 
     uint32_t collectors, planned; /* Those asked for; those of which the plan counts anything. */
@@ -26,7 +23,7 @@ struct pmu_core_type_plan {
     struct cpuset starved; /* CPUs on which a group didn't run in the last interval. */
 };
 
-/* Finds the model. Needs `device`, `cpus` and `smt`. */
+/* Finds the model. Needs `core`. */
 int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_options *options,
                             struct error *err);
 

@@ -31,12 +31,12 @@ int pmu_cpu_counters_open(struct pmu_cpu_counters *cpu, struct pmu_problem *why)
     cpu->gaps = malloc(model->n_counters + 1);
     if (!cpu->groups || !cpu->rates || !cpu->gaps) {
         pmu_cpu_counters_close(cpu);
-        why->reason = PMU_ERROR;
+        *why = (struct pmu_problem){PMU_ERROR};
         return error_no_memory(&why->error);
     }
     for (int i = 0; i < model->n_events; i++)
         cpu->rates[i] = NAN;
-    /* What has never had an estimate is not vouched for after its first miss. */
+    /* A counter that has never had an estimate is withheld after its first miss. */
     memset(cpu->gaps, PMU_LONGEST_GAP - 1, model->n_counters + 1);
 
     int first_failure = 0;
@@ -67,7 +67,8 @@ static void switch_group(struct pmu_cpu_counters *siblings, int group, bool on)
 {
     for (struct pmu_cpu_counters *cpu = siblings; cpu < siblings + siblings->siblings; cpu++) {
         int rc = cpu->groups && cpu->groups[group] ? pmu_group_switch(cpu->groups[group], on) : 0;
-        cpu->failure = cpu->failure ?: rc;
+        if (!cpu->failure)
+            cpu->failure = rc;
     }
 }
 
@@ -89,14 +90,14 @@ void pmu_core_switch_off(struct pmu_cpu_counters *siblings)
             switch_group(siblings, i, false);
 }
 
-void pmu_cpu_counters_refresh_steady(const struct pmu_cpu_counters *cpu)
+void pmu_cpu_counters_refresh_slots(const struct pmu_cpu_counters *cpu)
 {
     for (int i = 0; cpu->groups && i < cpu->type->plan.n_groups; i++)
         if (cpu->groups[i] && cpu->type->plan.groups[i].role == PMU_SLOTS)
             pmu_group_touch(cpu->groups[i]);
 }
 
-void pmu_cpu_counters_tend_samplers(struct pmu_cpu_counters *cpu, int64_t now_ns,
+void pmu_cpu_counters_poll_samplers(struct pmu_cpu_counters *cpu, int64_t now_ns,
                                     bool interval_ends)
 {
     const struct pmu_core_type_plan *type = cpu->type;

@@ -18,13 +18,14 @@ struct pmu_cpu_counters {
     double suspect_seconds;          /* Busy without a sign of it in the counters, in a row. */
 };
 
-/* Needs `cpu` and `type`. Opens all that it can; returns the first failure, described in `why`. */
+/* Needs `place` and `type`. Opens all that it can; returns the first failure, described in `why`.
+ */
 int pmu_cpu_counters_open(struct pmu_cpu_counters *cpu, struct pmu_problem *why);
 
-/* Accepts a cpu that is closed or half open. */
+/* Accepts a CPU that is closed or half open. */
 void pmu_cpu_counters_close(struct pmu_cpu_counters *cpu);
 
-/* Brings the groups of a core's cpus into line with the type's current turn. With `only_changes`
+/* Brings the groups of a core's CPUs into line with the current turn. With `only_changes`
  * it trusts that they are in line with the previous one. */
 void pmu_core_take_turn(struct pmu_cpu_counters *siblings, bool only_changes);
 
@@ -33,8 +34,8 @@ void pmu_core_switch_off(struct pmu_cpu_counters *siblings);
 
 /* Intel's Top-Down metrics are 8-bit shares of the slots since the last read while they were on.
  * Left unread, later work is rounded away. */
-void pmu_cpu_counters_refresh_steady(const struct pmu_cpu_counters *cpu);
+void pmu_cpu_counters_refresh_slots(const struct pmu_cpu_counters *cpu);
 
 /* Drains the rings and corrects the periods; of a sampler that takes turns, once a round. */
-void pmu_cpu_counters_tend_samplers(struct pmu_cpu_counters *cpu, int64_t now_ns,
+void pmu_cpu_counters_poll_samplers(struct pmu_cpu_counters *cpu, int64_t now_ns,
                                     bool interval_ends);

@@ -2,8 +2,8 @@
 
 const struct pmu_problem pmu_starved = {
     PMU_STARVED,
-    {"its events get no time on the counters",
-     "stop the profiler or agent that holds them; with --slice=0, lengthen --interval"}};
+    {"its events get no time on the counters", "stop the profiler or agent that holds them"},
+    PMU_SETTING_INTERVAL};
 
 const struct pmu_problem pmu_implausible = {
     PMU_IMPLAUSIBLE,
@@ -16,13 +16,11 @@ const struct pmu_problem pmu_undefined = {
     {"a formula keeps dividing by zero, as some of its events count nothing",
      "in a guest, the hypervisor may filter them; otherwise check the catalog's codes"}};
 
-const struct pmu_problem pmu_paused = {
-    PMU_PAUSED, {"the counters were given up on SIGUSR1", "send SIGUSR2 to take them back"}};
-
 const struct pmu_problem pmu_sibling_missing = {
     PMU_UNSUPPORTED,
     {"it describes a whole core on this CPU, and an SMT sibling isn't measured",
-     "choose whole cores with --cpus and --exclude-cpus"}};
+     "choose whole cores"},
+    PMU_SETTING_CPUS};
 
 const struct pmu_problem pmu_reopened = {
     PMU_ERROR,
@@ -38,7 +36,7 @@ void pmu_health_sum_add(struct pmu_health_sum *sum, int place, bool counting,
         return;
     /* What may pass matters more than what the machine lacks. */
     if (!sum->problem ||
-        (sum->problem->reason == PMU_UNSUPPORTED && problem->reason > PMU_UNSUPPORTED)) {
+        (sum->problem->reason == PMU_UNSUPPORTED && pmu_reason_may_pass(problem->reason))) {
         sum->problem = problem;
         sum->n_affected = 0;
     }

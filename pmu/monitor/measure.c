@@ -1,17 +1,9 @@
 #include "pmu/monitor/measure.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "pmu/machine/busy.h"
-#include "pmu/monitor/scale.h"
-
-struct pmu_workspace {
-    struct pmu_value *values;        /* By counter. */
-    double *core_sums[PMU_PURPOSES]; /* By event. */
-    int n_intervals;
-    struct pmu_cpu_interval intervals[];
-};
+#include "pmu/monitor/workspace.h"
 
 /* One CPU's interval on its way to the observer. */
 struct assessment {
@@ -24,69 +16,16 @@ struct assessment {
     const struct pmu_problem *problems[PMU_COLLECTORS];
 };
 
-/* One allocation, which belongs to the first. */
-static bool new_estimates(double *estimates[PMU_PURPOSES], int events)
-{
-    estimates[0] = calloc((size_t)PMU_PURPOSES * events, sizeof(double));
-    for (int purpose = 1; estimates[0] && purpose < PMU_PURPOSES; purpose++)
-        estimates[purpose] = estimates[purpose - 1] + events;
-    return estimates[0];
-}
-
-int pmu_workspace_new(const struct pmu_session *session, struct pmu_workspace **out,
-                      struct error *err)
-{
-    int threads = 1, events = 1, groups = 1;
-    for (const struct pmu_cpu_counters *cpu = session->cpus; cpu < session->cpus + session->n_cpus;
-         cpu++) {
-        threads = MAX(threads, cpu->siblings);
-        events = MAX(events, cpu->type->model->n_events);
-        groups = MAX(groups, cpu->type->plan.n_groups);
-    }
-    struct pmu_workspace *work = calloc(1, sizeof(*work) + threads * sizeof(work->intervals[0]));
-    if (!work)
-        return error_no_memory(err);
-    work->values = calloc(CPU_COUNTERS + session->options->n_custom, sizeof(*work->values));
-    bool complete = new_estimates(work->core_sums, events) && work->values;
-    while (work->n_intervals < threads) {
-        struct pmu_cpu_interval *interval = &work->intervals[work->n_intervals++];
-        interval->deltas = calloc(groups, sizeof(*interval->deltas));
-        interval->tallies = calloc(events, sizeof(*interval->tallies));
-        complete &=
-            new_estimates(interval->estimates, events) && interval->deltas && interval->tallies;
-    }
-    if (!complete) {
-        pmu_workspace_free(work);
-        return error_no_memory(err);
-    }
-    *out = work;
-    return 0;
-}
-
-void pmu_workspace_free(struct pmu_workspace *work)
-{
-    if (!work)
-        return;
-    for (int i = 0; i < work->n_intervals; i++) {
-        free(work->intervals[i].deltas);
-        free(work->intervals[i].tallies);
-        free(work->intervals[i].estimates[0]);
-    }
-    free(work->values);
-    free(work->core_sums[0]);
-    free(work);
-}
-
 /* Notes why a counter, or the latency, has no estimate; `why` is NULL if it has one. */
-static void track_gap(struct assessment *job, enum pmu_collector collector, int index,
-                      const struct pmu_problem *why)
+static void note_gap(struct assessment *job, enum pmu_collector collector, int index,
+                     const struct pmu_problem *why)
 {
     uint8_t *gap = &job->cpu->gaps[index];
     *gap = why ? MIN(*gap + 1, PMU_LONGEST_GAP) : 0;
     if (*gap < PMU_LONGEST_GAP)
         job->counting[collector] = true;
-    else
-        job->problems[collector] = job->problems[collector] ?: why;
+    else if (!job->problems[collector])
+        job->problems[collector] = why;
 }
 
 static void note_coverage(struct assessment *job, enum pmu_collector collector, double coverage)
@@ -128,7 +67,8 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
         coverage = problem ? 0 : fmin(coverage, tally->running_ns / tally->span_ns);
         ran &= !isnan(values[FOR_TOTALS][event]);
     }
-    problem = problem ?: per_core ? job->core_problem : NULL;
+    if (!problem && per_core)
+        problem = job->core_problem;
     if (problem) {
         job->problems[collector] = problem;
         return (struct pmu_value){PMU_ABSENT};
@@ -137,8 +77,10 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
     int threads = per_core ? job->cpu->siblings : 1;
     double operand = pmu_formula_evaluate(formula, values[FOR_RATIOS], threads) / threads;
     double delta = pmu_formula_evaluate(formula, values[FOR_TOTALS], threads) / threads;
-    track_gap(job, collector, counter, !ran ? &pmu_starved : isnan(delta) ? &pmu_undefined : NULL);
-    return (struct pmu_value){isnan(delta) ? PMU_MISSED : PMU_ESTIMATE, delta, operand};
+    if (isnan(delta))
+        problem = ran ? &pmu_undefined : &pmu_starved;
+    note_gap(job, collector, counter, problem);
+    return (struct pmu_value){problem ? PMU_MISSED : PMU_ESTIMATE, delta, operand};
 }
 
 static void assess_samplers(struct assessment *job)
@@ -159,13 +101,13 @@ static void assess_samplers(struct assessment *job)
     const struct pmu_sampler *sampler = cpu->samplers[PMU_LOAD_LATENCY];
     double activity = job->interval->activity;
     double scale = pmu_estimate(tally, pmu_is_mostly_idle(activity) ? 0 : activity, NULL);
-    /* A turn that met little work would blow its few samples up. */
+    /* A turn that met little work would give its few samples too much weight. */
     scale = MIN(scale, 4 * tally->span_ns / tally->running_ns) * pmu_sampler_correction(sampler);
     bool ran = tally->running_ns > 0;
     job->reading.latency = &sampler->latency;
     job->reading.latency_scale = (struct pmu_value){ran ? PMU_ESTIMATE : PMU_MISSED, scale};
     note_coverage(job, PMU_LATENCY, tally->running_ns / tally->span_ns);
-    track_gap(job, PMU_LATENCY, cpu->type->model->n_counters, ran ? NULL : &pmu_starved);
+    note_gap(job, PMU_LATENCY, cpu->type->model->n_counters, ran ? NULL : &pmu_starved);
 }
 
 static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_health_sum *sums)
@@ -186,9 +128,10 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
         if (cpu->samplers[id])
             pmu_sampler_clear(cpu->samplers[id]);
 
-    for (int collector = 0; collector <= PMU_LATENCY; collector++)
-        pmu_health_sum_add(&sums[collector], cpu->place.id, job->counting[collector],
-                           job->problems[collector] ?: &cpu->type->problems[collector]);
+    for (int collector = 0; collector < PMU_COLLECTORS; collector++)
+        if (pmu_collectors[collector].scope == PMU_PER_CPU)
+            pmu_health_sum_add(&sums[collector], cpu->place.id, job->counting[collector],
+                               job->problems[collector] ?: &cpu->type->problems[collector]);
 }
 
 /* Sums the siblings' estimates for the formulas that describe a whole core. */
@@ -236,10 +179,9 @@ static void measure_socket(struct pmu_session *session, struct pmu_socket_readin
     *reading = (struct pmu_socket_reading){reading->socket, reading->node, span_ns};
     for (int collector = 0; collector < PMU_COLLECTORS; collector++)
         reading->coverage[collector] = NAN;
-    for (struct pmu_uncore *uncore = session->uncores; uncore < session->uncores + PMU_UNCORES;
-         uncore++) {
-        if (uncore->collector)
-            pmu_uncore_read(uncore, reading, &sums[uncore->collector]);
+    for (int i = 0; i < session->n_uncores; i++) {
+        struct pmu_uncore *uncore = &session->uncores[i];
+        pmu_uncore_read(uncore, reading, &sums[uncore->collector]);
         session->died |= uncore->died;
     }
 }
@@ -258,7 +200,8 @@ void pmu_session_note_busy(struct pmu_session *session)
     /* Should procfs fail once, the next difference would span two intervals. */
     for (struct pmu_cpu_counters *cpu = session->cpus; cpu < session->cpus + session->n_cpus;
          cpu++) {
-        cpu->busy_total = isnan(cpu->busy_seconds) ? NAN : cpu->busy_total;
+        if (isnan(cpu->busy_seconds))
+            cpu->busy_total = NAN;
         cpu->busy_seconds = NAN;
     }
     if (session->types[0].model->target.device)
@@ -278,21 +221,6 @@ void pmu_session_rewind(struct pmu_session *session)
         measure_socket(session, &session->sockets[i], 1, ignored);
 }
 
-static void conclude(const struct pmu_session *session, const struct pmu_health_sum *sums,
-                     struct pmu_health health[PMU_COLLECTORS])
-{
-    for (int collector = 0; collector < PMU_COLLECTORS; collector++) {
-        if (collector > PMU_LATENCY)
-            pmu_health_sum_finish(&sums[collector], "socket", true, &health[collector]);
-        else
-            pmu_health_sum_finish(&sums[collector], "CPU", !session->options->hide_cpus,
-                                  &health[collector]);
-        if (session->given_up[collector].reason)
-            health[collector] = (struct pmu_health){false, session->given_up[collector]};
-    }
-    health[PMU_HOTSPOTS].up = session->collectors & PMU_BIT(PMU_HOTSPOTS);
-}
-
 void pmu_session_measure(struct pmu_session *session, int64_t span_ns,
                          struct pmu_health health[PMU_COLLECTORS])
 {
@@ -307,41 +235,5 @@ void pmu_session_measure(struct pmu_session *session, int64_t span_ns,
         session->types[i].starved = (struct cpuset){0};
     for (int i = 0; i < session->n_cpus; i += session->cpus[i].siblings)
         measure_core(session, &session->cpus[i], span_ns, sums);
-    conclude(session, sums, health);
-}
-
-static void foretell_cpu(const struct pmu_session *session, const struct pmu_cpu_counters *cpu,
-                         struct pmu_health_sum *sums)
-{
-    const struct pmu_core_type_plan *type = cpu->type;
-    bool all_open = cpu->groups, any_open = false;
-    for (int i = 0; cpu->groups && i < type->plan.n_groups; i++) {
-        all_open &= cpu->groups[i] != NULL;
-        any_open |= cpu->groups[i] != NULL;
-    }
-    for (int collector = 0; collector <= PMU_LATENCY; collector++) {
-        bool is_planned = type->planned & PMU_BIT(collector);
-        bool halved =
-            type->model->per_core & PMU_BIT(collector) && cpu->siblings < cpu->place.threads;
-        const struct pmu_problem *problem = !is_planned ? &type->problems[collector]
-                                            : !all_open ? &session->open_problem
-                                            : halved    ? &pmu_sibling_missing
-                                                        : &type->problems[collector];
-        pmu_health_sum_add(&sums[collector], cpu->place.id, is_planned && any_open && !halved,
-                           problem);
-    }
-}
-
-void pmu_session_expected_health(const struct pmu_session *session,
-                                 struct pmu_health health[PMU_COLLECTORS])
-{
-    struct pmu_health_sum sums[PMU_COLLECTORS] = {0};
-    for (int i = 0; i < session->n_cpus; i++)
-        foretell_cpu(session, &session->cpus[i], sums);
-    for (const struct pmu_uncore *uncore = session->uncores;
-         uncore < session->uncores + PMU_UNCORES; uncore++)
-        if (uncore->collector)
-            pmu_health_sum_add(&sums[uncore->collector], 0, !uncore->problem.reason,
-                               uncore->problem.reason ? &uncore->problem : &uncore->bad_entry);
-    conclude(session, sums, health);
+    pmu_session_health(session, sums, health);
 }

@@ -23,7 +23,7 @@ struct pmu_monitor {
     int64_t rounds, round_cost_ns, cpu_time_ns;
 };
 
-static void tell(struct pmu_monitor *monitor, const char *news)
+static void announce(struct pmu_monitor *monitor, const char *news)
 {
     monitor->options.observer.on_change(monitor->options.observer.context, news);
 }
@@ -35,9 +35,9 @@ int pmu_monitor_new(const struct pmu_options *options, struct pmu_monitor **out,
     if (!monitor)
         return error_no_memory(err);
     monitor->options = *options;
-    /* Level 2 is a share of the slots, which are the sum of level 1. */
-    if (options->collectors & PMU_BIT(PMU_TOPDOWN2))
-        monitor->options.collectors |= PMU_BIT(PMU_TOPDOWN);
+    for (int i = 0; i < PMU_COLLECTORS; i++)
+        if (options->collectors & PMU_BIT(i))
+            monitor->options.collectors |= pmu_collectors[i].needs;
 
     int rc =
         pmu_session_new(&monitor->options, &monitor->replan.trial_cpus, &monitor->session, err);
@@ -72,43 +72,43 @@ static void next_turns(struct pmu_session *session, bool only_changes)
     apply_turns(session, only_changes);
 }
 
-static void tend_samplers(struct pmu_session *session, int64_t now_ns, bool interval_ends)
+static void poll_samplers(struct pmu_session *session, int64_t now_ns, bool interval_ends)
 {
     for (int i = 0; i < session->n_cpus; i++)
-        pmu_cpu_counters_tend_samplers(&session->cpus[i], now_ns, interval_ends);
+        pmu_cpu_counters_poll_samplers(&session->cpus[i], now_ns, interval_ends);
 }
 
 /* Once a round, or at each tick if there are no turns. */
-static void refresh_steady(const struct pmu_session *session)
+static void refresh_slots(const struct pmu_session *session)
 {
     for (const struct pmu_cpu_counters *cpu = session->cpus; cpu < session->cpus + session->n_cpus;
          cpu++) {
         const struct pmu_turns *turns = &cpu->type->turns;
-        if (!turns->size || (turns->current.steady && turns->steady_turns == 1))
-            pmu_cpu_counters_refresh_steady(cpu);
+        if (!turns->size || (turns->current.slots && turns->slots_turns == 1))
+            pmu_cpu_counters_refresh_slots(cpu);
     }
 }
 
 static int64_t count_ticks(struct pmu_monitor *monitor, int64_t length_ns)
 {
     int turns = 0;
-    bool needs_tending = false;
+    bool needs_polling = false;
     for (int i = 0; !monitor->closed.reason && i < monitor->session->n_types; i++) {
         const struct pmu_core_type_plan *type = &monitor->session->types[i];
         turns = MAX(turns, type->turns.size);
         for (int id = 0; id < PMU_SAMPLERS; id++)
-            needs_tending |= !type->plan.sampler_failures[id];
+            needs_polling |= !type->plan.sampler_failures[id];
         for (int group = 0; group < type->plan.n_groups; group++)
-            needs_tending |= type->plan.groups[group].role == PMU_SLOTS;
+            needs_polling |= type->plan.groups[group].role == PMU_SLOTS;
     }
     monitor->rounds =
         turns ? pmu_rounds(length_ns, monitor->options.slice_ns, turns, monitor->round_cost_ns) : 0;
     if (turns)
         return monitor->rounds * turns;
-    return needs_tending ? 1 + (length_ns - 1) / NS_PER_SECOND : 1; /* Each second. */
+    return needs_polling ? 1 + (length_ns - 1) / NS_PER_SECOND : 1; /* Each second. */
 }
 
-/* If planning has eaten into the interval, its end moves. */
+/* If planning took more than half of the interval, its end is put off. */
 static void begin_interval(struct pmu_monitor *monitor, int64_t end_ns, int64_t length_ns)
 {
     int64_t ticks = count_ticks(monitor, length_ns);
@@ -152,15 +152,15 @@ static void rebuild(struct pmu_monitor *monitor)
     pmu_session_note_busy(session);
 }
 
-static void tell_of_cpus(struct pmu_monitor *monitor, const struct cpuset *online)
+static void announce_cpus(struct pmu_monitor *monitor, const struct cpuset *online)
 {
     AUTO(buffer_free) struct buffer news = {0};
     buffer_puts(&news, "the online CPUs are now ");
     cpuset_format(online, &news);
-    tell(monitor, buffer_text(&news));
+    announce(monitor, buffer_text(&news));
 }
 
-static void maintain(struct pmu_monitor *monitor)
+static void rebuild_if_needed(struct pmu_monitor *monitor)
 {
     struct pmu_session *session = monitor->session;
     if (monitor->closed.reason) {
@@ -170,16 +170,19 @@ static void maintain(struct pmu_monitor *monitor)
     }
     bool cpus_changed = !cpuset_equal(&session->online, &session->topology.online);
     if (cpus_changed)
-        tell_of_cpus(monitor, &session->online);
+        announce_cpus(monitor, &session->online);
     else if (monitor->news)
-        tell(monitor, monitor->news);
+        announce(monitor, monitor->news);
 
-    if (cpus_changed || monitor->news)
+    if (cpus_changed || monitor->news) {
         monitor->replan = (struct pmu_replan){0};
-    else if (!session->died && !pmu_replan_is_due(&monitor->replan, session, kernel_now_ns()))
-        return;
-    else if (!session->died && !session->incomplete)
-        tell(monitor, "others have taken or returned counters; the groups are planned again");
+    } else if (!session->died) {
+        if (!pmu_replan_is_due(&monitor->replan, session, kernel_now_ns()))
+            return;
+        if (!session->incomplete)
+            announce(monitor,
+                     "others have taken or returned counters; the groups are planned again");
+    }
     rebuild(monitor);
 }
 
@@ -189,7 +192,7 @@ static void report(struct pmu_monitor *monitor, int64_t now_ns)
     monitor->start_ns = now_ns;
     pmu_session_measure(monitor->session, span_ns, monitor->health);
     for (int i = 0; monitor->closed.reason && i < PMU_COLLECTORS; i++) {
-        /* What the machine lacks stays the better reason. */
+        /* A collector that the machine lacks keeps that reason. */
         enum pmu_reason reason = monitor->health[i].problem.reason;
         if (reason != PMU_NO_PMU && reason != PMU_UNSUPPORTED)
             monitor->health[i] = (struct pmu_health){false, monitor->closed};
@@ -197,7 +200,7 @@ static void report(struct pmu_monitor *monitor, int64_t now_ns)
     monitor->options.observer.on_interval(monitor->options.observer.context, now_ns, span_ns);
 }
 
-/* All of an interval's work is charged to its rounds, which errs on the cheap side. */
+/* All of an interval's work is charged to its rounds, so their cost is never too low. */
 static void note_cost(struct pmu_monitor *monitor)
 {
     if (!monitor->rounds || !monitor->options.slice_may_grow)
@@ -221,13 +224,13 @@ static void end_interval(struct pmu_monitor *monitor)
                         !session->incomplete;
     if (!measures_all && kernel_now_ns() - session->looked_ns > NS_PER_SECOND / 2)
         pmu_session_look_at_online(session);
-    tend_samplers(session, kernel_now_ns(), true);
+    poll_samplers(session, kernel_now_ns(), true);
     int64_t now_ns = kernel_now_ns(), interval_ns = monitor->options.interval_ns;
     report(monitor, now_ns);
     note_cost(monitor);
-    maintain(monitor);
+    rebuild_if_needed(monitor);
 
-    /* Keep the beat, unless it is lost. */
+    /* If the interval ended late, the next starts from now. */
     bool on_time = now_ns - monitor->schedule.end_ns < interval_ns / 4;
     begin_interval(monitor, (on_time ? monitor->schedule.end_ns : now_ns) + interval_ns,
                    interval_ns);
@@ -240,20 +243,21 @@ void pmu_monitor_step(struct pmu_monitor *monitor)
         return;
     }
     int64_t now_ns = kernel_now_ns();
-    tend_samplers(monitor->session, now_ns, false);
-    refresh_steady(monitor->session);
+    poll_samplers(monitor->session, now_ns, false);
+    refresh_slots(monitor->session);
     next_turns(monitor->session, true);
     pmu_schedule_advance(&monitor->schedule, now_ns);
 }
 
-void pmu_monitor_pause(struct pmu_monitor *monitor, bool paused)
+void pmu_monitor_pause(struct pmu_monitor *monitor, const struct error *why)
 {
+    bool paused = why;
     if (paused == (monitor->closed.reason == PMU_PAUSED))
         return;
     int64_t interval_ns = monitor->options.interval_ns;
     if (paused) {
         pmu_session_close(monitor->session);
-        monitor->closed = pmu_paused;
+        monitor->closed = (struct pmu_problem){PMU_PAUSED, *why};
         report(monitor, kernel_now_ns());
     } else {
         rebuild(monitor);
@@ -285,15 +289,23 @@ const struct pmu_health *pmu_monitor_health(const struct pmu_monitor *monitor)
     return monitor->health;
 }
 
+const struct pmu_problem *pmu_monitor_refusal(const struct pmu_monitor *monitor,
+                                              enum pmu_collector collector)
+{
+    if (monitor->closed.reason)
+        return &monitor->closed;
+    const struct pmu_problem *given_up = &monitor->session->given_up[collector];
+    return given_up->reason ? given_up : NULL;
+}
+
 bool pmu_monitor_core_type(const struct pmu_monitor *monitor, int index,
                            struct pmu_core_type_view *out)
 {
     if (index >= monitor->session->n_types)
         return false;
     const struct pmu_core_type_plan *type = &monitor->session->types[index];
-    *out =
-        (struct pmu_core_type_view){&type->identity, type->model,      &type->plan,     &type->cpus,
-                                    type->core_type, type->collectors, type->turns.size};
+    *out = (struct pmu_core_type_view){&type->core,     type->model,      &type->plan,
+                                       type->core_type, type->collectors, type->turns.size};
     return true;
 }
 
@@ -302,9 +314,9 @@ size_t pmu_monitor_descriptors_needed(const struct pmu_monitor *monitor)
     return monitor->session->descriptors_needed;
 }
 
-json_object *pmu_monitor_uncore(const struct pmu_monitor *monitor, int counter)
+const struct pmu_uncore_choice *pmu_monitor_uncore(const struct pmu_monitor *monitor, int counter)
 {
-    for (int i = 0; i < PMU_UNCORES; i++)
+    for (int i = 0; i < monitor->session->n_uncores; i++)
         if (monitor->session->uncores[i].counters & PMU_BIT(counter))
             return monitor->session->uncores[i].choice;
     return NULL;

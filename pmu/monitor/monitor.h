@@ -6,7 +6,7 @@
 #include "pmu/machine/topology.h"
 #include "pmu/sample/sampler.h"
 
-/* After this many intervals without an estimate, a counter is no longer vouched for. */
+/* After this many intervals without an estimate, a counter's series is withheld. */
 enum { PMU_LONGEST_GAP = 3 };
 
 struct pmu_value {
@@ -45,7 +45,7 @@ struct pmu_observer {
     void (*on_socket)(void *context, const struct pmu_socket_reading *reading);
     void (*on_interval)(void *context, int64_t end_ns, int64_t length_ns);
     void (*on_change)(void *context, const char *news); /* The machine or the plan has changed. */
-    pmu_sample_sink *on_sample;                         /* For the hotspots collector. */
+    pmu_sample_sink *on_sample; /* Gets the samples that a client asked for. */
 };
 
 /* What it points to must outlive the monitor. */
@@ -63,10 +63,9 @@ struct pmu_options {
     double sample_rate;
     bool hide_cpus; /* Problems don't name CPUs: some problems show only on a busy one. */
 
-    size_t descriptors;                         /* The most that it may hold. */
-    size_t (*hotspots_descriptors)(int n_cpus); /* Of those, what that collector holds itself. */
-    size_t (*limit_for)(
-        size_t descriptors); /* The process's limit that would leave it that many. */
+    size_t descriptors; /* The most that it and its clients may hold. */
+    size_t (*client_descriptors)(enum pmu_collector collector, int n_cpus);
+    size_t (*limit_for)(size_t descriptors); /* The process's limit that would leave that many. */
     struct pmu_observer observer;
 };
 
@@ -78,10 +77,9 @@ struct pmu_health {
 
 /* How one type of core is counted. */
 struct pmu_core_type_view {
-    const struct pmu_identity *identity;
+    const struct pmu_core_type *core;
     const struct pmu_model *model;
     const struct pmu_plan *plan;
-    const struct cpuset *cpus;
     const char *core_type;
     uint32_t collectors; /* Those that were planned for. */
     int turns;           /* In a round; 0 if we give none. */
@@ -102,8 +100,8 @@ void pmu_monitor_start(struct pmu_monitor *monitor, int64_t first_interval_ns);
 int64_t pmu_monitor_deadline(const struct pmu_monitor *monitor);
 void pmu_monitor_step(struct pmu_monitor *monitor);
 
-/* Closes every counter, or opens them again. */
-void pmu_monitor_pause(struct pmu_monitor *monitor, bool paused);
+/* Closes every counter, and gives `why` as the reason. NULL opens them again. */
+void pmu_monitor_pause(struct pmu_monitor *monitor, const struct error *why);
 
 /* Fails as pmu_monitor_new() would with that catalog, or if it leaves nothing to count. */
 int pmu_monitor_check_catalog(const struct pmu_monitor *monitor, const struct pmu_catalog *catalog,
@@ -114,13 +112,18 @@ void pmu_monitor_set_catalog(struct pmu_monitor *monitor, const struct pmu_catal
 void pmu_monitor_set_descriptors(struct pmu_monitor *monitor, size_t descriptors);
 
 /* What follows is valid until the monitor is next stepped or paused. */
-const struct pmu_health *pmu_monitor_health(const struct pmu_monitor *monitor);
+const struct pmu_health *pmu_monitor_health(const struct pmu_monitor *monitor); /* By collector. */
+
+/* Why a client must keep its events closed, or NULL if it may open them. */
+const struct pmu_problem *pmu_monitor_refusal(const struct pmu_monitor *monitor,
+                                              enum pmu_collector collector);
+
 bool pmu_monitor_core_type(const struct pmu_monitor *monitor, int index,
                            struct pmu_core_type_view *out);
 size_t pmu_monitor_descriptors_needed(const struct pmu_monitor *monitor);
 
 /* The catalog's entry behind a socket's counter, or NULL if that isn't counted. */
-json_object *pmu_monitor_uncore(const struct pmu_monitor *monitor, int counter);
+const struct pmu_uncore_choice *pmu_monitor_uncore(const struct pmu_monitor *monitor, int counter);
 
 /* Rises whenever everything is opened anew. */
 unsigned pmu_monitor_generation(const struct pmu_monitor *monitor);

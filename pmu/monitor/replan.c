@@ -23,8 +23,8 @@ static int choose_cpu(const struct pmu_core_type_plan *type, int64_t now_ns)
     cpu = type->request.cpu;
     /* What is missing may be held on that CPU alone, so try others. */
     if (pmu_plan_passing_failures(&type->plan, type->model))
-        for (int64_t skip = now_ns / NS_PER_MS % cpuset_count(&type->cpus); skip; skip--)
-            cpu = cpuset_next(&type->cpus, cpuset_next(&type->cpus, cpu) < 0 ? -1 : cpu);
+        for (int64_t skip = now_ns / NS_PER_MS % cpuset_count(&type->core.cpus); skip; skip--)
+            cpu = cpuset_next(&type->core.cpus, cpuset_next(&type->core.cpus, cpu) < 0 ? -1 : cpu);
     return cpu;
 }
 
@@ -42,7 +42,7 @@ static bool has_better_plan(struct pmu_session *session, const struct pmu_core_t
     bool better = pmu_plan_cost(&plan, type->model) < pmu_plan_cost(&type->plan, type->model);
     if (cpuset_has(&type->starved, cpu) && !same_groups(&plan, &type->plan))
         /* Events that still run on other CPUs are not given up for this one's sake. */
-        better = cpuset_equal(&type->starved, &type->cpus) ||
+        better = cpuset_equal(&type->starved, &type->core.cpus) ||
                  pmu_plan_passing_failures(&plan, type->model) <=
                      pmu_plan_passing_failures(&type->plan, type->model);
     pmu_plan_free(&plan);
@@ -53,7 +53,8 @@ static bool is_troubled(struct pmu_replan *replan, const struct pmu_session *ses
 {
     const struct pmu_core_type_plan *type = &session->types[index];
     long cost = pmu_plan_cost(&type->plan, type->model), *best = &replan->best_cost[index];
-    *best = *best ? MIN(*best, cost) : cost;
+    if (!*best || cost < *best)
+        *best = cost;
     return cost > *best || cpuset_next(&type->starved, -1) >= 0 ||
            pmu_plan_passing_failures(&type->plan, type->model);
 }
@@ -66,10 +67,12 @@ bool pmu_replan_is_due(struct pmu_replan *replan, struct pmu_session *session, i
         shares_counters |= session->types[i].turns.size || session->types[i].request.kernel_turns;
     }
     bool newly_troubled = troubled && !replan->trouble_since_ns;
-    replan->trouble_since_ns = !troubled ? 0 : replan->trouble_since_ns ?: now_ns;
-    replan->last_ns = replan->last_ns ?: now_ns;
+    if (newly_troubled || !troubled)
+        replan->trouble_since_ns = troubled ? now_ns : 0;
+    if (!replan->last_ns)
+        replan->last_ns = now_ns;
     int64_t pause_ns = MAX((now_ns - replan->trouble_since_ns) / 4, soonest_ns);
-    /* Opening everything anew is dearer than a trial. */
+    /* Opening everything anew costs more than a trial. */
     pause_ns = MIN(pause_ns, session->incomplete ? latest_ns : latest_in_trouble_ns);
     if (!newly_troubled && now_ns - replan->last_ns < (troubled ? pause_ns : latest_ns))
         return false;
@@ -83,7 +86,7 @@ bool pmu_replan_is_due(struct pmu_replan *replan, struct pmu_session *session, i
         int cpu = choose_cpu(type, now_ns);
         if (!has_better_plan(session, type, cpu))
             continue;
-        cpuset_subtract(&replan->trial_cpus, &type->cpus);
+        cpuset_subtract(&replan->trial_cpus, &type->core.cpus);
         cpuset_add(&replan->trial_cpus, cpu);
         replan->trouble_since_ns = now_ns;
         rebuild = true;

@@ -10,6 +10,6 @@ struct pmu_replan {
     int64_t last_ns, trouble_since_ns;
 };
 
-/* Call between intervals. Returns whether the session should be built anew, on `trial_cpus`. Leaves
- * a core vacated if it made trials. */
+/* Call between intervals. Returns whether the session should be built anew, on `trial_cpus`. If it
+ * makes trials, it leaves the groups of their core switched off. */
 bool pmu_replan_is_due(struct pmu_replan *replan, struct pmu_session *session, int64_t now_ns);

@@ -40,7 +40,7 @@ static void tally_groups(const struct pmu_cpu_counters *cpu, int64_t span_ns,
                          struct pmu_cpu_interval *interval)
 {
     const struct pmu_plan *plan = &cpu->type->plan;
-    struct pace all = {0}, shared = {0};
+    struct pace all = {0}, rotating = {0};
     for (int i = 0; i < plan->n_groups; i++) {
         if (!cpu->groups[i] || plan->groups[i].pacer < 0)
             continue;
@@ -48,7 +48,7 @@ static void tally_groups(const struct pmu_cpu_counters *cpu, int64_t span_ns,
         struct pace own = {(double)delta->counts[plan->groups[i].pacer], (double)delta->running_ns};
         all = (struct pace){all.busy + own.busy, all.ns + own.ns};
         if (plan->groups[i].role == PMU_ROTATING)
-            shared = (struct pace){shared.busy + own.busy, shared.ns + own.ns};
+            rotating = (struct pace){rotating.busy + own.busy, rotating.ns + own.ns};
     }
     interval->activity = activity_of(all);
 
@@ -57,15 +57,15 @@ static void tally_groups(const struct pmu_cpu_counters *cpu, int64_t span_ns,
         const struct pmu_delta *delta = &interval->deltas[i];
         if (!cpu->groups[i])
             continue;
-        /* In our own turns, a steady group saw the same work as the shared ones together. */
-        bool borrows = group->role == PMU_SLOTS && cpu->type->turns.size && shared.ns > 0;
+        /* In our own turns, the slots group saw the same work as the rotating ones together. */
+        bool borrows = group->role == PMU_SLOTS && cpu->type->turns.size && rotating.ns > 0;
         struct pmu_tally tally = {
             .count = 1,
             .running_ns = (double)delta->running_ns,
             .span_ns = pmu_delta_span(delta, span_ns),
         };
         tally.busy = group->pacer >= 0 ? (double)delta->counts[group->pacer]
-                                       : tally.running_ns * activity_of(borrows ? shared : all);
+                                       : tally.running_ns * activity_of(borrows ? rotating : all);
         if (group->sampler == PMU_LOAD_LATENCY)
             interval->latency = tally;
         for (int member = 0; member < group->size; member++) {

@@ -4,29 +4,15 @@
 #include <stdlib.h>
 
 #include "pmu/machine/kernel.h"
-#include "pmu/monitor/measure.h"
+#include "pmu/monitor/workspace.h"
 
-/* When descriptors or locked memory are short, collectors are given up in this order. */
-static const enum pmu_collector least_needed_first[] = {
-    PMU_HOTSPOTS, PMU_CUSTOM, PMU_TOPDOWN2, PMU_SNOOP,     PMU_ACCESS,
-    PMU_TLB,      PMU_NUMA,   PMU_LATENCY,  PMU_BANDWIDTH, PMU_ENERGY,
-    PMU_TOPDOWN,  PMU_CACHE,  PMU_BRANCH,   PMU_CORE,      PMU_SOFTWARE,
-};
-
-static const enum pmu_collector uncore_collectors[PMU_UNCORES] = {PMU_BANDWIDTH, PMU_ENERGY};
-
-static struct pmu_core_type_plan *
-type_for(struct pmu_session *session, const struct pmu_core_device *devices, int n_devices, int cpu)
+/* NULL if that CPU isn't measured. */
+static struct pmu_core_type_plan *type_of(struct pmu_session *session, int cpu)
 {
-    const struct pmu_core_device none = {0}, *device = &none;
-    for (int i = 0; i < n_devices; i++)
-        if (cpuset_has(&devices[i].cpus, cpu))
-            device = &devices[i];
     for (int i = 0; i < session->n_types; i++)
-        if (!strcmp(session->types[i].device.name, device->name))
+        if (cpuset_has(&session->types[i].core.cpus, cpu))
             return &session->types[i];
-    session->types[session->n_types].device = *device;
-    return &session->types[session->n_types++];
+    return NULL;
 }
 
 static void note_socket(struct pmu_session *session, int socket)
@@ -63,22 +49,23 @@ static int lay_out(struct pmu_session *session, struct error *err)
         return error_no_memory(err);
     memset(session->index_of_cpu, -1, (session->highest_cpu + 1) * sizeof(int));
 
-    struct pmu_core_device devices[PMU_MAX_CORE_TYPES];
-    int n_devices = pmu_core_devices(&session->options->paths, devices);
+    struct pmu_core_type cores[PMU_MAX_CORE_TYPES];
+    session->n_types =
+        pmu_core_types(&session->options->paths, topology, &session->options->cpus, cores);
+    for (int i = 0; i < session->n_types; i++)
+        session->types[i].core = cores[i];
     for (const struct pmu_cpu *cpu = topology->cpus; cpu < topology->cpus + topology->n_cpus;
          cpu++) {
         note_socket(session, cpu->socket);
-        if (!cpuset_has(&session->options->cpus, cpu->id))
+        struct pmu_core_type_plan *type = type_of(session, cpu->id);
+        if (!type)
             continue;
-        struct pmu_core_type_plan *type = type_for(session, devices, n_devices, cpu->id);
-        cpuset_add(&type->cpus, cpu->id);
-        type->smt |= cpu->threads > 1;
         session->index_of_cpu[cpu->id] = session->n_cpus;
         session->cpus[session->n_cpus++] = (struct pmu_cpu_counters){*cpu, type};
     }
     count_siblings(session);
     if (!session->n_cpus)
-        return error_set(err, ENODEV, "bring one online, or change --cpus and --exclude-cpus",
+        return error_set(err, ENODEV, "bring one online, or choose others",
                          "none of the chosen CPUs is online");
     return 0;
 }
@@ -88,29 +75,31 @@ static int plan(struct pmu_session *session, const struct cpuset *trial_cpus, st
     int rc = 0;
     for (struct pmu_core_type_plan *type = session->types;
          !rc && type < session->types + session->n_types; type++) {
-        int trial_cpu = cpuset_next(&type->cpus, -1);
+        int trial_cpu = cpuset_next(&type->core.cpus, -1);
         cpuset_foreach (cpu, trial_cpus)
-            trial_cpu = cpuset_has(&type->cpus, cpu) ? cpu : trial_cpu;
+            if (cpuset_has(&type->core.cpus, cpu))
+                trial_cpu = cpu;
         rc = pmu_core_type_plan_make(type, session->options, session->collectors, trial_cpu, err);
     }
-    for (int i = 0; !rc && i < PMU_UNCORES; i++) {
-        pmu_uncore_free(&session->uncores[i]);
-        if (session->collectors & PMU_BIT(uncore_collectors[i]))
-            rc = pmu_uncore_find(&session->uncores[i], uncore_collectors[i],
+    while (session->n_uncores)
+        pmu_uncore_free(&session->uncores[--session->n_uncores]);
+    for (int i = 0; !rc && i < PMU_COLLECTORS; i++)
+        if (session->collectors & PMU_BIT(i) && pmu_collectors[i].scope == PMU_PER_SOCKET)
+            rc = pmu_uncore_find(&session->uncores[session->n_uncores++], i,
                                  session->types[0].model, &session->topology, err);
-    }
     return rc;
 }
 
 static size_t count_descriptors(const struct pmu_session *session)
 {
-    size_t count = session->collectors & PMU_BIT(PMU_HOTSPOTS)
-                       ? session->options->hotspots_descriptors(session->n_cpus)
-                       : 0;
+    size_t count = 0;
+    for (int i = 0; i < PMU_COLLECTORS; i++)
+        if (session->collectors & PMU_BIT(i) && pmu_collectors[i].scope == PMU_BY_CLIENT)
+            count += session->options->client_descriptors(i, session->n_cpus);
     for (const struct pmu_core_type_plan *type = session->types;
          type < session->types + session->n_types; type++)
-        count += (size_t)pmu_plan_descriptors(&type->plan) * cpuset_count(&type->cpus);
-    for (int i = 0; i < PMU_UNCORES; i++)
+        count += (size_t)pmu_plan_descriptors(&type->plan) * cpuset_count(&type->core.cpus);
+    for (int i = 0; i < session->n_uncores; i++)
         count += session->uncores[i].n_boxes;
     return count;
 }
@@ -118,28 +107,31 @@ static size_t count_descriptors(const struct pmu_session *session)
 /* A collector that this machine can't count anyway keeps its own reason. */
 static bool is_counted(const struct pmu_session *session, enum pmu_collector collector)
 {
-    bool counted = collector == PMU_HOTSPOTS;
-    for (int i = 0; i < PMU_UNCORES; i++)
-        if (collector == uncore_collectors[i])
+    bool counted = pmu_collectors[collector].scope == PMU_BY_CLIENT;
+    for (int i = 0; i < session->n_uncores; i++)
+        if (collector == session->uncores[i].collector)
             return session->uncores[i].n_boxes;
     for (int i = 0; i < session->n_types; i++)
         counted |= (session->types[i].planned & PMU_BIT(collector)) != 0;
     return counted;
 }
 
-/* Gives up the least needed of `candidates`. False if none is left. */
-static bool give_up(struct pmu_session *session, uint32_t candidates, const struct error *why)
+/* Gives up the collector of the lowest priority. False if none is left. */
+static bool give_up(struct pmu_session *session, bool only_samplers, const struct error *why)
 {
-    for (size_t i = 0; i < COUNT_OF(least_needed_first); i++) {
-        enum pmu_collector collector = least_needed_first[i];
-        if (session->collectors & candidates & PMU_BIT(collector) &&
-            is_counted(session, collector)) {
-            session->collectors &= ~PMU_BIT(collector);
-            session->given_up[collector] = (struct pmu_problem){PMU_DESCRIPTORS, *why};
-            return true;
-        }
+    int lowest = -1;
+    for (int i = 0; i < PMU_COLLECTORS; i++) {
+        if (!(session->collectors & PMU_BIT(i)) || !is_counted(session, i) ||
+            (only_samplers && !pmu_collectors[i].samplers))
+            continue;
+        if (lowest < 0 || pmu_collectors[i].priority < pmu_collectors[lowest].priority)
+            lowest = i;
     }
-    return false;
+    if (lowest < 0)
+        return false;
+    session->collectors &= ~PMU_BIT(lowest);
+    session->given_up[lowest] = (struct pmu_problem){PMU_DESCRIPTORS, *why};
+    return true;
 }
 
 static int plan_within_limit(struct pmu_session *session, const struct cpuset *trial_cpus,
@@ -156,7 +148,7 @@ static int plan_within_limit(struct pmu_session *session, const struct cpuset *t
               session->descriptors_needed, limit);
     error_remedy(&why, "raise LimitNOFILE (ulimit -n) to %zu, or count fewer CPUs or collectors",
                  session->options->limit_for(session->descriptors_needed));
-    while (!rc && count_descriptors(session) > limit && give_up(session, UINT32_MAX, &why))
+    while (!rc && count_descriptors(session) > limit && give_up(session, false, &why))
         rc = plan(session, trial_cpus, err);
     return rc;
 }
@@ -175,7 +167,7 @@ static bool open_all(struct pmu_session *session)
         if (rc == PMU_RING_REFUSED)
             return true;
     }
-    for (int i = 0; i < PMU_UNCORES; i++)
+    for (int i = 0; i < session->n_uncores; i++)
         if (pmu_uncore_open(&session->uncores[i], &session->options->paths) < 0)
             session->incomplete |= session->uncores[i].problem.reason != PMU_UNSUPPORTED;
     return false;
@@ -188,8 +180,8 @@ static void describe_locked_memory(const struct pmu_session *session, struct err
          type < session->types + session->n_types; type++)
         for (int id = 0; id < PMU_SAMPLERS; id++)
             if (!type->plan.sampler_failures[id])
-                bytes +=
-                    pmu_ring_locked_size(type->samplers[id].ring_bytes) * cpuset_count(&type->cpus);
+                bytes += pmu_ring_locked_size(type->samplers[id].ring_bytes) *
+                         cpuset_count(&type->core.cpus);
     error_set(why, ENOBUFS, "raise LimitMEMLOCK (ulimit -l) or kernel.perf_event_mlock_kb",
               "the sample rings need %zu KiB of locked memory, and the kernel refuses",
               bytes >> 10);
@@ -204,7 +196,7 @@ static int plan_and_open(struct pmu_session *session, const struct cpuset *trial
             return rc;
         pmu_session_close(session);
         describe_locked_memory(session, err);
-        if (!give_up(session, PMU_BIT(PMU_HOTSPOTS) | PMU_BIT(PMU_LATENCY), err))
+        if (!give_up(session, true, err))
             return PMU_RING_REFUSED;
     }
 }
@@ -221,7 +213,10 @@ int pmu_session_new(const struct pmu_options *options, const struct cpuset *tria
     int rc = pmu_topology_read(&options->paths, &session->topology, err) ?: lay_out(session, err);
     for (int i = 0; !rc && i < session->n_types; i++)
         rc = pmu_core_type_plan_load(&session->types[i], options, err);
-    rc = rc ?: plan_and_open(session, trial_cpus, err) ?: pmu_workspace_new(session, &session->workspace, err);
+    if (!rc)
+        rc = plan_and_open(session, trial_cpus, err);
+    if (!rc)
+        rc = pmu_workspace_new(session, &session->workspace, err);
     int trouble = file_take_trouble();
     if (!rc && trouble)
         rc =
@@ -238,7 +233,7 @@ void pmu_session_close(struct pmu_session *session)
 {
     for (int i = 0; i < session->n_cpus; i++)
         pmu_cpu_counters_close(&session->cpus[i]);
-    for (int i = 0; i < PMU_UNCORES; i++)
+    for (int i = 0; i < session->n_uncores; i++)
         pmu_uncore_close(&session->uncores[i]);
 }
 
@@ -248,7 +243,7 @@ void pmu_session_free(struct pmu_session *session)
         return;
     pmu_session_close(session);
     pmu_workspace_free(session->workspace);
-    for (int i = 0; i < PMU_UNCORES; i++)
+    for (int i = 0; i < session->n_uncores; i++)
         pmu_uncore_free(&session->uncores[i]);
     for (int i = 0; i < session->n_types; i++)
         pmu_core_type_plan_free(&session->types[i]);

@@ -1,24 +1,23 @@
-/* Everything that is open for one state of the machine. When the machine changes, the session is
- * not mended but built anew; totals live elsewhere. */
+/* Everything that is open for one state of the machine. When the machine changes, a new session
+ * replaces it. Totals are kept elsewhere, so they go on. */
 #pragma once
 
 #include "pmu/monitor/cpu_counters.h"
 #include "pmu/monitor/uncore.h"
-
-enum { PMU_UNCORES = 2 };
 
 struct pmu_session {
     const struct pmu_options *options;
     struct pmu_topology topology;
     struct cpuset online; /* When last looked at; the topology has those of the plan. */
     int64_t looked_ns;
-    struct pmu_core_type_plan types[PMU_MAX_CORE_TYPES]; /* One more for CPUs without a PMU. */
+    struct pmu_core_type_plan types[PMU_MAX_CORE_TYPES];
     int n_types;
     struct pmu_cpu_counters *cpus;
     int n_cpus;
     int *index_of_cpu; /* By CPU number, up to the highest online; -1 if it isn't measured. */
     int highest_cpu;
-    struct pmu_uncore uncores[PMU_UNCORES];
+    struct pmu_uncore uncores[SOCKET_COUNTERS]; /* One for each collector of a socket. */
+    int n_uncores;
     struct pmu_socket_reading *sockets;
     int n_sockets;
     struct pmu_workspace *workspace;
@@ -39,11 +38,20 @@ int pmu_session_new(const struct pmu_options *options, const struct cpuset *tria
 void pmu_session_close(struct pmu_session *session);
 void pmu_session_free(struct pmu_session *session); /* Accepts NULL. */
 
+/* Gives each collector's health from the sums over its CPUs or sockets. */
+void pmu_session_health(const struct pmu_session *session, const struct pmu_health_sum *sums,
+                        struct pmu_health health[PMU_COLLECTORS]);
+
+/* The health that the plan promises, before anything is counted. */
+void pmu_session_expected_health(const struct pmu_session *session,
+                                 struct pmu_health health[PMU_COLLECTORS]);
+
+/* Reads which CPUs are online. */
 void pmu_session_look_at_online(struct pmu_session *session);
 
 /* NULL if that CPU isn't measured. */
 struct pmu_cpu_counters *pmu_session_cpu(const struct pmu_session *session, int cpu);
 
-/* The first cpu of that cpu's core. */
+/* The first measured CPU of that CPU's core. */
 struct pmu_cpu_counters *pmu_session_core(const struct pmu_session *session,
                                           struct pmu_cpu_counters *cpu);

@@ -14,15 +14,15 @@ int pmu_turns_init(struct pmu_turns *turns, const struct pmu_plan *plan, bool ke
         return error_no_memory(err);
 
     int size = 0;
-    bool has_steady = false, has_shared = false;
+    bool has_slots = false, has_rotating = false;
     for (int i = 0; i < plan->n_groups; i++) {
         enum pmu_role role = plan->groups[i].role;
-        has_steady |= role == PMU_SLOTS;
-        has_shared |= role == PMU_ROTATING;
-        if (role == PMU_ROTATING || role == PMU_SAMPLING)
+        has_slots |= role == PMU_SLOTS;
+        has_rotating |= role == PMU_ROTATING;
+        if (pmu_takes_turns(role))
             round[size++] = (struct pmu_turn){i, role == PMU_ROTATING};
     }
-    if (has_steady && !has_shared)
+    if (has_slots && !has_rotating)
         round[size++] = (struct pmu_turn){-1, true};
     if (kernel_turns || size < 2)
         return 0;
@@ -48,14 +48,16 @@ void pmu_turns_advance(struct pmu_turns *turns)
     turns->current = turns->round[pick];
     turns->round[pick] = turns->round[turns->next];
     turns->round[turns->next] = turns->current;
-    turns->steady_turns = (turns->next ? turns->steady_turns : 0) + turns->current.steady;
+    if (!turns->next)
+        turns->slots_turns = 0;
+    turns->slots_turns += turns->current.slots;
     turns->next = (turns->next + 1) % turns->size;
 }
 
 static bool is_on_in(struct pmu_turn turn, const struct pmu_plan *plan, int group)
 {
     enum pmu_role role = plan->groups[group].role;
-    return role == PMU_ALWAYS_ON || (role == PMU_SLOTS ? turn.steady : turn.group == group);
+    return role == PMU_ALWAYS_ON || (role == PMU_SLOTS ? turn.slots : turn.group == group);
 }
 
 bool pmu_turns_changed(const struct pmu_turns *turns, const struct pmu_plan *plan, int group)

@@ -4,15 +4,15 @@
 #include "pmu/count/plan.h"
 
 struct pmu_turn {
-    int group;   /* -1 for none. */
-    bool steady; /* The steady groups are on. Without either, the turn is a rest. */
+    int group;  /* -1 for none. */
+    bool slots; /* The slots group is on. Without either, the turn is a rest. */
 };
 
 struct pmu_turns {
     struct pmu_turn *round, current, previous;
     int size; /* 0 if every group is always on. */
     int next;
-    int steady_turns; /* So far in this round. */
+    int slots_turns; /* Those with the slots group on, so far in this round. */
     uint64_t random;
 };
 

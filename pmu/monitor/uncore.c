@@ -18,7 +18,7 @@ struct search {
     struct pmu_uncore *uncore;
     const struct pmu_paths *paths;
     const struct pmu_topology *topology;
-    json_object *entry;
+    const struct pmu_uncore_choice *choice;
     bool incomplete[SOCKET_COUNTERS]; /* Some PMU lacks an event, so a sum would be too low. */
     struct pmu_problem lack;          /* Why, for the last of them. */
 };
@@ -26,8 +26,8 @@ struct search {
 static double read_scale(const struct search *search, const char *pmu, const char *alias)
 {
     char text[64];
-    if (json_member(search->entry, "scale"))
-        return json_number(search->entry, "scale");
+    if (search->choice->scale > 0)
+        return search->choice->scale;
     file_read_text(text, sizeof(text), PMU_DEVICE_DIR "/events/%s.scale", search->paths->sysfs, pmu,
                    alias);
     return strtod(text, NULL);
@@ -72,21 +72,19 @@ static int add_pmu(void *context, const char *pmu)
     struct cpuset cpus;
     cpuset_read(&cpus, PMU_DEVICE_DIR "/cpumask", search->paths->sysfs, pmu);
     int rc = 0;
-    json_foreach (entry, json_member(search->entry, "counters")) {
-        int counter = pmu_socket_counter_find(json_key(entry));
-        if (pmu_socket_counters[counter].collector != search->uncore->collector)
-            continue;
-        for (size_t i = 0; !rc && i < json_length(json_value(entry)); i++)
-            rc = add_boxes(search, pmu, &cpus, counter, json_text_at(json_value(entry), i));
+    for (int counter = 0; counter < SOCKET_COUNTERS; counter++) {
+        const struct pmu_names *terms = &search->choice->terms[counter];
+        for (int i = 0; !rc && i < terms->count; i++)
+            rc = add_boxes(search, pmu, &cpus, counter, terms->items[i]);
     }
     return rc;
 }
 
 static void explain_absence(struct pmu_uncore *uncore, const struct pmu_model *model,
-                            json_object *choices)
+                            const struct pmu_uncore_choice *first)
 {
     struct pmu_problem *problem = &uncore->problem;
-    if (!model->target.device || !json_length(choices)) {
+    if (!model->target.device || !first) {
         pmu_uncatalogued_problem(model, problem);
         return;
     }
@@ -94,8 +92,7 @@ static void explain_absence(struct pmu_uncore *uncore, const struct pmu_model *m
     error_set(&problem->error, 0,
               "on bare metal, load its driver (intel_uncore, amd_uncore, arm-cmn or rapl); virtual "
               "machines seldom have it",
-              "the kernel lists no PMU %s with the events for it",
-              json_text(json_object_array_get_idx(choices, 0), "pmu"));
+              "the kernel lists no PMU %s with the events for it", first->pmu);
 }
 
 int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
@@ -103,14 +100,12 @@ int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
                     struct error *err)
 {
     *uncore = (struct pmu_uncore){collector};
-    json_object *choices =
-        json_member(json_member(model->document, "uncore"), pmu_collector_name(collector));
-    const char *file = pmu_model_file_of(model, "uncore", pmu_collector_name(collector));
+    const struct pmu_uncore_choice *first = pmu_model_uncore(model, collector, NULL);
     /* Only the first kind of PMU that is there: another would show the same traffic again. */
-    for (size_t i = 0; !uncore->n_boxes && i < json_length(choices); i++) {
-        struct search search = {uncore, model->target.paths, topology,
-                                json_object_array_get_idx(choices, i)};
-        if (pmu_devices_visit(search.paths, json_text(search.entry, "pmu"), add_pmu, &search) < 0)
+    for (const struct pmu_uncore_choice *choice = first; choice && !uncore->n_boxes;
+         choice = pmu_model_uncore(model, collector, choice)) {
+        struct search search = {uncore, model->target.paths, topology, choice};
+        if (pmu_devices_visit(search.paths, choice->pmu, add_pmu, &search) < 0)
             return error_no_memory(err);
         int kept = 0;
         for (int box = 0; box < uncore->n_boxes; box++)
@@ -119,17 +114,17 @@ int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
         uncore->n_boxes = kept;
         for (int box = 0; box < kept; box++)
             uncore->counters |= PMU_BIT(uncore->boxes[box].counter);
-        uncore->choice = kept ? search.entry : NULL;
-        if (file && (kept || !uncore->bad_entry.reason))
+        uncore->choice = kept ? choice : NULL;
+        if (choice->file && (kept || !uncore->bad_entry.reason))
             uncore->bad_entry = search.lack;
     }
-    if (uncore->bad_entry.reason)
-        error_prefix(&uncore->bad_entry.error, 0, "%s: uncore.%s", file,
+    if (first && uncore->bad_entry.reason)
+        error_prefix(&uncore->bad_entry.error, 0, "%s: uncore.%s", first->file,
                      pmu_collector_name(collector));
     if (!uncore->n_boxes && uncore->bad_entry.reason)
         uncore->problem = uncore->bad_entry;
     else if (!uncore->n_boxes)
-        explain_absence(uncore, model, choices);
+        explain_absence(uncore, model, first);
     return 0;
 }
 
@@ -144,9 +139,10 @@ int pmu_uncore_open(struct pmu_uncore *uncore, const struct pmu_paths *paths)
             continue;
         pmu_group_free(box->group);
         box->group = NULL;
-        if (!first_failure)
+        if (!first_failure) {
+            first_failure = rc;
             pmu_open_problem(paths, rc, pmu_socket_counters[box->counter].name, &uncore->problem);
-        first_failure = first_failure ?: rc;
+        }
     }
     return first_failure;
 }
@@ -196,11 +192,15 @@ void pmu_uncore_read(struct pmu_uncore *uncore, struct pmu_socket_reading *readi
         double amount = 0;
         const struct pmu_problem *failure =
             read_box(uncore, box, reading->span_ns, &amount, &reading->coverage[uncore->collector]);
-        failure = problems[box->counter] = problems[box->counter] ?: failure;
-        problem = problem ?: failure;
+        if (!problem)
+            problem = failure;
+        if (!problems[box->counter])
+            problems[box->counter] = failure;
         struct pmu_value *value = &reading->counters[box->counter];
         value->operand = value->delta += amount;
-        value->state = !failure ? PMU_ESTIMATE : failure == &pmu_starved ? PMU_MISSED : PMU_ABSENT;
+        value->state = PMU_ESTIMATE;
+        if (problems[box->counter])
+            value->state = problems[box->counter] == &pmu_starved ? PMU_MISSED : PMU_ABSENT;
     }
     bool counting = false;
     for (int i = 0; i < SOCKET_COUNTERS; i++)

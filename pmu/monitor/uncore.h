@@ -5,8 +5,9 @@
 
 struct pmu_uncore {
     enum pmu_collector collector;
-    json_object *choice; /* The catalog's entry that this machine has, or NULL. */
-    uint32_t counters;   /* A bit for each of its counters that this machine has. */
+    const struct pmu_uncore_choice
+        *choice;       /* The catalog's entry that this machine has, or NULL. */
+    uint32_t counters; /* A bit for each of its counters that this machine has. */
     struct pmu_problem problem;
     struct pmu_problem bad_entry; /* What a user's catalog describes and the PMU lacks. */
     struct pmu_box *boxes;        /* One event of one PMU on one socket or die. */

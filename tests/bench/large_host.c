@@ -85,7 +85,7 @@ static void measure(struct fake_exporter *exporter)
     file_read_text(pages, sizeof(pages), "/proc/self/statm");
     printf(", \"resident_mb\": %.1f, \"cache_coverage\": %.3f",
            strtod(strchr(pages, ' '), NULL) * 4096 / 1e6,
-           snapshot->host.gauges[GAUGE_COVERAGE + PMU_CACHE]);
+           snapshot->scopes[SCOPE_HOST]->coverage[PMU_CACHE]);
     measure_format("text", format_prometheus, snapshot);
     measure_format("openmetrics", format_openmetrics, snapshot);
     measure_format("json", format_json, snapshot);

@@ -1,4 +1,4 @@
-/* The exporter's collector on a fake machine. */
+/* The exporter's publisher on a fake machine. */
 #pragma once
 
 #include "exporter/format/format.h"
@@ -23,5 +23,12 @@ void fake_exporter_stop(struct fake_exporter *exporter);
 /* Runs until there is a new snapshot, and gives the caller a reference to it; NULL if none comes
  * within 10 intervals. */
 struct snapshot *fake_exporter_next(struct fake_exporter *exporter);
+
+/* A gauge of a scope, by the name that members_find() takes. */
+static inline double gauge_of(const struct snapshot *snapshot, const struct scope *scope,
+                              const char *name)
+{
+    return scope->gauges[members_find(snapshot->members, name)->index];
+}
 
 #define FLAGS(...) ((const char *const[]){__VA_ARGS__, NULL})

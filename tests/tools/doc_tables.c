@@ -4,7 +4,14 @@
 #include <stdlib.h>
 
 #include "exporter/metrics/families.h"
-#include "pmu/catalog/model.h"
+#include "pmu/catalog/schema.h"
+
+static const struct member *members;
+
+/* Visits the first member of each family. */
+#define families_foreach(first)                                                                    \
+    for (const struct member *(first) = members; (first)->family;                                  \
+         (first) = members_next_family(first))
 
 static void print_cell(const char *text)
 {
@@ -24,17 +31,21 @@ static void print_flags(void)
     }
 }
 
-static void print_families(const struct family *family)
+static void print_families(enum family_kind kind)
 {
     puts("| Family | Collector | Own label | |\n|---|---|---|---|");
-    for (; family->key; family++) {
-        bool coverage = family->like < 0;
-        printf(family->kind == GAUGE ? "| `%s` | %s | " : "| `pmu_%s_total` | %s | ", family->key,
-               coverage ? "each" : pmu_collector_name(member_collector(family, 0)));
+    families_foreach (first) {
+        const struct family *family = first->family;
+        bool coverage = family->kind == COVERAGE;
+        if ((coverage ? GAUGE : family->kind) != kind)
+            continue;
+        printf(kind == GAUGE ? "| `%s` | %s | " : "| `pmu_%s_total` | %s | ", family->key,
+               coverage ? "each" : pmu_collector_name(first->collector));
+        bool listed = family->label && !coverage && first->collector != PMU_CUSTOM;
         if (family->label)
-            printf("`%s`%s", family->label, coverage || !family->count ? "" : ":");
-        for (int i = 0; family->label && !coverage && i < family->count; i++)
-            printf(" `%s`", member_label(family, i, NULL));
+            printf("`%s`%s", family->label, listed ? ":" : "");
+        for (const struct member *each = first; listed && each->family == family; each++)
+            printf(" `%s`", each->label);
         printf(" | %s |\n", family->help);
     }
 }
@@ -49,37 +60,40 @@ static void print_special(void)
     }
 }
 
-static void print_cpu_support(const struct pmu_model *model, const struct family *family)
+static void print_cpu_support(const struct pmu_model *model, const struct member *first)
 {
+    const struct member *end = members_next_family(first), *each;
     int counted = 0;
-    for (int i = 0; i < family->count; i++)
-        counted += model->counters[family->first + i].formula != NULL;
-    fputs(counted == family->count ? " yes" : counted ? "" : " -", stdout);
-    for (int i = 0; counted < family->count && i < family->count; i++)
-        if (model->counters[family->first + i].formula)
-            printf(" %s", member_label(family, i, NULL));
+    for (each = first; each < end; each++)
+        counted += model->counters[each->counter].formula != NULL;
+    if (!counted || counted == end - first) {
+        fputs(counted ? " yes" : " -", stdout);
+        return;
+    }
+    for (each = first; each < end; each++)
+        if (model->counters[each->counter].formula)
+            printf(" %s", each->label);
 }
 
-static bool varies_by_cpu(const struct family *family)
+/* What varies by CPU is in two tables, because one would be too wide to read. */
+static bool is_in_table(const struct member *first, bool memory)
 {
-    return member_collector(family, 0) < PMU_SOFTWARE && family->first != COUNTER_CYCLES &&
-           family->first != COUNTER_INSTRUCTIONS;
-}
-
-/* Two tables, because one would be too wide to read. */
-static bool is_in_table(const struct family *family, bool memory)
-{
-    enum pmu_collector collector = member_collector(family, 0);
-    return varies_by_cpu(family) && memory == (collector >= PMU_CACHE && collector <= PMU_TLB);
+    const uint32_t of_memory = PMU_BIT(PMU_CACHE) | PMU_BIT(PMU_SNOOP) | PMU_BIT(PMU_NUMA) |
+                               PMU_BIT(PMU_ACCESS) | PMU_BIT(PMU_TLB);
+    if (first->family->kind != CPU_COUNTER || first->collector == PMU_SOFTWARE ||
+        first->collector == PMU_CUSTOM || first->counter == COUNTER_CYCLES ||
+        first->counter == COUNTER_INSTRUCTIONS)
+        return false;
+    return memory == !!(of_memory & PMU_BIT(first->collector));
 }
 
 static void print_support_header(bool memory)
 {
     int columns = memory ? 1 : 3;
     printf("| Catalog |");
-    for (const struct family *family = cpu_counter_families; family->key; family++)
-        if (is_in_table(family, memory) && ++columns)
-            printf(" %s |", family->key);
+    families_foreach (first)
+        if (is_in_table(first, memory) && ++columns)
+            printf(" %s |", first->family->key);
     puts(memory ? "" : " load_latency_cycles | memory_bytes |");
     while (columns--)
         printf("|---");
@@ -89,28 +103,29 @@ static void print_support_header(bool memory)
 static void print_support(const struct pmu_model *model, bool memory)
 {
     printf("| %s |", model->name);
-    for (const struct family *family = cpu_counter_families; family->key; family++) {
-        if (is_in_table(family, memory)) {
-            print_cpu_support(model, family);
+    families_foreach (first) {
+        if (is_in_table(first, memory)) {
+            print_cpu_support(model, first);
             printf(" |");
         }
     }
     const struct pmu_model_sampler *latency = &model->samplers[PMU_LOAD_LATENCY];
-    json_object *choices = json_member(json_member(model->document, "uncore"), "bandwidth");
+    const struct pmu_uncore_choice *choice = pmu_model_uncore(model, PMU_BANDWIDTH, NULL);
+    const char *sampled_by = latency->ibs ? "IBS" : "PEBS";
     if (!memory)
-        printf(" %s | %s |",
-               latency->event < 0 ? "-"
-               : latency->ibs     ? "IBS"
-                                  : "PEBS",
-               choices ? json_text(json_object_array_get_idx(choices, 0), "pmu") : "-");
+        printf(" %s | %s |", latency->event < 0 ? "-" : sampled_by, choice ? choice->pmu : "-");
     puts("");
 }
 
-static void print_model(const struct pmu_model *model)
+static void print_model(const struct pmu_catalog *catalog, const struct pmu_model *model)
 {
+    AUTO(json_release) json_object *document = NULL;
+    struct error err;
+    if (pmu_catalog_resolve(catalog, model->name, &document, &err) < 0)
+        exit(EXIT_FAILURE);
     static const char *const keys[] = {"vendor", "family", "models", "steppings", "pmu"};
-    printf("| %s | %s |", model->name, json_text(model->document, "title"));
-    json_object *rules = json_member(model->document, "match");
+    printf("| %s | %s |", model->name, json_text(document, "title"));
+    json_object *rules = json_member(document, "match");
     for (size_t i = 0; i < json_length(rules); i++)
         for (size_t key = 0; key < COUNT_OF(keys); key++) {
             const char *value = json_text(json_object_array_get_idx(rules, i), keys[key]);
@@ -119,7 +134,7 @@ static void print_model(const struct pmu_model *model)
                        value);
         }
     printf(" |");
-    json_foreach (note, json_member(model->document, "notes"))
+    json_foreach (note, json_member(document, "notes"))
         printf(" %s", json_object_get_string(json_value(note)));
     puts(" |");
 }
@@ -141,7 +156,7 @@ static int print_catalogs(const char *table)
         if (pmu_model_new(catalog, pmu_catalog_name(catalog, i), NULL, false, &model, &err) < 0)
             return EXIT_FAILURE;
         if (models)
-            print_model(model);
+            print_model(catalog, model);
         else
             print_support(model, memory);
         pmu_model_free(model);
@@ -153,14 +168,17 @@ static int print_catalogs(const char *table)
 int main(int argc, char **argv)
 {
     const char *table = argc > 1 ? argv[1] : "";
+    members = members_new(&(struct text_list){(const char *[]){"NAME"}, 1});
+    if (!members)
+        return EXIT_FAILURE;
     if (!strcmp(table, "flags"))
         print_flags();
     else if (!strcmp(table, "cpu-counters"))
-        print_families(cpu_counter_families);
+        print_families(CPU_COUNTER);
     else if (!strcmp(table, "socket-counters"))
-        print_families(socket_counter_families);
+        print_families(SOCKET_COUNTER);
     else if (!strcmp(table, "gauges"))
-        print_families(gauge_families);
+        print_families(GAUGE);
     else if (!strcmp(table, "other-families"))
         print_special();
     else

@@ -38,7 +38,7 @@ static void make_plan(const char *name, bool kernel_turns)
     drop_plan();
     ck_assert_int_eq(
         pmu_model_new(catalog, name, &(struct pmu_target){&paths, devices}, true, &model, &err), 0);
-    struct pmu_request request = {model, wanted, -1, 0, kernel_turns, {true}};
+    struct pmu_request request = {model, wanted, -1, 0, kernel_turns, PMU_BIT(PMU_LOAD_LATENCY)};
     ck_assert_int_eq(pmu_plan_make(&request, &plan, &err), 0);
     ck_assert_int_eq(fake.open_events, 0);
 }
@@ -189,7 +189,7 @@ START_TEST(pebs_leaves_guests_out_and_ibs_does_not)
         pmu_model_new(catalog, "mine", &(struct pmu_target){&paths, devices}, true, &model, &err),
         0);
     struct pmu_request request = {model, wanted, -1, 0};
-    request.samplers[precise_samplers[_i].id] = true;
+    request.samplers = PMU_BIT(precise_samplers[_i].id);
     ck_assert_int_eq(pmu_plan_make(&request, &plan, &err), 0);
     ck_assert_int_eq(plan.sampler_failures[precise_samplers[_i].id], 0);
     ck_assert_int_eq(plan.groups[plan.n_groups - 1].precise, 2);

@@ -38,7 +38,7 @@ static void stop(void)
 
 static double l1_hits(void)
 {
-    return snapshot->cpus[0].scope.counters[COUNTER_L1D_HITS];
+    return snapshot->scopes[SCOPE_CPU][0].counters[COUNTER_L1D_HITS];
 }
 
 static void assert_l1_hits_cover(double ns)
@@ -62,7 +62,8 @@ START_TEST(bursts_leave_totals_close)
     run(12);
     ck_assert_double_eq_tol(l1_hits() / fake_rate(0x1d1), 30e9, 0.04 * 30e9);
     ck_assert_int_eq(fake.most_on, 1);
-    ck_assert_double_gt(snapshot->nodes[0].latency.sources[SOURCE_L2].cycles, 0);
+    ck_assert_double_gt(snapshot->scopes[SCOPE_NODE]->samples->latency.sources[SOURCE_L2].cycles,
+                        0);
 }
 END_TEST
 
@@ -82,8 +83,10 @@ START_TEST(a_mostly_idle_cpus_totals_dont_lean_towards_its_idle_mix)
     start(0x3f, 4, FLAGS("--event=rare=r1f6"));
     run(600);
     double want = fake_rate(0x1f6) * rare_bursts(0, 3000 * NS_PER_SECOND) + 1e-3 * 3000e9;
-    ck_assert_double_eq_tol(snapshot->cpus[0].scope.counters[CPU_COUNTERS] / want, 1, 0.05);
-    ck_assert_double_eq_tol(snapshot->cpus[0].scope.gauges[GAUGE_IPC], fake_rate(0xc0) / 3, 1e-3);
+    ck_assert_double_eq_tol(snapshot->scopes[SCOPE_CPU][0].counters[CPU_COUNTERS] / want, 1, 0.05);
+    ck_assert_double_eq_tol(
+        gauge_of(snapshot, snapshot->scopes[SCOPE_CPU], "instructions_per_cycle"),
+        fake_rate(0xc0) / 3, 1e-3);
 }
 END_TEST
 
@@ -110,7 +113,8 @@ START_TEST(a_dead_group_is_opened_again_and_its_time_not_made_up)
     run(1);
     fake_unplug(0);
     run(1);
-    ck_assert(isnan(l1_hits()) && !isnan(snapshot->cpus[1].scope.counters[COUNTER_L1D_HITS]));
+    ck_assert(isnan(l1_hits()) &&
+              !isnan(snapshot->scopes[SCOPE_CPU][1].counters[COUNTER_L1D_HITS]));
     run(1);
     assert_l1_hits_cover(10e9);
 }
@@ -137,7 +141,7 @@ START_TEST(the_default_slice_grows_until_switching_is_cheap)
     int64_t before_ns = kernel_thread_cpu_ns();
     run(4);
     ck_assert_int_eq((double)(kernel_thread_cpu_ns() - before_ns) / 20e9 <= 0.05, !_i);
-    ck_assert_double_gt(snapshot->host.gauges[GAUGE_COVERAGE + PMU_CACHE], 0.05);
+    ck_assert_double_gt(snapshot->scopes[SCOPE_HOST]->coverage[PMU_CACHE], 0.05);
 }
 END_TEST
 
@@ -152,7 +156,7 @@ START_TEST(any_number_of_custom_events_share_the_turns)
     start(0x3f, 4, flags);
     run(1);
     for (unsigned i = 0; i < COUNT_OF(texts); i++)
-        ck_assert_double_eq_tol(snapshot->cpus[3].scope.rates[CPU_COUNTERS + i] / 1e9,
+        ck_assert_double_eq_tol(snapshot->scopes[SCOPE_CPU][3].rates[CPU_COUNTERS + i] / 1e9,
                                 fake_rate((i + 1) << 8 | 0x24), 1e-5);
 }
 END_TEST
@@ -285,7 +289,7 @@ START_TEST(memory_and_descriptors_stay_flat_for_10000_intervals)
     ck_assert_uint_le(heap_in_use(), heap + HEAP_NOISE);
     ck_assert_int_eq(fake.open_events, events);
     ck_assert_int_eq(count_descriptors(), descriptors);
-    ck_assert_double_eq_tol(snapshot->cpus[1].scope.rates[COUNTER_CYCLES], 3e9, 3e6);
+    ck_assert_double_eq_tol(snapshot->scopes[SCOPE_CPU][1].rates[COUNTER_CYCLES], 3e9, 3e6);
 }
 END_TEST
 

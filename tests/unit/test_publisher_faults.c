@@ -15,8 +15,8 @@ static const char *inspect(const struct snapshot *snapshot, bool must_be_whole)
         if (!text.failed && text.data[text.size - 1] != '\n')
             return "a format is cut short";
     }
-    for (int i = 0; i < snapshot->n_cpus; i++) {
-        const double *rates = snapshot->cpus[i].scope.rates;
+    for (int i = 0; i < snapshot->n_scopes[SCOPE_CPU]; i++) {
+        const double *rates = snapshot->scopes[SCOPE_CPU][i].rates;
         if (fabs(rates[COUNTER_CYCLES] / 3e9 - 1) > 0.01 ||
             fabs(rates[CPU_COUNTERS] / 1e9 / fake_rate(0x1d1) - 1) > 0.01)
             return "a false number";
@@ -27,7 +27,7 @@ static const char *inspect(const struct snapshot *snapshot, bool must_be_whole)
         if (snapshot->config->collectors & PMU_BIT(i) &&
             (!snapshot->status->health[i].up || snapshot->status->health[i].problem.reason))
             return "a collector didn't recover";
-    return must_be_whole && snapshot->n_cpus != 2 ? "a CPU is missing" : NULL;
+    return must_be_whole && snapshot->n_scopes[SCOPE_CPU] != 2 ? "a CPU is missing" : NULL;
 }
 
 static const char *run_intervals(struct fake_exporter *exporter, int count, bool must_end_whole)

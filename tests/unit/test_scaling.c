@@ -102,7 +102,7 @@ START_TEST(a_long_negative_spell_hides_later_counts_only_briefly)
 }
 END_TEST
 
-static void add_cpu(struct gauge_sums *sums, double cycles, double instructions)
+static void add_cpu(const struct gauges *gauges, double *sums, double cycles, double instructions)
 {
     double deltas[CPU_COUNTERS], coverage[PMU_COLLECTORS] = {0};
     for (int i = 0; i < CPU_COUNTERS; i++)
@@ -110,20 +110,26 @@ static void add_cpu(struct gauge_sums *sums, double cycles, double instructions)
     deltas[COUNTER_CYCLES] = cycles;
     deltas[COUNTER_INSTRUCTIONS] = instructions;
     deltas[COUNTER_BRANCHES] = deltas[COUNTER_BRANCH_MISSES] = 0;
-    gauge_sums_add(sums, deltas, coverage, 1);
+    gauges_add(gauges, sums, deltas, coverage, 1);
 }
 
 START_TEST(a_wider_scope_divides_sums_over_cpus_with_both_operands)
 {
-    struct gauge_sums sums = {0};
-    double gauges[GAUGES];
-    add_cpu(&sums, 900, 900);
-    add_cpu(&sums, 100, 400);
-    add_cpu(&sums, 5000, NAN);
-    gauge_sums_divide(&sums, gauges);
-    ck_assert_double_eq(gauges[GAUGE_IPC], 1.3);
-    ck_assert_double_nan(gauges[GAUGE_BRANCH_MISS]);
-    ck_assert_double_nan(gauges[GAUGE_CACHE_HIT]);
+    struct member *members = members_new(&(struct text_list){0});
+    struct gauges gauges = {members};
+    struct error err;
+    ck_assert_int_eq(gauges_compile(&gauges, (bool[CPU_COUNTERS]){0}, &err), 0);
+    double sums[1024] = {0}, values[256], coverage[PMU_COLLECTORS];
+    ck_assert(gauges.n_sums <= 1024 && gauges.count <= 256);
+    add_cpu(&gauges, sums, 900, 900);
+    add_cpu(&gauges, sums, 100, 400);
+    add_cpu(&gauges, sums, 5000, NAN);
+    gauges_evaluate(&gauges, sums, values, coverage);
+    ck_assert_double_eq(values[members_find(members, "instructions_per_cycle")->index], 1.3);
+    ck_assert_double_nan(values[members_find(members, "branch_miss_ratio")->index]);
+    ck_assert_double_nan(values[members_find(members, "cache_hit_ratio.l1d")->index]);
+    gauges_free(&gauges);
+    free(members);
 }
 END_TEST
 

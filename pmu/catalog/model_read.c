@@ -1,0 +1,244 @@
+/* Copies a catalog's document into a model, so that the JSON can be freed. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "pmu/catalog/schema.h"
+
+struct reader {
+    struct pmu_model *model;
+    json_object *document;
+    bool out_of_memory; /* Then texts are empty and lists short, so this is checked once. */
+};
+
+/* Zeroed memory that lasts as long as the model. */
+static void *allocate(struct reader *reader, size_t count, size_t size)
+{
+    struct pmu_block *block = calloc(1, sizeof(*block) + count * size);
+    if (!block) {
+        reader->out_of_memory = true;
+        return NULL;
+    }
+    block->next = reader->model->blocks;
+    reader->model->blocks = block;
+    return block->data;
+}
+
+static const char *copy_text(struct reader *reader, const char *text)
+{
+    if (!text)
+        return NULL;
+    char *copy = allocate(reader, strlen(text) + 1, 1);
+    return copy ? memcpy(copy, text, strlen(text) + 1) : "";
+}
+
+static struct pmu_names copy_names(struct reader *reader, json_object *list)
+{
+    struct pmu_names names = {list ? allocate(reader, json_length(list), sizeof(char *)) : NULL};
+    for (size_t i = 0; names.items && i < json_length(list); i++)
+        names.items[names.count++] = copy_text(reader, json_text_at(list, i));
+    return names;
+}
+
+static size_t count_members(json_object *object)
+{
+    return object ? json_object_object_length(object) : 0;
+}
+
+/* The user's file that an entry comes from, or NULL. Merging shares entries, and copies none. */
+static const char *file_of(struct reader *reader, const char *section, const struct lh_entry *entry)
+{
+    json_foreach (file, json_member(reader->document, "files"))
+        if (json_value(entry) ==
+            json_member(json_member(json_value(file), section), json_key(entry)))
+            return copy_text(reader, json_key(file));
+    return NULL;
+}
+
+/* An entry's text is its value, or that value's `member`. */
+static struct pmu_entries copy_entries(struct reader *reader, const char *section,
+                                       const char *member)
+{
+    json_object *object = json_member(reader->document, section);
+    struct pmu_entries entries = {allocate(reader, count_members(object), sizeof(*entries.items))};
+    json_foreach (entry, entries.items ? object : NULL) {
+        json_object *value = member ? json_member(json_value(entry), member) : json_value(entry);
+        entries.items[entries.count++] = (struct pmu_entry){
+            .key = copy_text(reader, json_key(entry)),
+            .text = copy_text(reader, json_object_get_string(value)),
+            .file = file_of(reader, section, entry),
+        };
+    }
+    return entries;
+}
+
+/* Sets *out to -1 for a NULL key. */
+static int refer(const struct pmu_model *model, const char *key, int *out, struct error *err)
+{
+    *out = key ? pmu_model_find_event(model, key) : -1;
+    if (key && *out < 0)
+        return error_set(err, EINVAL, "add it to \"events\"", "no event is called %s", key);
+    return 0;
+}
+
+static int read_events(struct reader *reader, struct error *err)
+{
+    struct pmu_model *model = reader->model;
+    json_object *entries = json_member(reader->document, "events");
+    model->events = calloc(count_members(entries) + 1, sizeof(*model->events));
+    if (!model->events)
+        return error_no_memory(err);
+    json_foreach (entry, entries) {
+        json_object *value = json_value(entry);
+        model->events[model->n_events++] = (struct pmu_event){
+            .key = copy_text(reader, json_key(entry)),
+            .name = copy_text(reader, json_text(value, "name") ?: json_text(value, "spec")),
+            .spec = copy_text(reader, json_text(value, "spec")),
+            .aliases = copy_names(reader, json_member(value, "aliases")),
+            .needs = copy_text(reader, json_text(value, "needs")),
+            .file = file_of(reader, "events", entry),
+            .fixed = json_number(value, "fixed") != 0,
+            .core_wide = json_number(value, "core_wide") != 0,
+            .sample_only = json_number(value, "sample_only") != 0,
+        };
+    }
+    model->idle_event = model->n_events++;
+    model->events[model->idle_event] = (struct pmu_event){"", "dummy", "dummy"};
+
+    for (int i = 0; i < model->n_events; i++) {
+        struct pmu_event *event = &model->events[i];
+        const char *leader = json_text(json_member(entries, event->key), "leader");
+        if (refer(model, leader, &event->leader, err) < 0)
+            return error_prefix(err, -EINVAL, "events.%s.leader", event->key);
+        if (leader)
+            model->events[event->leader].leads = true;
+    }
+    return 0;
+}
+
+static int read_counters(struct reader *reader, struct error *err)
+{
+    struct pmu_model *model = reader->model;
+    json_foreach (term, json_member(reader->document, "terms"))
+        if (pmu_model_find_event(model, json_key(term)) >= 0)
+            return error_set(err, EINVAL, "rename one of them", "terms.%s: an event has that name",
+                             json_key(term));
+    model->counters = calloc(CPU_COUNTERS, sizeof(*model->counters));
+    if (!model->counters)
+        return error_no_memory(err);
+    model->n_counters = CPU_COUNTERS;
+    json_object *formulas = json_member(reader->document, "counters");
+    for (int i = 0; i < CPU_COUNTERS; i++)
+        model->counters[i].text = copy_text(reader, json_text(formulas, pmu_counters[i].name));
+    return 0;
+}
+
+static int read_samplers(struct reader *reader, struct error *err)
+{
+    struct pmu_model *model = reader->model;
+    for (int id = 0; id < PMU_SAMPLERS; id++) {
+        json_object *entry =
+            json_member(json_member(reader->document, "samplers"), pmu_sampler_name(id));
+        struct pmu_model_sampler *sampler = &model->samplers[id];
+        *sampler = (struct pmu_model_sampler){
+            .precise = (int)json_number(entry, "precise"),
+            .period_step = (int)json_number(entry, "period_step") ?: 1,
+            .per_second = json_number(entry, "per_second"),
+            .ibs = !strcmp(json_text(entry, "data_source") ?: "", "ibs"),
+        };
+        if (refer(model, json_text(entry, "event"), &sampler->event, err) ||
+            refer(model, json_text(entry, "leader"), &sampler->leader, err))
+            return error_prefix(err, -EINVAL, "samplers.%s", pmu_sampler_name(id));
+        if (sampler->event >= 0 && sampler->event == sampler->leader)
+            return error_set(err, EINVAL, "leave the leader out",
+                             "samplers.%s: the event can't be its own leader",
+                             pmu_sampler_name(id));
+    }
+    return 0;
+}
+
+static int read_smt_rules(struct reader *reader, struct error *err)
+{
+    struct pmu_model *model = reader->model;
+    json_object *limit = json_member(reader->document, "smt_limit");
+    json_object *limited = json_member(limit, "events");
+    for (size_t i = 0; i < json_length(limited); i++) {
+        int event;
+        if (refer(model, json_text_at(limited, i), &event, err) < 0)
+            return error_prefix(err, -EINVAL, "smt_limit.events[%zu]", i);
+        model->events[event].smt_limited = model->smt;
+    }
+    model->smt_limit = model->smt ? (int)json_number(limit, "counters") : 0;
+
+    json_object *per_core = json_member(reader->document, "per_core");
+    for (size_t i = 0; model->smt && i < json_length(per_core); i++)
+        model->per_core |= PMU_BIT(pmu_collector_find(json_text_at(per_core, i)));
+    return 0;
+}
+
+static int read_grouping(struct reader *reader, struct error *err)
+{
+    struct pmu_model *model = reader->model;
+    json_object *pace = json_member(reader->document, "pace");
+    if (json_length(pace) > PMU_MAX_PACERS)
+        return error_set(err, EINVAL, NULL, "pace: more than %d events", PMU_MAX_PACERS);
+    for (size_t i = 0; i < json_length(pace); i++)
+        if (refer(model, json_text_at(pace, i), &model->pacers[model->n_pacers++], err) < 0)
+            return error_prefix(err, -EINVAL, "pace[%zu]", i);
+
+    json_object *together = json_member(reader->document, "together");
+    model->together = allocate(reader, count_members(together), sizeof(*model->together));
+    json_foreach (entry, model->together ? together : NULL) {
+        struct pmu_names names = copy_names(reader, json_value(entry));
+        for (int i = 0; i < names.count; i++)
+            if (pmu_counter_find(names.items[i]) < 0 &&
+                pmu_model_find_event(model, names.items[i]) < 0)
+                return error_set(err, EINVAL, NULL, "together.%s: no event or counter is called %s",
+                                 json_key(entry), names.items[i]);
+        model->together[model->n_together++] = names;
+    }
+    return 0;
+}
+
+static void read_uncore(struct reader *reader)
+{
+    struct pmu_model *model = reader->model;
+    json_object *collectors = json_member(reader->document, "uncore");
+    size_t count = 0;
+    json_foreach (entry, collectors)
+        count += json_length(json_value(entry));
+    model->uncore = allocate(reader, count, sizeof(*model->uncore));
+    json_foreach (entry, model->uncore ? collectors : NULL) {
+        for (size_t i = 0; i < json_length(json_value(entry)); i++) {
+            json_object *value = json_object_array_get_idx(json_value(entry), i);
+            struct pmu_uncore_choice *choice = &model->uncore[model->n_uncore++];
+            choice->collector = pmu_collector_find(json_key(entry));
+            choice->pmu = copy_text(reader, json_text(value, "pmu"));
+            choice->file = file_of(reader, "uncore", entry);
+            choice->scale = json_number(value, "scale");
+            json_foreach (terms, json_member(value, "counters")) {
+                int counter = pmu_socket_counter_find(json_key(terms));
+                if (pmu_socket_counters[counter].collector == choice->collector)
+                    choice->terms[counter] = copy_names(reader, json_value(terms));
+            }
+        }
+    }
+}
+
+int pmu_model_read(struct pmu_model *model, json_object *document, struct error *err)
+{
+    struct reader reader = {model, document};
+    model->name = copy_text(&reader, json_text(document, "name"));
+    model->core_type = copy_text(&reader, json_text(document, "core_type"));
+    model->target.libpfm_table = copy_text(&reader, json_text(document, "libpfm4"));
+    model->terms = copy_entries(&reader, "terms", NULL);
+    model->notes = copy_entries(&reader, "notes", NULL);
+    model->files = copy_entries(&reader, "files", "name");
+    read_uncore(&reader);
+
+    int (*const steps[])(struct reader *, struct error *) = {
+        read_events, read_counters, read_samplers, read_smt_rules, read_grouping};
+    int rc = 0;
+    for (size_t i = 0; !rc && i < COUNT_OF(steps); i++)
+        rc = steps[i](&reader, err);
+    return reader.out_of_memory ? error_no_memory(err) : rc;
+}
