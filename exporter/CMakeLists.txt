@@ -1,10 +1,12 @@
+pkg_check_modules(SERVICE REQUIRED IMPORTED_TARGET libsystemd libcap)
+
 # All but main(), so that tests can drive it through a fake kernel.
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
 list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(exporter STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/page.inc)
 target_include_directories(exporter PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(exporter PUBLIC PMU_EXPORTER_VERSION="${PROJECT_VERSION}")
-target_link_libraries(exporter PUBLIC pmu_profile http)
+target_link_libraries(exporter PUBLIC pmu_profile http PkgConfig::SERVICE)
 
 file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 add_custom_command(

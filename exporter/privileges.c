@@ -3,12 +3,11 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <stdlib.h>
+#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "http/server.h"
@@ -17,14 +16,9 @@
 #include "pmu/sample/ring.h"
 #include "pmu/sample/sources.h"
 
-#ifndef CAP_CHECKPOINT_RESTORE /* Headers from before Linux 5.9. */
-#define CAP_PERFMON 38
-#define CAP_CHECKPOINT_RESTORE 40
-#endif
-
 #define BIT(capability) (UINT64_C(1) << (capability))
 
-enum { LARGEST_RING = 256 << 10 };
+enum { LARGEST_RING = 256 << 10, CAPABILITY_BITS = 64 };
 
 static bool can_count(const struct config *config)
 {
@@ -130,14 +124,15 @@ static bool helper_keeps_user(const struct config *config)
 }
 
 struct capability {
-    int number;
+    cap_value_t number;
     const char *name;
 };
 
 #define NAMED(capability) capability, #capability
 
-/* What may take a capability. `is_met` is asked with none of the choices in effect, then with each
- * in turn, weakest first. Without a trial its answer can't change, and the first one held stays. */
+/* What may need a capability. `is_met` is first asked with none of the choices in effect. If it says
+ * no, a trial asks again with each choice, weakest first, and keeps the first that works. For a need
+ * without a trial the answer can't change, so the first choice that the process holds is kept. */
 static const struct need {
     const char *purpose;
     bool (*is_met)(const struct config *config);
@@ -162,23 +157,29 @@ static const struct need {
 
 static int get_permitted(uint64_t *out)
 {
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct data[2] = {0};
-    if (syscall(SYS_capget, &header, data) < 0)
+    cap_t sets = cap_get_proc();
+    if (!sets)
         return -errno;
-    *out = (uint64_t)data[1].permitted << 32 | data[0].permitted;
-    return 0;
+    cap_flag_value_t value;
+    for (cap_value_t number = 0; number < CAPABILITY_BITS; number++)
+        if (cap_get_flag(sets, number, CAP_PERMITTED, &value) == 0 && value == CAP_SET)
+            *out |= BIT(number);
+    return cap_free(sets);
 }
 
 /* Also empties the inheritable set, and the ambient one with it. */
 static int set_capabilities(uint64_t permitted, uint64_t effective)
 {
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct data[2] = {
-        {.effective = (uint32_t)effective, .permitted = (uint32_t)permitted},
-        {.effective = effective >> 32, .permitted = permitted >> 32},
-    };
-    return syscall(SYS_capset, &header, data) < 0 ? -errno : 0;
+    cap_t sets = cap_init();
+    if (!sets)
+        return -errno;
+    for (cap_value_t number = 0; number < CAPABILITY_BITS; number++) {
+        cap_set_flag(sets, CAP_PERMITTED, 1, &number, permitted >> number & 1);
+        cap_set_flag(sets, CAP_EFFECTIVE, 1, &number, effective >> number & 1);
+    }
+    int rc = cap_set_proc(sets) < 0 ? -errno : 0;
+    cap_free(sets);
+    return rc;
 }
 
 static bool is_met_with(const struct need *need, const struct config *config, uint64_t held,
@@ -217,9 +218,9 @@ static void narrow_bounding_set(uint64_t held, uint64_t kept)
 {
     if (!(held & BIT(CAP_SETPCAP)) || set_capabilities(held, BIT(CAP_SETPCAP)) < 0)
         return;
-    for (int number = 0; number < 64; number++)
+    for (cap_value_t number = 0; number < CAPABILITY_BITS; number++)
         if (!(kept & BIT(number)))
-            prctl(PR_CAPBSET_DROP, number, 0, 0, 0);
+            cap_drop_bound(number);
 }
 
 static int drop_capabilities(const struct config *config, uint64_t held, struct buffer *text)

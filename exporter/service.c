@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <systemd/sd-daemon.h>
 
 #include "exporter/budget.h"
 #include "exporter/notify.h"
@@ -33,20 +33,15 @@ static void log_from_http(bool is_warning, const char *message)
     log_message(is_warning ? LOG_LEVEL_WARN : LOG_LEVEL_INFO, "%s", message);
 }
 
-/* Then enabling the socket unit is enough: it holds the default port. */
-static bool was_given_sockets(void)
-{
-    return strtol(getenv("LISTEN_PID") ?: "", NULL, 10) == getpid();
-}
-
 static struct http_options web_options(const struct config *config)
 {
     static const char *const default_address[] = {":10586"};
+    /* The socket unit holds the default port, so enabling it must be enough, without a flag. */
+    bool is_activated = !config->addresses.count && sd_listen_fds(false) != 0;
     return (struct http_options){
         .addresses = config->addresses.count ? config->addresses.items : default_address,
         .n_addresses = config->addresses.count ?: 1,
-        .systemd_socket =
-            config->systemd_socket || (!config->addresses.count && was_given_sockets()),
+        .systemd_socket = config->systemd_socket || is_activated,
         .config_file = config->web_config_file,
         .descriptors = (unsigned)budget_claim().http,
         .log = log_from_http,
@@ -141,11 +136,10 @@ int service_run(const struct config *config, struct publisher *publisher)
         return rc == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
     }
     struct notifier notifier;
-    notify_open(&notifier);
+    notify_init(&notifier);
     run_loop(publisher, server, &notifier);
     log_message(LOG_LEVEL_INFO, "stopping");
     notify_stopping(&notifier);
-    notify_close(&notifier);
     http_server_stop(server);
     routes_free(&routes);
     return EXIT_SUCCESS;
