@@ -18,11 +18,8 @@ int unknown_collector(const char *name, struct error *err)
         buffer_printf(&all, " %s", pmu_collector_name(i));
     }
     error_set(err, EINVAL, NULL, "no collector is called \"%.60s\"", name);
-    if (nearest.best[0])
-        error_remedy(err, "did you mean %s?", nearest.best);
-    else
-        error_remedy(err, "the collectors are%s", buffer_text(&all));
-    return -EINVAL;
+    error_remedy(err, "the collectors are%s", buffer_text(&all));
+    return nearest_suggest(&nearest, err);
 }
 
 static int set_collector(struct config *config, const char *name, bool on, struct error *err)

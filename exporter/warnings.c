@@ -22,7 +22,7 @@ static void warn_of_lone_cpus(const struct config *config)
     if (pmu_topology_read(&config->paths, &topology, &why) < 0)
         return;
     struct cpuset nodes = {0}, nodes_with_several = {0};
-    for (const struct pmu_cpu *cpu = topology.cpus; cpu < topology.cpus + topology.n_cpus; cpu++) {
+    array_foreach (cpu, topology.cpus, topology.n_cpus) {
         if (!cpuset_has(&config->cpus, cpu->id))
             continue;
         if (cpuset_has(&nodes, cpu->node))
@@ -62,8 +62,7 @@ static void warn_of_terms(const struct pmu_catalog *catalog, const char *name)
     struct error why;
     if (pmu_model_new(catalog, name, NULL, false, &model, &why) < 0)
         return;
-    for (const struct pmu_entry *term = model->terms.items;
-         term < model->terms.items + model->terms.count; term++) {
+    array_foreach (term, model->terms.items, model->terms.count) {
         /* An inherited term is checked with the model of its own file. */
         if (!term->file || strcmp(pmu_entry_text(&model->files, term->file), name) != 0)
             continue;

@@ -1,6 +1,3 @@
-#include <stdarg.h>
-#include <stdio.h>
-
 #include "exporter/format/format.h"
 
 enum { WIDTH = 100 };
@@ -8,10 +5,7 @@ enum { WIDTH = 100 };
 void format_wrapped(struct buffer *out, int indent, const char *format, ...)
 {
     char raw[4096];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(raw, sizeof(raw), format, args);
-    va_end(args);
+    FORMAT_ARGUMENTS(raw, format);
     AUTO(buffer_free) struct buffer safe = {0};
     buffer_printable(&safe, raw);
 

@@ -50,11 +50,8 @@ struct snapshot {
     int n_hotspots;
 };
 
-// NOLINTBEGIN(bugprone-macro-parentheses): `each` is declared here.
 #define scopes_foreach(each, snapshot, kind)                                                       \
-    for (const struct scope *each = (snapshot)->scopes[kind];                                      \
-         each < (snapshot)->scopes[kind] + (snapshot)->n_scopes[kind]; each++)
-// NOLINTEND(bugprone-macro-parentheses)
+    array_foreach (each, (const struct scope *)(snapshot)->scopes[kind], (snapshot)->n_scopes[kind])
 
 /* Unlike +=, takes NAN for nothing. */
 static inline void add_if_known(double *sum, double more)

@@ -1,9 +1,8 @@
 #include "pmu/base/nearest.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <string.h>
-
-#include "pmu/base/macros.h"
 
 enum { LONGEST = 127 };
 
@@ -36,4 +35,11 @@ void nearest_offer(struct nearest *nearest, const char *name)
         return;
     nearest->distance = distance;
     snprintf(nearest->best, sizeof(nearest->best), "%s", name);
+}
+
+int nearest_suggest(const struct nearest *nearest, struct error *err)
+{
+    if (nearest->best[0])
+        error_remedy(err, "did you mean %s?", nearest->best);
+    return -EINVAL;
 }

@@ -223,8 +223,8 @@ static int merge_into(json_object *merged, const struct pmu_catalog *catalog,
                 if (&catalog->entries[i] != entry)
                     nearest_offer(&nearest, catalog->entries[i].name);
             error_set(err, EINVAL, NULL, "extends: no model is called %s", parent_name);
-            error_remedy(err, "did you mean %s?", nearest.best[0] ? nearest.best : fallback_model);
-            return -EINVAL;
+            error_remedy(err, "did you mean %s?", fallback_model);
+            return nearest_suggest(&nearest, err);
         }
         if (generation == PMU_CATALOG_MAX_ANCESTORS)
             return error_set(err, EINVAL, NULL, "extends: a circle, or more than %d ancestors",

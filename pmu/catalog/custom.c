@@ -103,10 +103,8 @@ static void suggest(const struct pmu_model *model, const char *spec, struct erro
     for (int i = 0; i < model->idle_event; i++)
         nearest_offer(&nearest, model->events[i].name);
     pmu_offer_event_names(&model->target, &nearest);
-    if (nearest.best[0])
-        error_remedy(err, "did you mean %s?", nearest.best);
-    else
-        error_remedy(err, "see `perf list`, or give its code as in cpu/event=0xd1,umask=0x01/");
+    error_remedy(err, "see `perf list`, or give its code as in cpu/event=0xd1,umask=0x01/");
+    nearest_suggest(&nearest, err);
 }
 
 static bool has_event_number_of(const struct pmu_event *known, const struct pmu_code *code)
@@ -134,7 +132,7 @@ static int find_or_add(struct pmu_model *model, struct pmu_event event)
 
 static bool is_sample_only(const struct pmu_model *model, const struct pmu_code *code)
 {
-    for (const struct pmu_event *e = model->events; e < model->events + model->n_events; e++)
+    array_foreach (e, model->events, model->n_events)
         if (e->sample_only && has_event_number_of(e, code) && e->code.config[0] == code->config[0])
             return true;
     return false;

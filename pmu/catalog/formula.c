@@ -295,8 +295,7 @@ double pmu_formula_evaluate(const struct pmu_formula *formula, const double *val
     if (!pmu_formula_has_operands(formula, values))
         return NAN;
     double stack[PMU_FORMULA_MAX_STEPS], *top = stack;
-    for (const struct pmu_step *step = formula->steps; step < formula->steps + formula->n_steps;
-         step++) {
+    array_foreach (step, formula->steps, formula->n_steps) {
         if (step->operation == NUMBER) {
             *top++ = step->value;
         } else if (step->operation == EVENT) {

@@ -144,9 +144,6 @@ void pmu_model_free(struct pmu_model *model)
         free(model->counters[i].formula);
     free(model->counters);
     free(model->events);
-    for (struct pmu_block *next, *block = model->blocks; block; block = next) {
-        next = block->next;
-        free(block);
-    }
+    arena_free(&model->arena);
     free(model);
 }

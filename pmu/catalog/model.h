@@ -1,6 +1,7 @@
 /* A catalog's model applied to one type of core: its events encoded, its formulas compiled. */
 #pragma once
 
+#include "pmu/base/arena.h"
 #include "pmu/catalog/catalog.h"
 #include "pmu/catalog/counters.h"
 #include "pmu/catalog/formula.h"
@@ -52,13 +53,8 @@ struct pmu_uncore_choice {
 
 enum { PMU_MAX_PACERS = 4 };
 
-struct pmu_block {
-    struct pmu_block *next;
-    max_align_t data[];
-};
-
 struct pmu_model {
-    struct pmu_block *blocks; /* They hold what was copied from the catalog. */
+    struct arena arena; /* For what was copied from the catalog, and whatever else lasts as long. */
     const char *name, *core_type;
     struct pmu_target target;
     bool smt;

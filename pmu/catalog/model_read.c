@@ -4,36 +4,25 @@
 
 #include "pmu/catalog/schema.h"
 
+/* When memory is short, texts are empty and lists short, so that is checked once, at the end. */
 struct reader {
     struct pmu_model *model;
     json_object *document;
-    bool out_of_memory; /* Then texts are empty and lists short, so this is checked once. */
+    struct arena *arena;
 };
-
-/* Zeroed memory that lasts as long as the model. */
-static void *allocate(struct reader *reader, size_t count, size_t size)
-{
-    struct pmu_block *block = calloc(1, sizeof(*block) + count * size);
-    if (!block) {
-        reader->out_of_memory = true;
-        return NULL;
-    }
-    block->next = reader->model->blocks;
-    reader->model->blocks = block;
-    return block->data;
-}
 
 static const char *copy_text(struct reader *reader, const char *text)
 {
     if (!text)
         return NULL;
-    char *copy = allocate(reader, strlen(text) + 1, 1);
+    char *copy = arena_alloc(reader->arena, strlen(text) + 1, 1);
     return copy ? memcpy(copy, text, strlen(text) + 1) : "";
 }
 
 static struct pmu_names copy_names(struct reader *reader, json_object *list)
 {
-    struct pmu_names names = {list ? allocate(reader, json_length(list), sizeof(char *)) : NULL};
+    struct pmu_names names = {list ? arena_alloc(reader->arena, json_length(list), sizeof(char *))
+                                   : NULL};
     for (size_t i = 0; names.items && i < json_length(list); i++)
         names.items[names.count++] = copy_text(reader, json_text_at(list, i));
     return names;
@@ -59,7 +48,8 @@ static struct pmu_entries copy_entries(struct reader *reader, const char *sectio
                                        const char *member)
 {
     json_object *object = json_member(reader->document, section);
-    struct pmu_entries entries = {allocate(reader, count_members(object), sizeof(*entries.items))};
+    struct pmu_entries entries = {
+        arena_alloc(reader->arena, count_members(object), sizeof(*entries.items))};
     json_foreach (entry, entries.items ? object : NULL) {
         json_object *value = member ? json_member(json_value(entry), member) : json_value(entry);
         entries.items[entries.count++] = (struct pmu_entry){
@@ -186,7 +176,7 @@ static int read_grouping(struct reader *reader, struct error *err)
             return error_prefix(err, -EINVAL, "pace[%zu]", i);
 
     json_object *together = json_member(reader->document, "together");
-    model->together = allocate(reader, count_members(together), sizeof(*model->together));
+    model->together = arena_alloc(reader->arena, count_members(together), sizeof(*model->together));
     json_foreach (entry, model->together ? together : NULL) {
         struct pmu_names names = copy_names(reader, json_value(entry));
         for (int i = 0; i < names.count; i++)
@@ -206,7 +196,7 @@ static void read_uncore(struct reader *reader)
     size_t count = 0;
     json_foreach (entry, collectors)
         count += json_length(json_value(entry));
-    model->uncore = allocate(reader, count, sizeof(*model->uncore));
+    model->uncore = arena_alloc(reader->arena, count, sizeof(*model->uncore));
     json_foreach (entry, model->uncore ? collectors : NULL) {
         for (size_t i = 0; i < json_length(json_value(entry)); i++) {
             json_object *value = json_object_array_get_idx(json_value(entry), i);
@@ -226,7 +216,7 @@ static void read_uncore(struct reader *reader)
 
 int pmu_model_read(struct pmu_model *model, json_object *document, struct error *err)
 {
-    struct reader reader = {model, document};
+    struct reader reader = {model, document, &model->arena};
     model->name = copy_text(&reader, json_text(document, "name"));
     model->core_type = copy_text(&reader, json_text(document, "core_type"));
     model->target.libpfm_table = copy_text(&reader, json_text(document, "libpfm4"));
@@ -240,5 +230,5 @@ int pmu_model_read(struct pmu_model *model, json_object *document, struct error 
     int rc = 0;
     for (size_t i = 0; !rc && i < COUNT_OF(steps); i++)
         rc = steps[i](&reader, err);
-    return reader.out_of_memory ? error_no_memory(err) : rc;
+    return model->arena.failed ? error_no_memory(err) : rc;
 }

@@ -33,20 +33,18 @@ struct field {
 static int unknown(const char *what, struct nearest *nearest, struct error *err)
 {
     error_set(err, EINVAL, format_remedy, "unknown %s \"%.60s\"", what, nearest->wanted);
-    if (nearest->best[0])
-        error_remedy(err, "did you mean %s?", nearest->best);
-    return -EINVAL;
+    return nearest_suggest(nearest, err);
 }
 
 static int check_counter(const struct pmu_counter *counters, int count, const char *name,
                          struct error *err)
 {
     struct nearest nearest = {name};
-    for (int i = 0; i < count; i++)
-        if (!strcmp(name, counters[i].name))
+    array_foreach (counter, counters, count) {
+        if (!strcmp(name, counter->name))
             return 0;
-    for (int i = 0; i < count; i++)
-        nearest_offer(&nearest, counters[i].name);
+        nearest_offer(&nearest, counter->name);
+    }
     return unknown("counter", &nearest, err);
 }
 

@@ -1,7 +1,6 @@
 #include "pmu/monitor/core_type_plan.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "pmu/machine/kernel.h"
 
@@ -19,8 +18,9 @@ int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_op
     type->core_type = "uniform";
     if (type->core.device.hybrid)
         type->core_type = type->model->core_type ?: type->core.device.name;
-    type->wanted = calloc(type->model->n_counters, sizeof(*type->wanted));
-    type->expected = calloc(type->model->n_counters, sizeof(*type->expected));
+    type->wanted = arena_alloc(&type->model->arena, type->model->n_counters, sizeof(*type->wanted));
+    type->expected =
+        arena_alloc(&type->model->arena, type->model->n_counters, sizeof(*type->expected));
     return type->wanted && type->expected ? 0 : error_no_memory(err);
 }
 
@@ -165,8 +165,6 @@ void pmu_core_type_plan_free(struct pmu_core_type_plan *type)
     pmu_turns_free(&type->turns);
     pmu_plan_free(&type->plan);
     pmu_model_free(type->model);
-    free(type->wanted);
-    free(type->expected);
 }
 
 long pmu_plan_cost(const struct pmu_plan *plan, const struct pmu_model *model)

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdlib.h>
 
 static int open_group(struct pmu_cpu_counters *cpu, int index, int *culprit)
 {
@@ -24,11 +23,11 @@ static int open_group(struct pmu_cpu_counters *cpu, int index, int *culprit)
 
 int pmu_cpu_counters_open(struct pmu_cpu_counters *cpu, struct pmu_problem *why)
 {
-    const struct pmu_model *model = cpu->type->model;
+    struct pmu_model *model = cpu->type->model;
     const struct pmu_plan *plan = &cpu->type->plan;
-    cpu->groups = calloc(plan->n_groups + 1, sizeof(*cpu->groups));
-    cpu->rates = malloc(model->n_events * sizeof(*cpu->rates));
-    cpu->gaps = malloc(model->n_counters + 1);
+    cpu->groups = arena_alloc(&model->arena, plan->n_groups, sizeof(*cpu->groups));
+    cpu->rates = arena_alloc(&model->arena, model->n_events, sizeof(*cpu->rates));
+    cpu->gaps = arena_alloc(&model->arena, model->n_counters + 1, 1);
     if (!cpu->groups || !cpu->rates || !cpu->gaps) {
         pmu_cpu_counters_close(cpu);
         *why = (struct pmu_problem){PMU_ERROR};
@@ -57,15 +56,12 @@ void pmu_cpu_counters_close(struct pmu_cpu_counters *cpu)
         pmu_sampler_free(cpu->samplers[id]);
     for (int i = 0; cpu->groups && i < cpu->type->plan.n_groups; i++)
         pmu_group_free(cpu->groups[i]);
-    free(cpu->groups);
-    free(cpu->rates);
-    free(cpu->gaps);
     *cpu = (struct pmu_cpu_counters){cpu->place, cpu->type, cpu->siblings};
 }
 
 static void switch_group(struct pmu_cpu_counters *siblings, int group, bool on)
 {
-    for (struct pmu_cpu_counters *cpu = siblings; cpu < siblings + siblings->siblings; cpu++) {
+    array_foreach (cpu, siblings, siblings->siblings) {
         int rc = cpu->groups && cpu->groups[group] ? pmu_group_switch(cpu->groups[group], on) : 0;
         if (!cpu->failure)
             cpu->failure = rc;

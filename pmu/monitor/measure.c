@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "pmu/machine/busy.h"
-#include "pmu/monitor/workspace.h"
 
 /* One CPU's interval on its way to the observer. */
 struct assessment {
@@ -56,8 +55,7 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
         return type->expected[counter];
 
     bool per_core = type->model->per_core & PMU_BIT(collector), ran = true;
-    double *const *values =
-        per_core ? job->session->workspace->core_sums : job->interval->estimates;
+    double *const *values = per_core ? job->session->core_sums : job->interval->estimates;
     const struct pmu_problem *problem = NULL;
     double coverage = 1;
     for (int i = 0; !problem && i < formula->n_events; i++) {
@@ -114,14 +112,14 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
 {
     struct pmu_session *session = job->session;
     struct pmu_cpu_counters *cpu = job->cpu;
-    job->reading = (struct pmu_cpu_reading){&cpu->place, cpu->type->core_type, span_ns,
-                                            session->workspace->values};
+    job->reading =
+        (struct pmu_cpu_reading){&cpu->place, cpu->type->core_type, span_ns, session->values};
     for (int i = 0; i < session->n_sockets; i++)
         if (session->sockets[i].socket == cpu->place.socket)
             memcpy(job->reading.coverage, session->sockets[i].coverage,
                    sizeof(job->reading.coverage));
     for (int i = 0; i < cpu->type->model->n_counters; i++)
-        session->workspace->values[i] = assess_counter(job, i);
+        session->values[i] = assess_counter(job, i);
     assess_samplers(job);
     session->options->observer.on_cpu(session->options->observer.context, &job->reading);
     for (int id = 0; id < PMU_SAMPLERS; id++)
@@ -138,16 +136,15 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
 static const struct pmu_problem *sum_core(struct pmu_session *session,
                                           const struct pmu_cpu_counters *siblings)
 {
-    struct pmu_workspace *work = session->workspace;
     if (!siblings->type->model->per_core)
         return NULL;
     const struct pmu_problem *problem = NULL;
     for (int i = 0; i < siblings->siblings; i++) {
-        const struct pmu_cpu_interval *interval = &work->intervals[i];
+        const struct pmu_cpu_interval *interval = &session->intervals[i];
         if (interval->dead || interval->implausible & siblings->type->model->per_core)
             problem = interval->dead ? &pmu_reopened : &pmu_implausible;
         for (int purpose = 0; purpose < PMU_PURPOSES; purpose++) {
-            double *sums = work->core_sums[purpose];
+            double *sums = session->core_sums[purpose];
             for (int event = 0; event < siblings->type->model->n_events; event++)
                 sums[event] = (i ? sums[event] : 0) + interval->estimates[purpose][event];
         }
@@ -158,7 +155,7 @@ static const struct pmu_problem *sum_core(struct pmu_session *session,
 static void measure_core(struct pmu_session *session, struct pmu_cpu_counters *siblings,
                          int64_t span_ns, struct pmu_health_sum *sums)
 {
-    struct pmu_cpu_interval *intervals = session->workspace->intervals;
+    struct pmu_cpu_interval *intervals = session->intervals;
     pmu_core_estimate(siblings, span_ns, intervals);
     const struct pmu_problem *core_problem = sum_core(session, siblings);
     for (int i = 0; i < siblings->siblings; i++) {
@@ -198,8 +195,7 @@ static void note_busy(void *session, int id, double seconds)
 void pmu_session_note_busy(struct pmu_session *session)
 {
     /* Should procfs fail once, the next difference would span two intervals. */
-    for (struct pmu_cpu_counters *cpu = session->cpus; cpu < session->cpus + session->n_cpus;
-         cpu++) {
+    array_foreach (cpu, session->cpus, session->n_cpus) {
         if (isnan(cpu->busy_seconds))
             cpu->busy_total = NAN;
         cpu->busy_seconds = NAN;
@@ -212,8 +208,7 @@ void pmu_session_rewind(struct pmu_session *session)
 {
     struct pmu_health_sum ignored[PMU_COLLECTORS] = {0};
     struct pmu_delta delta;
-    for (const struct pmu_cpu_counters *cpu = session->cpus; cpu < session->cpus + session->n_cpus;
-         cpu++)
+    array_foreach (cpu, session->cpus, session->n_cpus)
         for (int i = 0; cpu->groups && i < cpu->type->plan.n_groups; i++)
             if (cpu->groups[i] && pmu_turns_want(&cpu->type->turns, &cpu->type->plan, i))
                 pmu_group_read(cpu->groups[i], &delta);

@@ -81,8 +81,7 @@ static void poll_samplers(struct pmu_session *session, int64_t now_ns, bool inte
 /* Once a round, or at each tick if there are no turns. */
 static void refresh_slots(const struct pmu_session *session)
 {
-    for (const struct pmu_cpu_counters *cpu = session->cpus; cpu < session->cpus + session->n_cpus;
-         cpu++) {
+    array_foreach (cpu, session->cpus, session->n_cpus) {
         const struct pmu_turns *turns = &cpu->type->turns;
         if (!turns->size || (turns->current.slots && turns->slots_turns == 1))
             pmu_cpu_counters_refresh_slots(cpu);

@@ -81,8 +81,7 @@ bool pmu_replan_is_due(struct pmu_replan *replan, struct pmu_session *session, i
         return false;
 
     bool rebuild = session->incomplete;
-    for (struct pmu_core_type_plan *type = session->types; type < session->types + session->n_types;
-         type++) {
+    array_foreach (type, session->types, session->n_types) {
         int cpu = choose_cpu(type, now_ns);
         if (!has_better_plan(session, type, cpu))
             continue;

@@ -110,8 +110,7 @@ static void estimate_core_wide(struct pmu_cpu_counters *siblings,
 static void estimate_events(struct pmu_cpu_counters *siblings, struct pmu_cpu_interval *intervals)
 {
     const struct pmu_core_type_plan *type = siblings->type;
-    for (const struct pmu_plan_group *group = type->plan.groups;
-         group < type->plan.groups + type->plan.n_groups; group++) {
+    array_foreach (group, type->plan.groups, type->plan.n_groups) {
         for (int member = 0; group->sampler < 0 && member < group->size; member++) {
             int event = group->events[member];
             if (group->core_wide && member != group->pacer && !type->model->events[event].fixed)

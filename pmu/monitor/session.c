@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "pmu/machine/kernel.h"
-#include "pmu/monitor/workspace.h"
 
 /* NULL if that CPU isn't measured. */
 static struct pmu_core_type_plan *type_of(struct pmu_session *session, int cpu)
@@ -42,10 +41,10 @@ static int lay_out(struct pmu_session *session, struct error *err)
     session->online = topology->online;
     cpuset_foreach (cpu, &topology->online)
         session->highest_cpu = cpu;
-    session->cpus = calloc(topology->n_cpus, sizeof(*session->cpus));
-    session->sockets = calloc(topology->n_cpus, sizeof(*session->sockets));
-    session->index_of_cpu = malloc((session->highest_cpu + 1) * sizeof(int));
-    if (!session->cpus || !session->sockets || !session->index_of_cpu)
+    session->cpus = arena_alloc(&session->arena, topology->n_cpus, sizeof(*session->cpus));
+    session->sockets = arena_alloc(&session->arena, topology->n_cpus, sizeof(*session->sockets));
+    session->index_of_cpu = arena_alloc(&session->arena, session->highest_cpu + 1, sizeof(int));
+    if (session->arena.failed)
         return error_no_memory(err);
     memset(session->index_of_cpu, -1, (session->highest_cpu + 1) * sizeof(int));
 
@@ -54,8 +53,7 @@ static int lay_out(struct pmu_session *session, struct error *err)
         pmu_core_types(&session->options->paths, topology, &session->options->cpus, cores);
     for (int i = 0; i < session->n_types; i++)
         session->types[i].core = cores[i];
-    for (const struct pmu_cpu *cpu = topology->cpus; cpu < topology->cpus + topology->n_cpus;
-         cpu++) {
+    array_foreach (cpu, topology->cpus, topology->n_cpus) {
         note_socket(session, cpu->socket);
         struct pmu_core_type_plan *type = type_of(session, cpu->id);
         if (!type)
@@ -72,15 +70,17 @@ static int lay_out(struct pmu_session *session, struct error *err)
 
 static int plan(struct pmu_session *session, const struct cpuset *trial_cpus, struct error *err)
 {
-    int rc = 0;
-    for (struct pmu_core_type_plan *type = session->types;
-         !rc && type < session->types + session->n_types; type++) {
+    array_foreach (type, session->types, session->n_types) {
         int trial_cpu = cpuset_next(&type->core.cpus, -1);
         cpuset_foreach (cpu, trial_cpus)
             if (cpuset_has(&type->core.cpus, cpu))
                 trial_cpu = cpu;
-        rc = pmu_core_type_plan_make(type, session->options, session->collectors, trial_cpu, err);
+        int rc =
+            pmu_core_type_plan_make(type, session->options, session->collectors, trial_cpu, err);
+        if (rc < 0)
+            return rc;
     }
+    int rc = 0;
     while (session->n_uncores)
         pmu_uncore_free(&session->uncores[--session->n_uncores]);
     for (int i = 0; !rc && i < PMU_COLLECTORS; i++)
@@ -96,8 +96,7 @@ static size_t count_descriptors(const struct pmu_session *session)
     for (int i = 0; i < PMU_COLLECTORS; i++)
         if (session->collectors & PMU_BIT(i) && pmu_collectors[i].scope == PMU_BY_CLIENT)
             count += session->options->client_descriptors(i, session->n_cpus);
-    for (const struct pmu_core_type_plan *type = session->types;
-         type < session->types + session->n_types; type++)
+    array_foreach (type, session->types, session->n_types)
         count += (size_t)pmu_plan_descriptors(&type->plan) * cpuset_count(&type->core.cpus);
     for (int i = 0; i < session->n_uncores; i++)
         count += session->uncores[i].n_boxes;
@@ -176,8 +175,7 @@ static bool open_all(struct pmu_session *session)
 static void describe_locked_memory(const struct pmu_session *session, struct error *why)
 {
     size_t bytes = 0;
-    for (const struct pmu_core_type_plan *type = session->types;
-         type < session->types + session->n_types; type++)
+    array_foreach (type, session->types, session->n_types)
         for (int id = 0; id < PMU_SAMPLERS; id++)
             if (!type->plan.sampler_failures[id])
                 bytes += pmu_ring_locked_size(type->samplers[id].ring_bytes) *
@@ -201,6 +199,29 @@ static int plan_and_open(struct pmu_session *session, const struct cpuset *trial
     }
 }
 
+static int make_room_to_work(struct pmu_session *session, struct error *err)
+{
+    struct arena *arena = &session->arena;
+    int threads = 1, events = 1, groups = 1;
+    array_foreach (cpu, session->cpus, session->n_cpus) {
+        threads = MAX(threads, cpu->siblings);
+        events = MAX(events, cpu->type->model->n_events);
+        groups = MAX(groups, cpu->type->plan.n_groups);
+    }
+    session->values =
+        arena_alloc(arena, session->types->model->n_counters, sizeof(struct pmu_value));
+    session->intervals = arena_alloc(arena, threads, sizeof(*session->intervals));
+    for (int purpose = 0; purpose < PMU_PURPOSES; purpose++)
+        session->core_sums[purpose] = arena_alloc(arena, events, sizeof(double));
+    array_foreach (interval, session->intervals, threads) {
+        interval->deltas = arena_alloc(arena, groups, sizeof(*interval->deltas));
+        interval->tallies = arena_alloc(arena, events, sizeof(*interval->tallies));
+        for (int purpose = 0; purpose < PMU_PURPOSES; purpose++)
+            interval->estimates[purpose] = arena_alloc(arena, events, sizeof(double));
+    }
+    return arena->failed ? error_no_memory(err) : 0;
+}
+
 int pmu_session_new(const struct pmu_options *options, const struct cpuset *trial_cpus,
                     struct pmu_session **out, struct error *err)
 {
@@ -216,7 +237,7 @@ int pmu_session_new(const struct pmu_options *options, const struct cpuset *tria
     if (!rc)
         rc = plan_and_open(session, trial_cpus, err);
     if (!rc)
-        rc = pmu_workspace_new(session, &session->workspace, err);
+        rc = make_room_to_work(session, err);
     int trouble = file_take_trouble();
     if (!rc && trouble)
         rc =
@@ -242,15 +263,12 @@ void pmu_session_free(struct pmu_session *session)
     if (!session)
         return;
     pmu_session_close(session);
-    pmu_workspace_free(session->workspace);
     for (int i = 0; i < session->n_uncores; i++)
         pmu_uncore_free(&session->uncores[i]);
     for (int i = 0; i < session->n_types; i++)
         pmu_core_type_plan_free(&session->types[i]);
     pmu_topology_free(&session->topology);
-    free(session->cpus);
-    free(session->index_of_cpu);
-    free(session->sockets);
+    arena_free(&session->arena);
     free(session);
 }
 

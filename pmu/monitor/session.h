@@ -2,11 +2,12 @@
  * replaces it. Totals are kept elsewhere, so they go on. */
 #pragma once
 
-#include "pmu/monitor/cpu_counters.h"
+#include "pmu/monitor/scale.h"
 #include "pmu/monitor/uncore.h"
 
 struct pmu_session {
     const struct pmu_options *options;
+    struct arena arena;
     struct pmu_topology topology;
     struct cpuset online; /* When last looked at; the topology has those of the plan. */
     int64_t looked_ns;
@@ -20,7 +21,11 @@ struct pmu_session {
     int n_uncores;
     struct pmu_socket_reading *sockets;
     int n_sockets;
-    struct pmu_workspace *workspace;
+
+    /* Room to work in, so that ending an interval allocates nothing. */
+    struct pmu_cpu_interval *intervals; /* One for each CPU of a core. */
+    struct pmu_value *values;           /* By counter. */
+    double *core_sums[PMU_PURPOSES];    /* By event. */
 
     uint32_t collectors;                         /* Those that weren't given up. */
     struct pmu_problem given_up[PMU_COLLECTORS]; /* For want of descriptors or locked memory. */

@@ -131,7 +131,7 @@ int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
 int pmu_uncore_open(struct pmu_uncore *uncore, const struct pmu_paths *paths)
 {
     int first_failure = 0;
-    for (struct pmu_box *box = uncore->boxes; box && box < uncore->boxes + uncore->n_boxes; box++) {
+    array_foreach (box, uncore->boxes, uncore->n_boxes) {
         struct perf_event_attr attr = pmu_code_attr(&box->code);
         int culprit, rc = pmu_group_open(&attr, 1, -1, box->cpu, &box->group, &culprit);
         rc = rc ?: pmu_group_switch(box->group, true);
