@@ -28,8 +28,8 @@ static const struct {
     [FUNCTION] = {"FUNCTION", CODE_VIEWS},
 };
 
-/* What the writers share. */
-struct writer {
+/* What the writers of all formats share. */
+struct report_writer {
     const struct pmu_report *report;
     const struct pmu_query *query;
     size_t n_rows;
@@ -37,12 +37,12 @@ struct writer {
     struct buffer cell; /* Holds what describe() returns. */
 };
 
-static double ratio_of(const struct writer *writer, const struct pmu_row *row)
+static double ratio_of(const struct report_writer *writer, const struct pmu_row *row)
 {
     return writer->report->weight > 0 ? row->weight / writer->report->weight : 0;
 }
 
-static bool has_row(const struct writer *writer, size_t index)
+static bool has_row(const struct report_writer *writer, size_t index)
 {
     return index < writer->n_rows && writer->out->size < MAX_REPLY_BYTES;
 }
@@ -66,7 +66,7 @@ void hotspots_add_function(struct buffer *out, const struct pmu_location *locati
 }
 
 /* One column of a location as raw text, which lasts until the next call; "" if there is none. */
-static const char *describe(struct writer *writer, const struct pmu_location *location,
+static const char *describe(struct report_writer *writer, const struct pmu_location *location,
                             enum column column)
 {
     struct buffer *cell = &writer->cell;
@@ -90,7 +90,7 @@ static void put_known_text(struct buffer *out, const char *key, const char *text
         json_put_text(out, key, text);
 }
 
-static void add_json_row(struct writer *writer, const struct pmu_row *row)
+static void add_json_row(struct report_writer *writer, const struct pmu_row *row)
 {
     struct buffer *out = writer->out;
     json_begin_member(out, NULL);
@@ -113,14 +113,14 @@ static void add_json_row(struct writer *writer, const struct pmu_row *row)
     json_close(out, '}');
 }
 
-static void write_json(struct writer *writer)
+static void write_json(struct report_writer *writer)
 {
     const struct pmu_report *report = writer->report;
     const struct pmu_query *query = writer->query;
     struct buffer *out = writer->out;
     json_open(out, NULL, '{');
     json_put_text(out, "event", pmu_sampler_name(query->event));
-    json_put_text(out, "by", hotspots_view_name(query->view));
+    json_put_text(out, "by", hotspots_views[query->view]);
     json_put_count(out, "seconds", query->seconds);
     json_begin_member(out, "age_seconds");
     buffer_printf(out, "%.1f", report->age_seconds);
@@ -141,7 +141,7 @@ static void write_json(struct writer *writer)
 }
 
 /* Adds a row's cell, or without a row the heading. Returns the number of characters added. */
-static int add_cell(struct writer *writer, const struct pmu_row *row, enum column column)
+static int add_cell(struct report_writer *writer, const struct pmu_row *row, enum column column)
 {
     const char *text;
     if (!row)
@@ -162,7 +162,7 @@ static int add_cell(struct writer *writer, const struct pmu_row *row, enum colum
     return width;
 }
 
-static int measure_column(struct writer *writer, enum column column)
+static int measure_column(struct report_writer *writer, enum column column)
 {
     size_t start = writer->out->size;
     int widest = 0;
@@ -174,7 +174,7 @@ static int measure_column(struct writer *writer, enum column column)
     return MIN(widest, MAX_COLUMN_WIDTH);
 }
 
-static void add_cells(struct writer *writer, const struct pmu_row *row, const int *widths)
+static void add_cells(struct report_writer *writer, const struct pmu_row *row, const int *widths)
 {
     int padding = 0;
     for (enum column column = 0; column < N_COLUMNS; column++) {
@@ -186,13 +186,13 @@ static void add_cells(struct writer *writer, const struct pmu_row *row, const in
     buffer_puts(writer->out, "\n");
 }
 
-static void write_text(struct writer *writer)
+static void write_text(struct report_writer *writer)
 {
     const struct pmu_report *report = writer->report;
     const struct pmu_query *query = writer->query;
     struct buffer *out = writer->out;
     buffer_printf(out, "%s by %s over %d s: %" PRIu64 " samples, %.0f %s\n\n",
-                  pmu_sampler_name(query->event), hotspots_view_name(query->view), query->seconds,
+                  pmu_sampler_name(query->event), hotspots_views[query->view], query->seconds,
                   report->samples, report->weight, pmu_sample_sources[query->event].unit);
     int widths[N_COLUMNS] = {0};
     for (enum column column = 0; column < N_COLUMNS; column++)
@@ -229,7 +229,7 @@ static void add_folded_text(struct buffer *out, const char *text)
     }
 }
 
-static void add_folded_location(struct writer *writer, const struct pmu_location *location)
+static void add_folded_location(struct report_writer *writer, const struct pmu_location *location)
 {
     struct buffer *out = writer->out;
     if (location->inlined_into)
@@ -247,7 +247,7 @@ static void add_folded_location(struct writer *writer, const struct pmu_location
         buffer_puts(out, "_[k]");
 }
 
-static void write_folded(struct writer *writer)
+static void write_folded(struct report_writer *writer)
 {
     size_t index = 0;
     for (; has_row(writer, index); index++) {
@@ -268,13 +268,13 @@ static void write_folded(struct writer *writer)
 const char *hotspots_format(const struct pmu_report *report, const struct hotspots_request *request,
                             struct buffer *out)
 {
-    static void (*const writers[])(struct writer *) = {[HOTSPOTS_JSON] = write_json,
-                                                       [HOTSPOTS_TEXT] = write_text,
-                                                       [HOTSPOTS_FOLDED] = write_folded};
+    static void (*const writers[])(struct report_writer *) = {[HOTSPOTS_JSON] = write_json,
+                                                              [HOTSPOTS_TEXT] = write_text,
+                                                              [HOTSPOTS_FOLDED] = write_folded};
     size_t limit = request->format == HOTSPOTS_FOLDED ? SIZE_MAX : DEFAULT_LIMIT;
     if (request->limit)
         limit = request->limit;
-    struct writer writer = {report, &request->query, MIN(limit, report->n_rows), out};
+    struct report_writer writer = {report, &request->query, MIN(limit, report->n_rows), out};
     writers[request->format](&writer);
     if (writer.cell.failed)
         buffer_fail(out);

@@ -14,7 +14,7 @@ struct hotspots {
     struct pmu_paths paths;
     bool hide_cpus;
     struct pmu_profiler *profiler;
-    struct top_list *top;
+    struct top_list top;
 
     pthread_mutex_t report_lock; /* One report at a time, which also bounds their memory. */
     struct pmu_symbolizer *symbolizer;
@@ -36,7 +36,7 @@ int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, struct hotspot
         pmu_symbolizer_new(&hotspots->paths, HOTSPOTS_HELPER_COMMAND, HELPER_TIMEOUT_MS);
     int rc = hotspots->symbolizer ? 0 : error_no_memory(err);
     rc = rc ?: pmu_profiler_start(&hotspots->paths, &hotspots->profiler, err);
-    rc = rc ?: top_list_start(hotspots, &hotspots->top, err);
+    rc = rc ?: top_list_start(&hotspots->top, hotspots, err);
     if (rc < 0)
         hotspots_stop(hotspots);
     else
@@ -48,9 +48,10 @@ void hotspots_stop(struct hotspots *hotspots)
 {
     if (!hotspots)
         return;
-    if (hotspots->top) /* Its thread may be waiting for the helper. */
-        pmu_symbolizer_cancel(hotspots->symbolizer);
-    top_list_stop(hotspots->top);
+    if (hotspots->top.has_thread) {
+        pmu_symbolizer_cancel(hotspots->symbolizer); /* The thread may be waiting for the helper. */
+        top_list_stop(&hotspots->top);
+    }
     pmu_profiler_stop(hotspots->profiler);
     pmu_symbolizer_free(hotspots->symbolizer);
     free(hotspots);
@@ -105,7 +106,7 @@ void hotspots_sample_counts(struct hotspots *hotspots, int cpu, uint64_t *taken,
 
 size_t hotspots_top(struct hotspots *hotspots, struct hotspot_row rows[HOTSPOTS_TOP_ROWS])
 {
-    return top_list_copy(hotspots->top, rows);
+    return top_list_copy(&hotspots->top, rows);
 }
 
 int hotspots_begin_report(struct hotspots *hotspots, struct pmu_query query,

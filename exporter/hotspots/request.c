@@ -6,18 +6,13 @@
 
 enum { DEFAULT_SECONDS = 60, MAX_LIMIT = 100000 };
 
-static const char *const views[] = {[PMU_BY_FUNCTION] = "function",
-                                    [PMU_BY_LINE] = "line",
-                                    [PMU_BY_ADDRESS] = "address",
-                                    [PMU_BY_PROCESS] = "process",
-                                    [PMU_BY_CGROUP] = "cgroup"};
+const char *const hotspots_views[] = {[PMU_BY_FUNCTION] = "function",
+                                      [PMU_BY_LINE] = "line",
+                                      [PMU_BY_ADDRESS] = "address",
+                                      [PMU_BY_PROCESS] = "process",
+                                      [PMU_BY_CGROUP] = "cgroup"};
 static const char *const formats[] = {
     [HOTSPOTS_JSON] = "json", [HOTSPOTS_TEXT] = "text", [HOTSPOTS_FOLDED] = "folded"};
-
-const char *hotspots_view_name(enum pmu_view view)
-{
-    return views[view];
-}
 
 struct hotspots_request hotspots_default_request(void)
 {
@@ -58,20 +53,20 @@ static int take_event(const char *value, struct error *err)
 int hotspots_request_set(struct hotspots_request *request, const char *name, const char *value,
                          struct error *err)
 {
-    struct hotspots_request changed = *request;
     int rc = 0;
     if (strcmp(name, "event") == 0)
-        changed.query.event = rc = take_event(value, err);
+        request->query.event = rc = take_event(value, err);
     else if (strcmp(name, "by") == 0)
-        changed.query.view = rc = take_choice(name, value, views, COUNT_OF(views), err);
+        request->query.view = rc =
+            take_choice(name, value, hotspots_views, COUNT_OF(hotspots_views), err);
     else if (strcmp(name, "format") == 0)
-        changed.format = rc = take_choice(name, value, formats, COUNT_OF(formats), err);
+        request->format = rc = take_choice(name, value, formats, COUNT_OF(formats), err);
     else if (strcmp(name, "seconds") == 0)
-        changed.query.seconds = rc = take_count(name, value, PMU_STORE_SECONDS, err);
+        request->query.seconds = rc = take_count(name, value, PMU_STORE_SECONDS, err);
     else if (strcmp(name, "limit") == 0)
-        changed.limit = rc = take_count(name, value, MAX_LIMIT, err);
+        request->limit = rc = take_count(name, value, MAX_LIMIT, err);
     else if (strcmp(name, "process") == 0 && *value)
-        changed.query.process = value;
+        request->query.process = value;
     else if (strcmp(name, "process") == 0)
         rc = error_set(err, EINVAL, NULL, "process must be a name or a process id, not empty");
     else
@@ -79,9 +74,6 @@ int hotspots_request_set(struct hotspots_request *request, const char *name, con
                        "unknown parameter \"%.64s\": there are event, by, seconds, process, limit "
                        "and format",
                        name);
-    if (rc < 0)
-        return rc;
-    changed.query.with_callers = changed.format == HOTSPOTS_FOLDED;
-    *request = changed;
-    return 0;
+    request->query.with_callers = request->format == HOTSPOTS_FOLDED;
+    return MIN(rc, 0);
 }

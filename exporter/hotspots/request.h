@@ -13,8 +13,8 @@ struct hotspots_request {
 
 struct hotspots_request hotspots_default_request(void);
 
-/* Applies one parameter. `value` must outlive the request. */
+/* Applies one parameter. `value` must outlive the request, which is unusable after a failure. */
 int hotspots_request_set(struct hotspots_request *request, const char *name, const char *value,
                          struct error *err);
 
-const char *hotspots_view_name(enum pmu_view view);
+extern const char *const hotspots_views[]; /* The names, by enum pmu_view. */

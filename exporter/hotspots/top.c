@@ -1,8 +1,6 @@
 #include "exporter/hotspots/top.h"
 
-#include <semaphore.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <time.h>
 
 #include "exporter/hotspots/format.h"
@@ -12,16 +10,6 @@ enum {
     FIRST_PAUSE_SECONDS = 2,
     PAUSE_SECONDS = 10,
     MAX_ROWS_SEEN = 200, /* How far down the report rows with the same labels are looked for. */
-};
-
-struct top_list {
-    struct hotspots *hotspots;
-    pthread_t thread;
-    sem_t stop;
-
-    pthread_mutex_t lock; /* For what follows; held only to copy. */
-    size_t count;
-    struct hotspot_row rows[HOTSPOTS_TOP_ROWS];
 };
 
 size_t hotspots_pick_top(const struct pmu_report *report, int event,
@@ -89,29 +77,19 @@ static void *run(void *context)
     }
 }
 
-int top_list_start(struct hotspots *hotspots, struct top_list **out, struct error *err)
+int top_list_start(struct top_list *list, struct hotspots *hotspots, struct error *err)
 {
-    struct top_list *list = malloc(sizeof(*list));
-    if (!list)
-        return error_no_memory(err);
     *list = (struct top_list){hotspots, .lock = PTHREAD_MUTEX_INITIALIZER};
     sem_init(&list->stop, 0, 0);
     int code = pthread_create(&list->thread, NULL, run, list);
-    if (code) {
-        free(list);
-        return error_system(err, code, NULL, "cannot start the thread that names hotspots");
-    }
-    *out = list;
-    return 0;
+    list->has_thread = !code;
+    return code ? error_system(err, code, NULL, "cannot start the thread that names hotspots") : 0;
 }
 
 void top_list_stop(struct top_list *list)
 {
-    if (!list)
-        return;
     sem_post(&list->stop);
     pthread_join(list->thread, NULL);
-    free(list);
 }
 
 size_t top_list_copy(struct top_list *list, struct hotspot_row rows[HOTSPOTS_TOP_ROWS])

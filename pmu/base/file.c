@@ -23,6 +23,21 @@ int file_take_trouble(void)
     return latest;
 }
 
+int file_open(int flags, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    FORMAT_ARGUMENTS(path, path_format);
+    int fd = open(path, flags | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+FILE *file_open_stream(const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    FORMAT_ARGUMENTS(path, path_format);
+    return fopen(path, "re");
+}
+
 int file_read_text(char *text, size_t size, const char *path_format, ...)
 {
     char path[PATH_MAX];

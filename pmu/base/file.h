@@ -9,6 +9,10 @@ struct pmu_paths {
     const char *sysfs, *procfs;
 };
 
+/* These open with close-on-exec. They return -errno, or NULL with errno set. */
+int file_open(int flags, const char *path_format, ...) PRINTF(2, 3);
+FILE *file_open_stream(const char *path_format, ...) PRINTF(1, 2);
+
 /* Reads a short file, such as those of sysfs, without its trailing white space. Returns 0 or
  * -errno, and leaves `text` empty on failure. */
 int file_read_text(char *text, size_t size, const char *path_format, ...) PRINTF(3, 4);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "pmu/base/parse.h"
 #include "pmu/events/generic.h"
 #include "pmu/events/libpfm.h"
 #include "pmu/events/terms.h"
@@ -65,8 +66,9 @@ static int encode_on_core(const struct pmu_target *target, const char *terms, st
                           struct error *err)
 {
     code->on_core = true;
-    return target->device ? pmu_terms_encode(target->paths, target->device->name, terms, code, err)
-                          : pmu_no_core_pmu(err);
+    if (!target->device)
+        return pmu_no_core_pmu(err);
+    return pmu_terms_encode(target->paths, target->device->name, terms, code, err);
 }
 
 /* Makes the type that of the target's PMU, and leaves the config alone. */
@@ -125,10 +127,9 @@ static int encode_tracepoint(const struct pmu_target *target, const char *name,
         char text[32];
         int rc = file_read_text(text, sizeof(text), "%s/%s/events/%.*s/%s/id", sysfs, mounts[i],
                                 (int)(colon - name), name, colon + 1);
-        if (!rc) {
-            *code = (struct pmu_code){PERF_TYPE_TRACEPOINT, {strtoull(text, NULL, 10)}};
+        *code = (struct pmu_code){PERF_TYPE_TRACEPOINT};
+        if (parse_unsigned(text, UINT64_MAX, &code->config[0]))
             return 0;
-        }
         if (!file_read_text(text, sizeof(text), "%s/%s/events/header_page", sysfs, mounts[i]))
             return -ESRCH;
         if (rc == -EACCES)
@@ -153,8 +154,9 @@ static int encode_name(const struct pmu_target *target, const char *name, struct
     int traced = encode_tracepoint(target, name, code, &tracing);
     if (!traced)
         return 0;
-    int rc = target->libpfm_table ? pmu_libpfm_encode(target->libpfm_table, name, code, err)
-                                  : error_set(err, ESRCH, NULL, "unknown event");
+    int rc = error_set(err, ESRCH, NULL, "unknown event");
+    if (target->libpfm_table)
+        rc = pmu_libpfm_encode(target->libpfm_table, name, code, err);
     if (!rc)
         return set_core_type(target, code, err);
     if (rc == -EINVAL || traced == -ESRCH)
@@ -169,9 +171,10 @@ int pmu_encode(const struct pmu_target *target, const char *spec, struct pmu_cod
     struct parts parts;
     struct pmu_code code = {0};
     int rc = split(spec, &parts, err);
-    if (!rc)
-        rc = parts.terms ? encode_terms(target, &parts, &code, err)
-                         : encode_name(target, parts.name, &code, err);
+    if (!rc && parts.terms)
+        rc = encode_terms(target, &parts, &code, err);
+    else if (!rc)
+        rc = encode_name(target, parts.name, &code, err);
     if (rc < 0)
         return rc;
     if (*parts.modes) {
@@ -188,15 +191,14 @@ void pmu_offer_event_names(const struct pmu_target *target, struct nearest *near
     if (target->libpfm_table)
         pmu_libpfm_offer_names(target->libpfm_table, nearest);
 
-    char path[4096], line[256];
-    snprintf(path, sizeof(path), "%s/kernel/tracing/available_events", target->paths->sysfs);
-    FILE *tracepoints = strchr(nearest->wanted, ':') ? fopen(path, "re") : NULL;
+    if (!strchr(nearest->wanted, ':'))
+        return;
+    FILE *tracepoints =
+        file_open_stream("%s/kernel/tracing/available_events", target->paths->sysfs);
     if (!tracepoints)
         return;
-    while (fgets(line, sizeof(line), tracepoints)) {
-        line[strcspn(line, "\n")] = '\0';
-        nearest_offer(nearest, line);
-    }
+    for (char name[256]; fscanf(tracepoints, "%255s", name) == 1;)
+        nearest_offer(nearest, name);
     fclose(tracepoints);
 }
 

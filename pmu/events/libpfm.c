@@ -12,7 +12,7 @@
 #include <stdio.h>
 
 /* pfm_perf_encode_arg_t. Its header clashes with the kernel's perf_event.h. */
-struct encoding {
+struct pfm_encoding {
     struct perf_event_attr *attr;
     char **canonical_name;
     size_t size;
@@ -31,8 +31,7 @@ static struct {
     typeof(pfm_strerror) *strerror;
 } pfm;
 
-/* The second C library doesn't hear of new threads or of forks, so its own locks can't be trusted.
- */
+/* The second C library isn't told of new threads or forks, so its own locks can't be trusted. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void enter(void)
@@ -52,7 +51,7 @@ static void load(void)
     if (library) {
         *(char ***)dlsym(library, "environ") = environment;
         pfm.uselocale = dlsym(library, "uselocale");
-        /* It doesn't hear of threads that end either, and would keep an arena for each. */
+        /* It isn't told of threads that end either, and would keep an arena for each. */
         ((typeof(mallopt) *)dlsym(library, "mallopt"))(M_ARENA_MAX, 1);
     } else {
         /* A process has only a few namespaces. Without one, the detected CPU still works. */
@@ -95,7 +94,7 @@ int pmu_libpfm_encode(const char *table, const char *name, struct pmu_code *code
     char qualified[512];
     snprintf(qualified, sizeof(qualified), "%s::%s", table, prefix_end ? prefix_end + 2 : name);
     struct perf_event_attr attr = {.size = sizeof(attr)};
-    struct encoding encoding = {.attr = &attr, .size = sizeof(encoding)};
+    struct pfm_encoding encoding = {.attr = &attr, .size = sizeof(encoding)};
     enter();
     int rc =
         pfm.get_os_event_encoding(qualified, PFM_PLM0 | PFM_PLM3, PFM_OS_PERF_EVENT, &encoding);

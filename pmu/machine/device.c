@@ -35,7 +35,7 @@ int pmu_devices_visit(const struct pmu_paths *paths, const char *pattern,
     return rc;
 }
 
-struct search {
+struct core_search {
     const struct pmu_paths *paths;
     struct pmu_core_device *found;
     int count;
@@ -44,7 +44,7 @@ struct search {
 /* A core PMU is either called "cpu" and serves all, or lists its CPUs in the file "cpus". */
 static int take_if_core(void *context, const char *name)
 {
-    struct search *search = context;
+    struct core_search *search = context;
     struct pmu_core_device *device = &search->found[search->count];
     if (!strcmp(name, "cpu"))
         memset(&device->cpus, 0xff, sizeof(device->cpus));
@@ -57,7 +57,7 @@ static int take_if_core(void *context, const char *name)
 int pmu_core_devices(const struct pmu_paths *paths,
                      struct pmu_core_device out[PMU_MAX_CORE_DEVICES])
 {
-    struct search search = {paths, out};
+    struct core_search search = {paths, out};
     pmu_devices_visit(paths, "*", take_if_core, &search);
     for (int i = 0; i < search.count; i++)
         out[i].hybrid = search.count > 1;

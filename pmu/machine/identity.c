@@ -1,7 +1,6 @@
 #include "pmu/machine/identity.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -42,9 +41,8 @@ static void take_line(const char *line, struct pmu_identity *identity)
 void pmu_identity_read(const struct pmu_paths *paths, int cpu, struct pmu_identity *out)
 {
     *out = (struct pmu_identity){"unknown", "", -1, -1, -1};
-    char path[PATH_MAX], line[4096];
-    snprintf(path, sizeof(path), "%s/cpuinfo", paths->procfs);
-    FILE *file = fopen(path, "re");
+    char line[4096];
+    FILE *file = file_open_stream("%s/cpuinfo", paths->procfs);
     /* The kernel makes the file as it is read, which is slow on a large host: stop early. */
     for (int current = -1; file && fgets(line, sizeof(line), file);) {
         line[strcspn(line, "\r\n")] = '\0';

@@ -28,7 +28,7 @@ static const char pin_to_one_type[] =
     "pin the thread to one type of core before opening the counter";
 
 /* What the kernel's page said at one moment. */
-struct placement {
+struct page_state {
     uint32_t lock;
     int32_t index; /* -1 if the event can't be read inline. */
     int width;
@@ -51,19 +51,19 @@ struct pmuprobe_counter {
     bool evicted_since_total;  /* The kernel keeps no time for an evicted event. */
 
     bool begun;
-    struct placement at_begin;
+    struct page_state at_begin;
     bool paused; /* A read() since the begin found that the event had been off its counter. */
     int failure; /* Of a read() since the begin. */
 };
 
 /* ---- The two ways to read ---- */
 
-static struct placement find_placement(const struct pmuprobe_counter *counter)
+static struct page_state read_page(const struct pmuprobe_counter *counter)
 {
     volatile struct perf_event_mmap_page *page = counter->page;
     if (!page || counter->may_leave)
-        return (struct placement){.index = -1};
-    struct placement found = {.lock = page->lock};
+        return (struct page_state){.index = -1};
+    struct page_state found = {.lock = page->lock};
     atomic_signal_fence(memory_order_seq_cst);
     uint32_t number = page->cap_user_rdpmc ? page->index : 0;
     found.width = page->pmc_width;
@@ -74,7 +74,7 @@ static struct placement find_placement(const struct pmuprobe_counter *counter)
     return found;
 }
 
-static bool has_moved(const struct pmuprobe_counter *counter, const struct placement *since)
+static bool has_moved(const struct pmuprobe_counter *counter, const struct page_state *since)
 {
     atomic_signal_fence(memory_order_seq_cst);
     return counter->page->lock != since->lock;
@@ -121,7 +121,7 @@ static int prepare(struct pmuprobe_counter *counter, struct error *err)
     if (rc < 0)
         return rc;
     counter->may_leave = counter->on_core && may_leave(&counter->device);
-    if (find_placement(counter).index >= 0)
+    if (read_page(counter).index >= 0)
         return 0;
     return probe_check_kernel(err, read_or_reenable(counter), counter->name);
 }
@@ -218,7 +218,7 @@ void pmuprobe_counter_close(struct pmuprobe_counter *counter)
 
 static int check_inline(const struct pmuprobe_counter *counter, struct error *err)
 {
-    if (find_placement(counter).index >= 0)
+    if (read_page(counter).index >= 0)
         return 0;
     if (!counter->on_core)
         return probe_fail(err, PMUPROBE_UNSUPPORTED, "only the CPU's own events have a register",
@@ -255,7 +255,7 @@ int pmuprobe_counter_begin(struct pmuprobe_counter *counter, struct pmuprobe_rea
     counter->begun = true;
     counter->paused = false;
     counter->failure = 0;
-    counter->at_begin = find_placement(counter);
+    counter->at_begin = read_page(counter);
     *reader = (struct pmuprobe_reader){counter, counter->at_begin.index};
     return 0;
 }
@@ -287,8 +287,8 @@ static int finish_pairs(struct pmuprobe_counter *counter, struct error *err)
     counter->begun = false;
     if (counter->failure && counter->failure != PMU_NEVER_RAN)
         return probe_check_kernel(err, counter->failure, counter->name);
-    if (counter->at_begin.index >= 0 ? has_moved(counter, &counter->at_begin)
-                                     : counter->paused || counter->failure)
+    bool is_inline = counter->at_begin.index >= 0;
+    if (is_inline ? has_moved(counter, &counter->at_begin) : counter->paused || counter->failure)
         return fail_disturbed(counter, "was rescheduled between the readings", err);
     return 0;
 }
@@ -310,8 +310,8 @@ static bool read_total_inline(const struct pmuprobe_counter *counter, uint64_t *
                               uint64_t *lost_ns)
 {
     enum { TRIES = 100 }; /* Under a debugger, each reading may move the event. */
-    struct placement at;
-    for (int i = 0; i < TRIES && (at = find_placement(counter)).index >= 0; i++) {
+    struct page_state at;
+    for (int i = 0; i < TRIES && (at = read_page(counter)).index >= 0; i++) {
         /* The kernel starts a register below zero, so that it interrupts on reaching zero. */
         int64_t value = (int64_t)(pmuprobe_read_(at.index) << (64 - at.width)) >> (64 - at.width);
         *total = (uint64_t)at.offset + (uint64_t)value;

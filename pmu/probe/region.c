@@ -35,8 +35,8 @@ static int set_up(struct pmuprobe_region *region, const char *const *names, size
 {
     if (!count)
         return probe_fail(err, PMUPROBE_MISUSE, "name at least one", "a region needs events");
-    int rc = probe_thread_init(&region->thread, err)
-                 ?: probe_selection_load(&region->selection, names, count, err);
+    int rc = probe_thread_init(&region->thread, err);
+    rc = rc ?: probe_selection_load(&region->selection, names, count, err);
     int n_types = region->selection.n_types;
     for (int type = 0; !rc && type < n_types; type++)
         rc = probe_type_open(&region->types[type], &region->selection, type, err);
@@ -71,25 +71,19 @@ void pmuprobe_region_close(struct pmuprobe_region *region)
     free(region);
 }
 
-static int switch_groups(struct pmuprobe_region *region, bool on)
+/* Takes a step for each type of core, until one fails. */
+static int for_each_type(struct pmuprobe_region *region,
+                         int (*step)(struct probe_type_counters *, bool), bool argument)
 {
     int rc = 0;
     for (int type = 0; !rc && type < region->selection.n_types; type++)
-        rc = probe_type_switch(&region->types[type], on);
-    return rc;
-}
-
-static int read_clocks(struct pmuprobe_region *region, bool in_region)
-{
-    int rc = 0;
-    for (int type = 0; !rc && type < region->selection.n_types; type++)
-        rc = probe_type_read_clocks(&region->types[type], in_region);
+        rc = step(&region->types[type], argument);
     return rc;
 }
 
 static int update(struct pmuprobe_region *region, struct error *err)
 {
-    int rc = read_clocks(region, true);
+    int rc = for_each_type(region, probe_type_read_clocks, true);
     for (int type = 0; !rc && type < region->selection.n_types; type++)
         rc = probe_type_read_groups(&region->types[type]);
     return probe_check_kernel(err, rc, all_events);
@@ -103,9 +97,10 @@ int pmuprobe_region_start(struct pmuprobe_region *region, struct pmuprobe_error 
     int rc = probe_thread_check(&region->thread, &err);
     if (rc < 0 || region->on)
         return probe_result(rc, &err, error);
-    rc = read_clocks(region, false) ?: switch_groups(region, true);
+    rc = for_each_type(region, probe_type_read_clocks, false);
+    rc = rc ?: for_each_type(region, probe_type_switch, true);
     if (rc < 0) {
-        switch_groups(region, false);
+        for_each_type(region, probe_type_switch, false);
         return probe_result(probe_check_kernel(&err, rc, all_events), &err, error);
     }
     region->on = region->has_run = true;
@@ -119,8 +114,8 @@ int pmuprobe_region_stop(struct pmuprobe_region *region, struct pmuprobe_error *
     struct error err;
     int rc = probe_thread_check(&region->thread, &err);
     if (!rc && region->on) {
-        rc = probe_check_kernel(&err, switch_groups(region, false), all_events)
-                 ?: update(region, &err);
+        rc = for_each_type(region, probe_type_switch, false);
+        rc = probe_check_kernel(&err, rc, all_events) ?: update(region, &err);
         region->on = rc < 0;
     }
     return probe_result(rc, &err, error);
@@ -150,8 +145,7 @@ static double share_of(const struct pmuprobe_region *region, int type)
     return all ? (double)region->types[type].thread_ns / (double)all : type == 0;
 }
 
-/* Each type of core is scaled to the time that the thread spent on it, because their rates differ.
- */
+/* The types of core differ in rate, so each is scaled to the time that the thread spent on it. */
 static int add_up_types(struct pmuprobe_region *region, size_t index, struct probe_estimate *sum,
                         struct error *err)
 {

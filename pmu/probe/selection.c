@@ -33,8 +33,8 @@ static int load_models(struct probe_selection *selection, struct error *err)
     const char *file = secure_getenv("PMUPROBE_CATALOG");
     struct pmu_catalog *catalog = NULL;
     AUTO(pmu_topology_free) struct pmu_topology topology = {0};
-    int rc = pmu_catalog_load(&file, file && *file, &catalog, err)
-                 ?: pmu_topology_read(&probe_paths, &topology, err);
+    int rc = pmu_catalog_load(&file, file && *file, &catalog, err);
+    rc = rc ?: pmu_topology_read(&probe_paths, &topology, err);
 
     struct pmu_core_type cores[PMU_MAX_CORE_TYPES];
     selection->n_types = pmu_core_types(&probe_paths, &topology, &topology.online, cores);

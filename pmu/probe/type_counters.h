@@ -1,5 +1,4 @@
-/* A region's groups on one type of core, and what they have counted. The kernel multiplexes them.
- */
+/* A region's groups on one type of core, which the kernel multiplexes, and their counts. */
 #pragma once
 
 #include "pmu/count/plan.h"

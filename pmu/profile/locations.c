@@ -87,24 +87,8 @@ static void on_symbol(void *context, size_t index, const struct pmu_symbol *symb
     location->address = location->has_address ? symbol->address : 0;
 }
 
-static int look_up(struct run *run, const struct pmu_module_file *code, struct pmu_lookup lookup,
-                   struct pmu_symbolizer *symbolizer, struct error *err)
-{
-    uint64_t *offsets = calloc(run->count, sizeof(*offsets));
-    if (!offsets)
-        return error_no_memory(err);
-    for (size_t i = 0; i < run->count; i++)
-        offsets[i] = run->locations->frames[run->first + i].offset;
-    lookup.offsets = offsets;
-    lookup.n_offsets = run->count;
-    lookup.context = run;
-    int rc = pmu_symbolize(symbolizer, code, &lookup, err);
-    free(offsets);
-    return rc;
-}
-
-static void name_run(struct run *run, const struct pmu_lookup *lookup,
-                     struct pmu_profiler *profiler, struct pmu_symbolizer *symbolizer)
+static void name_run(struct run *run, struct pmu_lookup lookup, struct pmu_profiler *profiler,
+                     struct pmu_symbolizer *symbolizer)
 {
     struct pmu_locations *locations = run->locations;
     uint64_t key = locations->frames[run->first].module;
@@ -122,11 +106,15 @@ static void name_run(struct run *run, const struct pmu_lookup *lookup,
     bare.in_kernel = key == PMU_MODULE_KERNEL;
     bare.has_address = key != PMU_MODULE_KERNEL && key != PMU_MODULE_UNKNOWN;
     for (size_t i = run->first; i < run->first + run->count; i++) {
+        locations->offsets[i] = locations->frames[i].offset;
         locations->list[i] = bare;
-        locations->list[i].address = bare.has_address ? locations->frames[i].offset : 0;
+        locations->list[i].address = bare.has_address ? locations->offsets[i] : 0;
     }
+    lookup.offsets = locations->offsets + run->first;
+    lookup.n_offsets = run->count;
+    lookup.context = run;
     if (!rc && code.kind != PMU_CODE_UNNAMED)
-        rc = look_up(run, &code, *lookup, symbolizer, &err);
+        rc = pmu_symbolize(symbolizer, &code, &lookup, &err);
     if (rc < 0)
         note_failure(locations, path, &err);
 }
@@ -146,7 +134,8 @@ static int collect_frames(struct pmu_locations *locations, const struct pmu_stac
         if (i == 0 || pmu_frame_compare(&frames[i], &frames[locations->count - 1]) != 0)
             frames[locations->count++] = frames[i];
     locations->list = calloc(locations->count + 1, sizeof(*locations->list));
-    return locations->list ? 0 : -ENOMEM;
+    locations->offsets = calloc(locations->count + 1, sizeof(*locations->offsets));
+    return locations->list && locations->offsets ? 0 : -ENOMEM;
 }
 
 static int compare_module_with_run(const void *module, const void *element)
@@ -190,7 +179,7 @@ int pmu_locations_name(struct pmu_locations *locations, const struct pmu_stacks 
     list_runs(locations, stacks, &runs);
     struct pmu_lookup lookup = {.lines = lines, kernel_now_ns() + TIME_LIMIT_NS, on_symbol};
     for (size_t at = 0; at < runs.size; at += sizeof(struct run))
-        name_run((struct run *)(runs.data + at), &lookup, profiler, symbolizer);
+        name_run((struct run *)(runs.data + at), lookup, profiler, symbolizer);
     if (locations->kept_bytes > MAX_KEPT_BYTES)
         add_note(locations,
                  "there is no room for all the names (ask for one process or fewer seconds)");
@@ -210,6 +199,7 @@ void pmu_locations_free(struct pmu_locations *locations)
     tdestroy(locations->texts, free);
     tdestroy(locations->callers, free);
     free(locations->frames);
+    free(locations->offsets);
     free(locations->list);
     *locations = (struct pmu_locations){0};
 }

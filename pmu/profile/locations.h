@@ -22,6 +22,7 @@ struct pmu_locations {
 
     size_t count;
     struct pmu_frame *frames;  /* Sorted. */
+    uint64_t *offsets;         /* The frames' offsets alone, as the symbolizer takes them. */
     struct pmu_location *list; /* One for each frame. */
     void *texts, *callers;     /* Trees, so that each is kept once. */
     size_t kept_bytes;

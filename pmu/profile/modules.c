@@ -129,11 +129,9 @@ static bool read_version(int fd, const struct module *file, struct version *vers
 /* With `pid` 0, our own. */
 static int open_root(const struct pmu_modules *modules, uint32_t pid)
 {
-    char path[PATH_MAX] = "/";
-    if (pid)
-        snprintf(path, sizeof(path), "%s/%" PRIu32 "/root", modules->procfs, pid);
-    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? -errno : fd;
+    if (!pid)
+        return file_open(O_PATH | O_DIRECTORY, "/");
+    return file_open(O_PATH | O_DIRECTORY, "%s/%" PRIu32 "/root", modules->procfs, pid);
 }
 
 /* The ways to a file, best first. The root of process 1 is the host's when ours is not. */
@@ -142,10 +140,8 @@ enum way { BY_MAPPING, IN_ITS_ROOT, IN_OUR_ROOT, IN_FIRST_ROOT, N_WAYS };
 static int try_way(const struct pmu_modules *modules, const struct module *file, enum way way)
 {
     if (way == BY_MAPPING) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof(path), "%s/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64,
-                 modules->procfs, file->last.pid, file->last.start, file->last.end);
-        int fd = open(path, O_PATH | O_CLOEXEC);
+        int fd = file_open(O_PATH, "%s/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, modules->procfs,
+                           file->last.pid, file->last.start, file->last.end);
         return fd < 0 ? -ENOENT : fd;
     }
     const uint32_t pids[] = {
@@ -265,18 +261,13 @@ bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, 
     return true;
 }
 
-static int duplicate(int fd)
-{
-    return fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
-}
-
 static int open_file(struct pmu_modules *modules, const struct module *module,
                      struct pmu_module_file *code)
 {
     const struct pmu_held_module *held = find_held(modules, module->cached.key);
     struct version now;
     enum way way = BY_MAPPING;
-    code->file = held ? duplicate(held->fd) : search(modules, module, &now, &way);
+    code->file = held ? fcntl(held->fd, F_DUPFD_CLOEXEC, 0) : search(modules, module, &now, &way);
     if (code->file == -EACCES)
         return -EACCES;
     /* An inode that nobody kept open may be another file's by now. */
@@ -284,7 +275,8 @@ static int open_file(struct pmu_modules *modules, const struct module *module,
         now.modified != module->version.modified ||
         (way != BY_MAPPING && now.changed != module->version.changed))
         return -ESTALE;
-    code->roots[0] = held ? duplicate(held->root) : open_root(modules, module->last.pid);
+    code->roots[0] =
+        held ? fcntl(held->root, F_DUPFD_CLOEXEC, 0) : open_root(modules, module->last.pid);
     code->roots[1] = open_root(modules, 0);
     code->roots[2] = open_root(modules, 1);
     return 0;

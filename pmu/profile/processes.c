@@ -8,6 +8,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "pmu/base/parse.h"
 #include "pmu/machine/kernel.h"
 
 #define RECHECK_NS (2 * NS_PER_SECOND)
@@ -114,24 +115,18 @@ static void parse_mapping(struct pmu_modules *modules, char *line, struct pmu_im
     append(image, &mapping);
 }
 
-static FILE *open_entry(const struct pmu_processes *processes, uint32_t pid, const char *name)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s/%" PRIu32 "/%s", processes->modules->procfs, pid, name);
-    return fopen(path, "re");
-}
-
 /* Returns -ESRCH if the process has gone, and -EACCES if only its name could be read. */
 static int read_image(struct pmu_processes *processes, uint32_t pid, struct pmu_image *image)
 {
-    FILE *file = open_entry(processes, pid, "comm");
+    const char *procfs = processes->modules->procfs;
+    FILE *file = file_open_stream("%s/%" PRIu32 "/comm", procfs, pid);
     if (!file)
         return -ESRCH;
     size_t length = fread(image->name, 1, PMU_NAME_SIZE, file);
     image->name[MAX(length, 1) - 1] = '\0'; /* In place of the newline. */
     fclose(file);
 
-    if (!(file = open_entry(processes, pid, "maps")))
+    if (!(file = file_open_stream("%s/%" PRIu32 "/maps", procfs, pid)))
         return errno == EACCES ? -EACCES : -ESRCH;
     char *line = NULL;
     for (size_t size = 0; getline(&line, &size, file) > 0;)
@@ -148,9 +143,10 @@ void pmu_processes_scan(struct pmu_processes *processes)
         return;
     for (struct dirent *entry;
          processes->by_pid.size < MAX_BYTES / 2 && (entry = readdir(folder));) {
-        uint32_t pid = strtoul(entry->d_name, NULL, 10);
+        uint64_t pid;
         struct pmu_image image = {.checked = kernel_now_ns()};
-        if (pid && !pmu_cache_find(&processes->by_pid, pid) &&
+        if (parse_unsigned(entry->d_name, UINT32_MAX, &pid) &&
+            !pmu_cache_find(&processes->by_pid, pid) &&
             read_image(processes, pid, &image) != -ESRCH)
             push(processes, pid, image);
     }
@@ -192,8 +188,9 @@ static bool needs_reread(const struct pmu_processes *processes, const struct pmu
 {
     if (!image->exited && image->checked < processes->missed_before)
         return true;
-    bool is_unexpected = image->exited ? time - image->exited > NS_PER_SECOND
-                                       : ip && !pmu_image_find_mapping(image, ip, time);
+    bool is_unexpected = time - image->exited > NS_PER_SECOND;
+    if (!image->exited)
+        is_unexpected = ip && !pmu_image_find_mapping(image, ip, time);
     return is_unexpected && kernel_now_ns() - image->checked > RECHECK_NS;
 }
 
@@ -244,8 +241,7 @@ void pmu_processes_name(struct pmu_processes *processes, uint32_t pid, const cha
         snprintf(process->newest->name, PMU_NAME_SIZE, "%s", name);
 }
 
-/* A JIT compiler changes the rights of the same pages again and again, and each time is a record.
- */
+/* A JIT compiler changes the rights of the same pages again and again, each time with a record. */
 static bool repeats(const struct pmu_image *image, const struct pmu_mapping *mapping)
 {
     for (size_t i = image->n_mappings; i-- > 0;) {

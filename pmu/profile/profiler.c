@@ -69,11 +69,6 @@ static void clean_up(struct pmu_profiler *profiler, int64_t now)
     profiler->next_cleanup_ns = now + CLEANUP_NS;
 }
 
-static void add_record(void *recorder, const struct pmu_record *record)
-{
-    pmu_recorder_add_record(recorder, record);
-}
-
 static void run_round(struct pmu_profiler *profiler)
 {
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
@@ -88,7 +83,7 @@ static void run_round(struct pmu_profiler *profiler)
 
     /* Taken first, so that the records which they depend on are in the rings. */
     AUTO(buffer_free) struct buffer hits = pmu_hit_queue_take(&profiler->queue);
-    pmu_timer_sampler_drain(profiler->timer, add_record, recorder);
+    pmu_timer_sampler_drain(profiler->timer, pmu_recorder_add_record, recorder);
     for (size_t at = 0; at < hits.size; at += sizeof(struct pmu_hit))
         pmu_recorder_add_hit(recorder, (const struct pmu_hit *)(hits.data + at));
     if (now >= profiler->next_cleanup_ns)

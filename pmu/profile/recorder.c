@@ -194,30 +194,20 @@ static void add_cgroup(struct pmu_recorder *recorder, const struct pmu_record *r
         pmu_cgroups_add(&recorder->cgroups, cgroup->id, cgroup->path);
 }
 
-void pmu_recorder_add_record(struct pmu_recorder *recorder, const struct pmu_record *record)
+static void add_loss(struct pmu_recorder *recorder, const struct pmu_record *record)
 {
-    switch (record->header->type) {
-    case PERF_RECORD_SAMPLE:
-        add_sample(recorder, record);
-        break;
-    case PERF_RECORD_FORK:
-    case PERF_RECORD_EXIT:
-        add_task(recorder, record);
-        break;
-    case PERF_RECORD_COMM:
-        add_name(recorder, record);
-        break;
-    case PERF_RECORD_MMAP2:
-        add_mapping(recorder, record);
-        break;
-    case PERF_RECORD_CGROUP:
-        add_cgroup(recorder, record);
-        break;
-    case PERF_RECORD_LOST:
-        recorder->counts[record->cpu].lost += pmu_record_lost(record->header);
-        recorder->processes.missed_before = MAX(recorder->processes.missed_before, record->time);
-        break;
-    default:
-        break;
-    }
+    recorder->counts[record->cpu].lost += pmu_record_lost(record->header);
+    recorder->processes.missed_before = MAX(recorder->processes.missed_before, record->time);
+}
+
+void pmu_recorder_add_record(void *recorder, const struct pmu_record *record)
+{
+    static void (*const handlers[])(struct pmu_recorder *, const struct pmu_record *) = {
+        [PERF_RECORD_SAMPLE] = add_sample, [PERF_RECORD_FORK] = add_task,
+        [PERF_RECORD_EXIT] = add_task,     [PERF_RECORD_COMM] = add_name,
+        [PERF_RECORD_MMAP2] = add_mapping, [PERF_RECORD_CGROUP] = add_cgroup,
+        [PERF_RECORD_LOST] = add_loss};
+    uint32_t type = record->header->type;
+    if (type < COUNT_OF(handlers) && handlers[type])
+        handlers[type](recorder, record);
 }

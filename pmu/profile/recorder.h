@@ -6,7 +6,6 @@
 #include "pmu/profile/processes.h"
 #include "pmu/profile/store.h"
 #include "pmu/profile/timer_sampler.h"
-#include "pmu/sample/sources.h"
 
 struct pmu_recorder {
     struct pmu_modules modules;
@@ -20,7 +19,7 @@ struct pmu_recorder {
 struct pmu_recorder *pmu_recorder_new(const struct pmu_paths *paths);
 void pmu_recorder_free(struct pmu_recorder *recorder); /* Accepts NULL. */
 
-void pmu_recorder_add_record(struct pmu_recorder *recorder, const struct pmu_record *record);
+pmu_record_visitor pmu_recorder_add_record; /* Its context is the recorder. */
 
 /* The records up to the hit's time must have been added. */
 void pmu_recorder_add_hit(struct pmu_recorder *recorder, const struct pmu_hit *hit);

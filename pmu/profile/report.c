@@ -9,7 +9,9 @@ enum { MAX_STACK_BYTES = 4 << 20 };
 
 static int compare_text(const char *a, const char *b)
 {
-    return a == b ? 0 : strcmp(a ?: "", b ?: "");
+    if (a == b)
+        return 0;
+    return strcmp(a ?: "", b ?: "");
 }
 
 static int compare_locations(const struct pmu_location *a, const struct pmu_location *b,
@@ -18,7 +20,8 @@ static int compare_locations(const struct pmu_location *a, const struct pmu_loca
     int order = compare_text(a->function, b->function) ?: compare_text(a->module, b->module);
     if (query->view == PMU_BY_ADDRESS || (!a->function && !query->pool_unnamed))
         order = order ?: COMPARE(a->address, b->address);
-    order = order ?: COMPARE(a->line, b->line) ?: compare_text(a->file, b->file);
+    order = order ?: COMPARE(a->line, b->line);
+    order = order ?: compare_text(a->file, b->file);
     if (order || !query->with_callers)
         return order;
     if (!a->inlined_into || !b->inlined_into)

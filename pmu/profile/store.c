@@ -1,10 +1,9 @@
 #include "pmu/profile/store.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "pmu/base/macros.h"
+#include "pmu/base/parse.h"
 
 void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
                    struct pmu_sample_counts *counts)
@@ -23,10 +22,10 @@ void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_st
 
 static bool is_process(const struct pmu_stack *stack, const char *process)
 {
+    uint64_t pid;
     /* The kernel cuts names short, but the user may give the whole name. */
-    if (strncmp(stack->process, process, PMU_NAME_SIZE - 1) == 0)
-        return true;
-    return !process[strspn(process, "0123456789")] && strtoull(process, NULL, 10) == stack->pid;
+    return strncmp(stack->process, process, PMU_NAME_SIZE - 1) == 0 ||
+           (parse_unsigned(process, UINT32_MAX, &pid) && pid == stack->pid);
 }
 
 /* The kernel's threads for one CPU have names like ksoftirqd/3, and ids that can be guessed. */

@@ -26,6 +26,7 @@ struct pmu_timer_sampler {
     atomic_int n_watched;
     atomic_uint n_openings;
     struct buffer queue; /* For each record, a struct pmu_record and then its bytes. */
+    int draining;        /* The CPU whose records are being queued. */
 
     pthread_mutex_t lock; /* For what follows; never held while a record is passed on. */
     struct cpuset watched;
@@ -172,22 +173,18 @@ void pmu_timer_sampler_wake(struct pmu_timer_sampler *timer)
     eventfd_write(timer->wake, 1);
 }
 
-struct ring_reader {
-    struct buffer *queue;
-    struct pmu_record record;
-};
-
 static void enqueue(void *context, const struct perf_event_header *header)
 {
-    struct ring_reader *reader = context;
+    struct pmu_timer_sampler *timer = context;
     const uint64_t *words = (const uint64_t *)header;
     size_t n_words = header->size / sizeof(*words);
     size_t time_at = header->type == PERF_RECORD_SAMPLE ? 3 : n_words - 1;
     if (time_at >= n_words)
         return;
-    reader->record.time = (int64_t)words[time_at];
-    buffer_add(reader->queue, &reader->record, sizeof(reader->record));
-    buffer_add(reader->queue, header, header->size);
+    int cpu = timer->draining;
+    struct pmu_record record = {NULL, timer->cpus[cpu].sample_type, (int64_t)words[time_at], cpu};
+    buffer_add(&timer->queue, &record, sizeof(record));
+    buffer_add(&timer->queue, header, header->size);
 }
 
 static int compare_times(const void *left, const void *right)
@@ -226,18 +223,15 @@ static void pass_on(struct buffer *queue, int64_t until, pmu_record_visitor *vis
     queue->size = kept;
 }
 
-/* Queues the records of the next watched CPU and returns it, or -1. */
-static int drain_next(struct pmu_timer_sampler *timer, int after)
+/* Queues the records of the next watched CPU. False after the last. */
+static bool drain_next(struct pmu_timer_sampler *timer)
 {
     pthread_mutex_lock(&timer->lock);
-    int cpu = cpuset_next(&timer->watched, after);
-    if (cpu >= 0) {
-        struct ring_reader reader = {&timer->queue,
-                                     {NULL, timer->cpus[cpu].sample_type, .cpu = cpu}};
-        pmu_ring_drain(&timer->cpus[cpu].ring, enqueue, &reader);
-    }
+    timer->draining = cpuset_next(&timer->watched, timer->draining);
+    if (timer->draining >= 0)
+        pmu_ring_drain(&timer->cpus[timer->draining].ring, enqueue, timer);
     pthread_mutex_unlock(&timer->lock);
-    return cpu;
+    return timer->draining >= 0;
 }
 
 void pmu_timer_sampler_drain(struct pmu_timer_sampler *timer, pmu_record_visitor *visit,
@@ -246,11 +240,10 @@ void pmu_timer_sampler_drain(struct pmu_timer_sampler *timer, pmu_record_visitor
     /* A later record waits for the next round: its cause may be in a ring that was read first. */
     int64_t now = kernel_now_ns();
     const size_t one_ring = 2 * RING_BYTES; /* With what the queue adds. */
-    for (int cpu = -1; timer->queue.size + one_ring < QUEUE_BYTES;) {
-        /* Make room first: without it the records stay in the ring, and the kernel counts any loss.
-         */
+    for (timer->draining = -1; timer->queue.size + one_ring < QUEUE_BYTES;) {
+        /* Make room first. Without it the records stay in the ring, whose losses are counted. */
         timer->queue.failed = false;
-        if (!buffer_grow(&timer->queue, one_ring) || (cpu = drain_next(timer, cpu)) < 0)
+        if (!buffer_grow(&timer->queue, one_ring) || !drain_next(timer))
             break;
         if (timer->queue.size + one_ring >= QUEUE_BYTES)
             pass_on(&timer->queue, INT64_MAX, visit, context);

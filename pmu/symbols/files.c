@@ -12,7 +12,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "pmu/base/macros.h"
+#include "pmu/base/file.h"
 
 enum { MAX_WALKS = 40 };
 
@@ -98,13 +98,10 @@ int pmu_file_open_elf(int found)
 {
     if (!is_plain_file(found))
         return -ENOEXEC;
-    char path[32], magic[SELFMAG];
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", found);
+    char magic[SELFMAG];
     /* Without O_NONBLOCK, a lease on the file could block us. */
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    if (pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0)
+    int fd = file_open(O_RDONLY | O_NONBLOCK, "/proc/self/fd/%d", found);
+    if (fd < 0 || (pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0))
         return fd;
     close(fd);
     return -ENOEXEC;

@@ -7,12 +7,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "pmu/base/parse.h"
 #include "pmu/machine/kernel.h"
 #include "pmu/symbols/binary.h"
 #include "pmu/symbols/files.h"
@@ -256,11 +256,11 @@ static int close_all_but_stdin(void)
     DIR *folder = opendir("/proc/self/fd");
     if (!folder)
         return -errno;
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (fd > STDIN_FILENO && fd != dirfd(folder))
-            close(fd);
-    }
+    uint64_t fd;
+    for (struct dirent *entry; (entry = readdir(folder));)
+        if (parse_unsigned(entry->d_name, INT32_MAX, &fd) && fd > STDIN_FILENO &&
+            (int)fd != dirfd(folder))
+            close((int)fd);
     closedir(folder);
     return 0;
 }

@@ -48,11 +48,9 @@ static int drop_privileges(void)
     return (int)syscall(SYS_capset, &header, none);
 }
 
-#if defined(__x86_64__) || defined(__AARCH64EL__)
-
-#ifdef __x86_64__
+#if defined(__x86_64__)
 #define ARCHITECTURE AUDIT_ARCH_X86_64
-#else
+#elif defined(__AARCH64EL__)
 #define ARCHITECTURE AUDIT_ARCH_AARCH64
 #endif
 
@@ -65,6 +63,10 @@ static int drop_privileges(void)
 
 static int filter_system_calls(void)
 {
+#ifndef ARCHITECTURE
+    errno = ENOSYS;
+    return -1;
+#else
     static struct sock_filter rules[] = {
         LOAD(arch),
         REQUIRE(ARCHITECTURE),
@@ -95,17 +97,8 @@ static int filter_system_calls(void)
     };
     struct sock_fprog program = {COUNT_OF(rules), rules};
     return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
-}
-
-#else
-
-static int filter_system_calls(void)
-{
-    errno = ENOSYS;
-    return -1;
-}
-
 #endif
+}
 
 int sandbox_enter(struct error *err)
 {

@@ -4,14 +4,14 @@
 
 enum { MAX_NESTING = 200 };
 
-struct range {
+struct code_range {
     uint64_t start, end;
     Dwarf_Die entry;
 };
 
 static void add_ranges(struct buffer *ranges, Dwarf_Die *entry)
 {
-    struct range range = {.entry = *entry};
+    struct code_range range = {.entry = *entry};
     Dwarf_Addr base;
     for (ptrdiff_t at = 0;
          (at = libdw.dwarf_ranges(entry, at, &base, &range.start, &range.end)) > 0;)
@@ -20,9 +20,10 @@ static void add_ranges(struct buffer *ranges, Dwarf_Die *entry)
 }
 
 /* The first range after `previous` that holds `address`. */
-static struct range *next_range(struct buffer *ranges, struct range *previous, uint64_t address)
+static struct code_range *next_range(struct buffer *ranges, struct code_range *previous,
+                                     uint64_t address)
 {
-    struct range *all = (struct range *)ranges->data;
+    struct code_range *all = (struct code_range *)ranges->data;
     for (size_t i = previous ? previous - all + 1 : 0; i < ranges->size / sizeof(*all); i++)
         if (all[i].start <= address && address < all[i].end)
             return &all[i];
@@ -40,7 +41,7 @@ static Dwarf_Die *find_unit(struct source_lines *lines, uint64_t address)
         if (type == DW_UT_compile || type == DW_UT_skeleton)
             add_ranges(&lines->units, &entry);
     lines->has_units = true;
-    struct range *range = next_range(&lines->units, NULL, address);
+    struct code_range *range = next_range(&lines->units, NULL, address);
     return range ? &range->entry : NULL;
 }
 
@@ -116,7 +117,8 @@ size_t source_lines_find(struct source_lines *lines, uint64_t address,
 
     size_t last = 0;
     levels[0] = (struct pmu_source_line){"", ""};
-    for (struct range *range = NULL; (range = next_range(&lines->functions, range, address));) {
+    for (struct code_range *range = NULL;
+         (range = next_range(&lines->functions, range, address));) {
         Dwarf_Die *entry = &range->entry;
         if (libdw.dwarf_tag(entry) == DW_TAG_subprogram)
             last = 0;

@@ -9,6 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "pmu/base/parse.h"
 #include "pmu/machine/kernel.h"
 #include "pmu/symbols/connection.h"
 #include "pmu/symbols/files.h"
@@ -144,12 +145,10 @@ static int read_source(struct helper_connection *helper, const struct pmu_module
 static int select_kernel(struct pmu_symbolizer *symbolizer, struct error *err)
 {
     /* The kernel shows addresses by the rights of whoever opened the file. */
-    char path[PATH_MAX];
-    snprintf(path, sizeof(path), "%s/kallsyms", symbolizer->paths->procfs);
-    AUTO(pmu_file_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO(pmu_file_close) int fd = file_open(O_RDONLY, "%s/kallsyms", symbolizer->paths->procfs);
     if (fd < 0)
-        return error_system(err, errno, "under systemd, set ProtectKernelTunables=no",
-                            "cannot read %s", path);
+        return error_system(err, -fd, "under systemd, set ProtectKernelTunables=no",
+                            "cannot read %s/kallsyms", symbolizer->paths->procfs);
     return ask(&symbolizer->helper, HELPER_SELECT_KERNEL, 0, fd, err);
 }
 
@@ -168,7 +167,8 @@ static int select_code(struct pmu_symbolizer *symbolizer, const struct pmu_modul
 
 static uint64_t next_number(struct helper_connection *helper)
 {
-    return strtoull(helper_next_field(helper), NULL, 10);
+    uint64_t number;
+    return parse_unsigned(helper_next_field(helper), UINT64_MAX, &number) ? number : 0;
 }
 
 static void read_symbol(struct helper_connection *helper, const struct pmu_lookup *lookup,

@@ -75,11 +75,6 @@ void assert_drained(void)
         abort();
 }
 
-static void add_record(void *recorder, const struct pmu_record *record)
-{
-    pmu_recorder_add_record(recorder, record);
-}
-
 static void feed_recorder(const uint8_t *data, size_t size)
 {
     static const struct pmu_paths paths = {"/nonexistent", "/nonexistent"};
@@ -93,7 +88,7 @@ static void feed_recorder(const uint8_t *data, size_t size)
         pmu_timer_sampler_watch(clock, &cpus, &none, &err) < 0)
         abort();
     fill_ring(data, size);
-    pmu_timer_sampler_drain(clock, add_record, recorder);
+    pmu_timer_sampler_drain(clock, pmu_recorder_add_record, recorder);
     assert_drained();
     pmu_timer_sampler_free(clock);
     pmu_recorder_free(recorder);

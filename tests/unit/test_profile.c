@@ -136,14 +136,9 @@ static void emit_sample(uint32_t pid, uint32_t tid, uint64_t ip)
     emit(PERF_RECORD_SAMPLE, 0, WORDS(ip, PAIR(pid, tid), kernel.now, 0, 0), NULL);
 }
 
-static void add_record(void *context, const struct pmu_record *record)
-{
-    pmu_recorder_add_record(context, record);
-}
-
 static void drain(void)
 {
-    pmu_timer_sampler_drain(sampler, add_record, recorder);
+    pmu_timer_sampler_drain(sampler, pmu_recorder_add_record, recorder);
 }
 
 /* The stacks in the order of their arrival, as "process module+offset ...;". */

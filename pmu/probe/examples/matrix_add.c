@@ -48,7 +48,8 @@ static int read_tlb_misses(struct pmuprobe_region *region, struct pmuprobe_value
         pmuprobe_region_read(region, TLB_STORES, &stores, error) < 0)
         return error->code;
     misses->count += stores.count;
-    misses->coverage = stores.coverage < misses->coverage ? stores.coverage : misses->coverage;
+    if (stores.coverage < misses->coverage)
+        misses->coverage = stores.coverage;
     return 0;
 }
 
@@ -104,9 +105,11 @@ int main(int argc, char **argv)
     }
     struct pmuprobe_region *region = NULL;
     struct pmuprobe_error error;
-    bool done = pmuprobe_region_open(names, EVENTS, &region, &error) < 0
-                    ? complain(&error)
-                    : run(region, (size_t)size);
+    if (pmuprobe_region_open(names, EVENTS, &region, &error) < 0) {
+        complain(&error);
+        return EXIT_FAILURE;
+    }
+    bool done = run(region, (size_t)size);
     pmuprobe_region_close(region);
     return done ? EXIT_SUCCESS : EXIT_FAILURE;
 }
