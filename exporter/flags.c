@@ -157,12 +157,12 @@ SETTER(add_event)
     if (!length || !value[length] || memchr(value, '/', length))
         return error_set(err, EINVAL, "write it as in l1_hits=MEM_LOAD_RETIRED.L1_HIT",
                          "expected NAME=SPEC, with no / in the name");
-    /* Mended now, so that two names can't turn into one label later. */
+    /* Invalid text is replaced now, so that two names can't turn into one label later. */
     char *raw = strndup(value, length);
-    struct buffer mended = {.failed = !raw};
-    buffer_printable(&mended, raw ?: "");
+    struct buffer printable = {.failed = !raw};
+    buffer_printable(&printable, raw ?: "");
     free(raw);
-    char *name = buffer_take(&mended);
+    char *name = buffer_take(&printable);
     int rc = append(&config->event_names, name, err);
     if (rc < 0) {
         free(name);

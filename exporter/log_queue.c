@@ -1,7 +1,5 @@
 /* A write to a pipe, socket, terminal or file can block, and O_NONBLOCK would affect every process
- * that shares standard error. So one thread does the writing, and the others only copy into a
- * queue.
- */
+ * that shares standard error. So one thread does the writing, and the others only fill a queue. */
 #include "exporter/log_queue.h"
 
 #include <errno.h>
@@ -66,7 +64,7 @@ static void write_drop_report(void)
         dropped -= count;
 }
 
-static void *keep_writing(void *unused)
+static void *run_writer(void *unused)
 {
     pthread_mutex_lock(&lock);
     for (;;) {
@@ -90,7 +88,7 @@ int log_queue_start(log_drop_report *report, struct error *err)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
     report_drops = report;
-    int code = pthread_create(&thread, NULL, keep_writing, NULL);
+    int code = pthread_create(&thread, NULL, run_writer, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!code)
         return -pthread_detach(thread);

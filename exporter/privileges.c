@@ -130,9 +130,10 @@ struct capability {
 
 #define NAMED(capability) capability, #capability
 
-/* What may need a capability. `is_met` is first asked with none of the choices in effect. If it says
- * no, a trial asks again with each choice, weakest first, and keeps the first that works. For a need
- * without a trial the answer can't change, so the first choice that the process holds is kept. */
+/* What may need a capability. `is_met` is first asked with none of the choices in effect. If it
+ * says no, a trial asks again with each choice, weakest first, and keeps the first that works. For
+ * a need without a trial the answer can't change, so the first choice that the process holds is
+ * kept. */
 static const struct need {
     const char *purpose;
     bool (*is_met)(const struct config *config);

@@ -56,9 +56,8 @@ void http_access_begin_check(struct http_request *request)
     request->checked_against = http_config_hold(request->server->config);
 }
 
-void http_access_check(void *client)
+void http_access_check(struct http_request *request)
 {
-    struct http_request *request = &((struct http_client *)client)->request;
     request->user = http_users_verify(request->checked_against->users, credentials_of(request));
 }
 

@@ -15,5 +15,5 @@ bool http_access_authorize(struct http_request *request);
 
 /* A password job: its start and end on the server's thread, and its work on another. */
 void http_access_begin_check(struct http_request *request);
-void http_access_check(void *client);
+void http_access_check(struct http_request *request);
 void http_access_end_check(struct http_client *client);

@@ -11,8 +11,8 @@
 #define DEFAULT_REQUEST_MS 30000
 #define DEFAULT_IDLE_MS 300000 /* As long as Prometheus keeps an idle connection. */
 
-#define STALLED_MS 1000  /* A client that gets nowhere for this long gives way to a new one. */
-#define PATIENCE_MS 2000 /* A new one that has waited this long displaces any other. */
+#define STALLED_MS 1000  /* A client without progress for this long gives way to a new one. */
+#define MAX_WAIT_MS 2000 /* A new one that has waited this long displaces any other. */
 #define TICK_SLACK_MS 25 /* The kernel keeps a socket's times in ticks. */
 
 /* Replies may hold this many bytes or this many different bodies, whichever is more. */
@@ -30,12 +30,12 @@ bool http_clients_init(struct http_clients *clients, unsigned limit, struct http
         .slots = calloc(limit, sizeof(*clients->slots)),
         .limit = limit,
         .in_state[HTTP_UNUSED] = limit,
-        .timeouts.head = timeouts.head ? timeouts.head : DEFAULT_HEAD_MS,
-        .timeouts.request = timeouts.request ? timeouts.request : DEFAULT_REQUEST_MS,
-        .timeouts.idle = timeouts.idle ? timeouts.idle : DEFAULT_IDLE_MS,
+        .timeouts.head = timeouts.head ?: DEFAULT_HEAD_MS,
+        .timeouts.request = timeouts.request ?: DEFAULT_REQUEST_MS,
+        .timeouts.idle = timeouts.idle ?: DEFAULT_IDLE_MS,
         .busy_due_ms = HTTP_NEVER,
         .idle_due_ms = HTTP_NEVER,
-        .stray_due_ms = HTTP_NEVER,
+        .partial_due_ms = HTTP_NEVER,
     };
     return clients->slots;
 }
@@ -58,10 +58,10 @@ struct http_client *http_clients_add(struct http_clients *clients, int fd)
         client++;
     *client = (struct http_client){.fd = fd, .unannounced_fd = -1};
     http_client_enter(clients, client, HTTP_READING);
-    /* Time in the listener's queue counts, or each stalled client in it would get a new grace. */
+    /* Time in the listener's queue counts as stalled, or each client in it would start anew. */
     struct tcp_info info;
     if (read_tcp_times(fd, &info))
-        client->moved_ms -= info.tcpi_last_data_sent;
+        client->progress_ms -= info.tcpi_last_data_sent;
     return client;
 }
 
@@ -91,16 +91,16 @@ void http_client_enter(struct http_clients *clients, struct http_client *client,
     clients->in_state[client->state]--;
     clients->in_state[state]++;
     client->state = state;
-    client->moved_ms = http_now_ms();
+    client->progress_ms = http_now_ms();
     if (state == HTTP_READING || state == HTTP_IDLE || state == HTTP_LINGERING)
-        client->began_ms = client->moved_ms;
+        client->began_ms = client->progress_ms;
     schedule(clients, client);
 
     /* Deadlines that no longer apply to anyone would wake the server for nothing. */
     if (clients->in_state[HTTP_UNUSED] + clients->in_state[HTTP_IDLE] == clients->limit)
         clients->busy_due_ms = HTTP_NEVER;
     if (clients->in_state[HTTP_UNUSED] == clients->limit)
-        clients->idle_due_ms = clients->stray_due_ms = HTTP_NEVER;
+        clients->idle_due_ms = clients->partial_due_ms = HTTP_NEVER;
 }
 
 void http_client_resume(struct http_clients *clients, struct http_client *client)
@@ -174,15 +174,15 @@ void http_client_end_request(struct http_clients *clients, struct http_client *c
     http_client_enter(clients, client, HTTP_IDLE);
 }
 
-void http_clients_note_stray(struct http_clients *clients)
+void http_clients_note_partial_input(struct http_clients *clients)
 {
-    if (clients->in_state[HTTP_IDLE] && clients->stray_due_ms == HTTP_NEVER)
-        clients->stray_due_ms = http_now_ms() + STALLED_MS;
+    if (clients->in_state[HTTP_IDLE] && clients->partial_due_ms == HTTP_NEVER)
+        clients->partial_due_ms = http_now_ms() + STALLED_MS;
 }
 
 int64_t http_clients_due_ms(const struct http_clients *clients)
 {
-    return MIN(MIN(clients->busy_due_ms, clients->idle_due_ms), clients->stray_due_ms);
+    return MIN(MIN(clients->busy_due_ms, clients->idle_due_ms), clients->partial_due_ms);
 }
 
 /* libmicrohttpd tells of a request only once its first line is whole; the kernel knows sooner. */
@@ -209,11 +209,11 @@ void http_clients_expire(struct http_clients *clients)
     int64_t now = http_now_ms();
     if (now < http_clients_due_ms(clients))
         return;
-    bool has_strays = clients->stray_due_ms != HTTP_NEVER;
-    clients->busy_due_ms = clients->idle_due_ms = clients->stray_due_ms = HTTP_NEVER;
+    bool has_partial_input = clients->partial_due_ms != HTTP_NEVER;
+    clients->busy_due_ms = clients->idle_due_ms = clients->partial_due_ms = HTTP_NEVER;
     for (unsigned i = 0; i < clients->limit; i++) {
         struct http_client *client = &clients->slots[i];
-        if (has_strays && has_begun_request(client, now))
+        if (has_partial_input && has_begun_request(client, now))
             http_client_enter(clients, client, HTTP_READING);
         if (deadline_of(clients, client) <= now)
             time_out(clients, client);
@@ -221,29 +221,31 @@ void http_clients_expire(struct http_clients *clients)
     }
 }
 
-/* A client has got somewhere whenever data went out to it, as in a handshake or a long reply.
- * What it sends doesn't count, since a byte at a time costs it nothing. */
-static bool has_moved(struct http_client *client, int64_t now)
+/* A client makes progress whenever data goes out to it, as in a handshake or a long reply. What it
+ * sends doesn't count, since a byte at a time costs it nothing. False if there was none. */
+static bool update_progress(struct http_client *client, int64_t now)
 {
     struct tcp_info info;
     if (!read_tcp_times(client->fd, &info) ||
-        now - info.tcpi_last_data_sent <= client->moved_ms + TICK_SLACK_MS)
+        now - info.tcpi_last_data_sent <= client->progress_ms + TICK_SLACK_MS)
         return false;
-    client->moved_ms = now - info.tcpi_last_data_sent;
+    client->progress_ms = now - info.tcpi_last_data_sent;
     return true;
 }
 
-static struct http_client *stillest(struct http_clients *clients, unsigned states, int64_t now)
+static struct http_client *longest_stalled(struct http_clients *clients, unsigned states,
+                                           int64_t now)
 {
     struct http_client *found;
     do {
         found = NULL;
         for (unsigned i = 0; i < clients->limit; i++) {
             struct http_client *client = &clients->slots[i];
-            if (STATE(client->state) & states && (!found || client->moved_ms < found->moved_ms))
+            if (STATE(client->state) & states &&
+                (!found || client->progress_ms < found->progress_ms))
                 found = client;
         }
-    } while (found && has_moved(found, now));
+    } while (found && update_progress(found, now));
     return found;
 }
 
@@ -251,13 +253,15 @@ static struct http_client *stillest(struct http_clients *clients, unsigned state
 static struct http_client *choose_victim(struct http_clients *clients, int64_t waited_ms)
 {
     int64_t now = http_now_ms();
-    struct http_client *busy = stillest(clients, IN_A_REQUEST, now);
-    if (busy && now - busy->moved_ms >= STALLED_MS)
+    struct http_client *busy = longest_stalled(clients, IN_A_REQUEST, now);
+    if (busy && now - busy->progress_ms >= STALLED_MS)
         return busy;
-    struct http_client *idle = stillest(clients, STATE(HTTP_IDLE), now);
-    if (waited_ms >= PATIENCE_MS)
-        return idle ? idle : busy;
-    return !busy && idle && now - idle->moved_ms >= STALLED_MS ? idle : NULL;
+    struct http_client *idle = longest_stalled(clients, STATE(HTTP_IDLE), now);
+    if (waited_ms >= MAX_WAIT_MS)
+        return idle ?: busy;
+    if (!busy && idle && now - idle->progress_ms >= STALLED_MS)
+        return idle;
+    return NULL;
 }
 
 bool http_clients_evict(struct http_clients *clients, int64_t waited_ms)

@@ -42,7 +42,7 @@ struct http_client {
     bool has_request_line, is_answered; /* Of its latest request. */
     bool is_refused;                    /* Its last reply has gone out past libmicrohttpd. */
     int64_t began_ms;                   /* When the request began, or the idle time. */
-    int64_t moved_ms;                   /* When the client last got anywhere, as far as is known. */
+    int64_t progress_ms;                /* When the client was last seen to make progress. */
     struct http_config *session_config; /* The one that its TLS session uses, or NULL. */
     uint64_t admitted_by;               /* The last one that accepted its certificate. */
     struct http_request request;
@@ -54,7 +54,7 @@ struct http_clients {
     unsigned in_state[HTTP_N_STATES];
     struct http_timeouts timeouts;
     int64_t busy_due_ms, idle_due_ms; /* No deadline comes before these. */
-    int64_t stray_due_ms;             /* When to look for requests begun unannounced. */
+    int64_t partial_due_ms;           /* When to look for unfinished request lines. */
     size_t reply_bytes;               /* Counts a shared body once for each client. */
     unsigned replies_to_drop;         /* Closing clients that still hold a body. */
     bool needs_run; /* A connection was added, resumed or cut since libmicrohttpd last ran. */
@@ -82,13 +82,13 @@ void http_client_resume(struct http_clients *clients, struct http_client *client
 /* Makes libmicrohttpd close the connection on its next run. Not while a job has it. */
 void http_client_cut(struct http_clients *clients, struct http_client *client);
 
-/* Tells that something arrived which was no whole request line. */
-void http_clients_note_stray(struct http_clients *clients);
+/* Call it when input has arrived that was no whole request line. */
+void http_clients_note_partial_input(struct http_clients *clients);
 
 /* When http_clients_expire() has something to do, or HTTP_NEVER. */
 int64_t http_clients_due_ms(const struct http_clients *clients);
 
 void http_clients_expire(struct http_clients *clients);
 
-/* Cuts a connection in favour of one that has waited so long. False if it should wait on. */
+/* Cuts a connection to make room for one that has waited `waited_ms`. False if none is cut. */
 bool http_clients_evict(struct http_clients *clients, int64_t waited_ms);

@@ -144,9 +144,11 @@ void http_connection_handle(struct http_client *client, uint32_t events)
             discard_input(client);
         return;
     }
-    bool goes_on = http_tls_stream_pair(stream) < 0
-                       ? advance_handshake(client)
-                       : http_tls_stream_relay(stream, events & EPOLLIN);
+    bool goes_on;
+    if (http_tls_stream_pair(stream) < 0)
+        goes_on = advance_handshake(client);
+    else
+        goes_on = http_tls_stream_relay(stream, events & EPOLLIN);
     if (!goes_on || events & (EPOLLHUP | EPOLLERR) ||
         watch_socket(client, http_tls_stream_events(stream)) < 0)
         end_output(client);

@@ -78,8 +78,7 @@ static void compress(const struct encoding *plain, struct encoding *gzip)
     char *bytes = malloc(room);
     if (bytes) {
         gzip->size = libdeflate_gzip_compress(compressor, plain->bytes, plain->size, bytes, room);
-        char *trimmed = realloc(bytes, gzip->size);
-        gzip->bytes = trimmed ? trimmed : bytes;
+        gzip->bytes = realloc(bytes, gzip->size) ?: bytes;
     }
     libdeflate_free_compressor(compressor);
 }

@@ -1,20 +1,23 @@
-/* Work that would hold up the server's thread, on a thread that lasts as long as the work. */
+/* Work that would hold up the server's thread. One job of each kind runs at a time, on a thread
+ * that lasts as long as the work. Requests wait for it with their connections suspended. */
 #pragma once
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
+
+#include "http/clients.h"
 
 struct http_job {
-    void (*work)(void *argument);
-    void *argument; /* NULL while no job runs. */
-    int wake_fd;    /* An eventfd, signalled when the work is done. */
+    struct http_client *client; /* NULL while no job runs. */
     pthread_t thread;
     atomic_bool is_done;
 };
 
-/* False if no thread can be had. */
-bool http_job_start(struct http_job *job, void (*work)(void *), void *argument, int wake_fd);
+/* Suspends the request until it has had a job of that kind. */
+enum MHD_Result http_jobs_enqueue(struct http_client *client, enum http_job_kind kind);
 
-/* The argument of work that is done, once; otherwise NULL. */
-void *http_job_finish(struct http_job *job, bool wait);
+/* Resumes the requests whose jobs are done, and starts the next jobs. */
+void http_jobs_update(struct http_server *server);
+
+/* Waits for the jobs and leaves no request suspended. */
+void http_jobs_stop(struct http_server *server);

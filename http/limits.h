@@ -1,7 +1,7 @@
 /* The limits on a request's size and on the rate of requests. For the server's thread only.
  *
  * libmicrohttpd keeps a request and the head of its reply in one pool. When a request fills that,
- * some versions close the connection without a word, or hang. So the pool has room for any request
+ * some versions close the connection with no reply, or hang. So the pool has room for any request
  * within the limits, and one beyond them is refused here as soon as that shows. */
 #pragma once
 

@@ -149,19 +149,14 @@ static int adopt_systemd_sockets(struct http_listeners *listeners, struct error 
     return 0;
 }
 
-static int check_count(const struct http_options *options, struct error *err)
-{
-    if (options->n_addresses >= 1 && options->n_addresses <= HTTP_MAX_LISTENERS)
-        return 0;
-    return error_set(err, EINVAL, NULL, "%zu listen addresses were given (give 1 to %d)",
-                     options->n_addresses, HTTP_MAX_LISTENERS);
-}
-
 int http_check_addresses(const struct http_options *options, struct error *err)
 {
     if (options->systemd_socket)
         return 0;
-    int rc = check_count(options, err);
+    if (options->n_addresses < 1 || options->n_addresses > HTTP_MAX_LISTENERS)
+        return error_set(err, EINVAL, NULL, "%zu listen addresses were given (give 1 to %d)",
+                         options->n_addresses, HTTP_MAX_LISTENERS);
+    int rc = 0;
     struct http_address address;
     for (size_t i = 0; rc == 0 && i < options->n_addresses; i++)
         rc = http_address_parse(options->addresses[i], &address, err);
@@ -174,7 +169,7 @@ int http_listeners_open(struct http_listeners *listeners, const struct http_opti
     listeners->count = 0;
     if (options->systemd_socket)
         return adopt_systemd_sockets(listeners, err);
-    if (check_count(options, err) < 0)
+    if (http_check_addresses(options, err) < 0)
         return -EINVAL;
     for (size_t i = 0; i < options->n_addresses; i++) {
         int fd = open_address(options->addresses[i], err);

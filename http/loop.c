@@ -28,7 +28,7 @@ enum { DAEMON = HTTP_MAX_LISTENERS, WAKE, FIRST_CLIENT };
 struct loop {
     struct http_server *server;
     int64_t waiting_since_ms[HTTP_MAX_LISTENERS]; /* Of the first client in each queue, or 0. */
-    size_t next_listener;                         /* They take turns. */
+    size_t next_listener;                         /* Listeners are served in turn. */
     int64_t retry_ms; /* Until when the listeners are not watched, or HTTP_NEVER if they are. */
 };
 
@@ -88,8 +88,8 @@ static int accept_client(struct loop *loop, size_t listener)
         return errno == EAGAIN || errno == ECONNABORTED || errno == EINTR ? 0 : -errno;
     struct http_client *client;
     int rc = http_connection_open(server, fd, &peer, &client);
-    /* Whoever is next in the queue came no earlier. */
-    loop->waiting_since_ms[listener] = client->moved_ms;
+    /* The next client in the queue has waited no longer than this one. */
+    loop->waiting_since_ms[listener] = client->progress_ms;
     return rc;
 }
 
@@ -105,7 +105,7 @@ static void make_room(struct loop *loop, int64_t waited_ms)
                  clients->limit - clients->in_state[HTTP_UNUSED], cause);
 }
 
-/* One client a round, so that each has been read before a later one can displace it. */
+/* Accepts one client a round, so that each has been read before a later one can displace it. */
 static void admit(struct loop *loop, uint64_t ready)
 {
     struct http_server *server = loop->server;
@@ -118,9 +118,11 @@ static void admit(struct loop *loop, uint64_t ready)
             *since = 0;
             continue;
         }
-        *since = *since ? *since : now;
+        if (!*since)
+            *since = now;
         earliest = MIN(earliest, *since);
-        chosen = chosen < count ? chosen : i;
+        if (chosen == count)
+            chosen = i;
     }
     if (chosen == count)
         return;
@@ -181,9 +183,9 @@ static void run_once(struct loop *loop)
     server->clients.needs_run = false;
     MHD_run(server->daemon);
     if (ready & SOURCE(DAEMON) && server->requests == requests)
-        http_clients_note_stray(&server->clients);
+        http_clients_note_partial_input(&server->clients);
     http_limits_check_unfinished(&server->clients);
-    http_requests_tend_jobs(server);
+    http_jobs_update(server);
     http_clients_expire(&server->clients);
     http_connections_reap(server);
     http_reloader_poll(server);
@@ -199,6 +201,6 @@ void *http_loop_run(void *self)
     struct loop loop = {.server = self, .retry_ms = HTTP_NEVER};
     while (!loop.server->is_stopping)
         run_once(&loop);
-    http_requests_abandon(loop.server);
+    http_jobs_stop(loop.server);
     return NULL;
 }

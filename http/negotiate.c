@@ -174,40 +174,26 @@ static size_t choose_type(const char *accept, const char *const *types, size_t c
     return best;
 }
 
-/* A header and the types on offer, one after the other, each with its NUL. */
-struct question {
-    size_t size;
-    char text[640];
-};
-
-static bool append(struct question *question, const char *text)
-{
-    size_t size = strlen(text) + 1;
-    if (size > sizeof(question->text) - question->size)
-        return false;
-    memcpy(question->text + question->size, text, size);
-    question->size += size;
-    return true;
-}
-
-/* Prometheus sends the same long header each time, and parsing it is a fifth of a scrape's cost. */
+/* Prometheus sends the same long header each time, and parsing it is a fifth of a scrape's cost. So
+ * the last answer is cached. Its key is the header and the types on offer, each with its NUL. */
 size_t http_preferred_type(const char *accept, const char *const *types, size_t count)
 {
-    static _Thread_local struct question last;
-    static _Thread_local size_t last_answer;
+    static _Thread_local char cached_key[640];
+    static _Thread_local size_t cached_size, cached_answer;
     if (!accept)
         return 0;
-    struct question question = {0};
-    bool fits = append(&question, accept);
-    for (size_t i = 0; fits && i < count; i++)
-        fits = append(&question, types[i]);
-    if (!fits)
+    char key[sizeof(cached_key)], *end = memccpy(key, accept, '\0', sizeof(key));
+    for (size_t i = 0; end && i < count; i++)
+        end = memccpy(end, types[i], '\0', key + sizeof(key) - end);
+    if (!end)
         return choose_type(accept, types, count);
-    if (question.size != last.size || memcmp(question.text, last.text, last.size) != 0) {
-        last = question;
-        last_answer = choose_type(accept, types, count);
+    size_t size = end - key;
+    if (size != cached_size || memcmp(key, cached_key, size) != 0) {
+        memcpy(cached_key, key, size);
+        cached_size = size;
+        cached_answer = choose_type(accept, types, count);
     }
-    return last_answer;
+    return cached_answer;
 }
 
 bool http_prefers_gzip(const char *accept_encoding)

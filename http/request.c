@@ -1,7 +1,5 @@
 #include "http/request.h"
 
-#include <string.h>
-
 #include "http/access.h"
 #include "http/connection.h"
 #include "http/state.h"
@@ -20,8 +18,7 @@ static const char *path_of(const char *target)
     const char *scheme_end = *target == '/' ? NULL : strstr(target, "://");
     if (!scheme_end)
         return target;
-    const char *path = strchr(scheme_end + 3, '/');
-    return path ? path : "/";
+    return strchr(scheme_end + 3, '/') ?: "/";
 }
 
 void *http_request_begin(void *self, const char *url, struct MHD_Connection *connection)
@@ -71,25 +68,11 @@ static void find_route(struct http_request *request, const char *method)
         request->route = route;
 }
 
-static void run_handler(void *self)
+void http_request_run_handler(struct http_request *request)
 {
-    struct http_request *request = &((struct http_client *)self)->request;
     request->route->handle(request->server->options.context, request);
     if (!request->status)
         http_reply_error(request, MHD_HTTP_INTERNAL_SERVER_ERROR, "the handler gave no reply");
-}
-
-static enum MHD_Result queue_for(struct http_client *client, enum http_lane lane)
-{
-    client->request.lane = lane;
-    http_client_enter(&client->request.server->clients, client, HTTP_QUEUED);
-    MHD_suspend_connection(client->request.connection);
-    return MHD_YES;
-}
-
-static void resume(struct http_client *client)
-{
-    http_client_resume(&client->request.server->clients, client);
 }
 
 static void add_header(struct http_headers *headers, const char *name, const char *value)
@@ -146,16 +129,16 @@ static enum MHD_Result answer(struct http_client *client, const char *method)
     if (request->status)
         return send_reply(client);
     if (!request->route)
-        return queue_for(client, HTTP_PASSWORD);
+        return http_jobs_enqueue(client, HTTP_JOB_PASSWORD);
     if (request->route->slow)
-        return queue_for(client, HTTP_SLOW_HANDLER);
+        return http_jobs_enqueue(client, HTTP_JOB_SLOW_HANDLER);
     if (request->server->clients.replies_to_drop) {
         /* Their bodies are freed on the next run; until then no new one may be rendered. */
         MHD_suspend_connection(request->connection);
-        resume(client);
+        http_client_resume(&request->server->clients, client);
         return MHD_YES;
     }
-    run_handler(client);
+    http_request_run_handler(request);
     return send_reply(client);
 }
 
@@ -181,69 +164,4 @@ enum MHD_Result http_request_advance(void *self, struct MHD_Connection *connecti
     if (strncmp(version, "HTTP/1.", strlen("HTTP/1.")) != 0)
         http_reply_error(&client->request, MHD_HTTP_HTTP_VERSION_NOT_SUPPORTED, "use HTTP/1.1");
     return answer(client, method);
-}
-
-static struct http_client *next_in_lane(struct http_clients *clients, enum http_lane lane)
-{
-    struct http_client *first = NULL;
-    for (unsigned i = 0; clients->in_state[HTTP_QUEUED] && i < clients->limit; i++) {
-        struct http_client *client = &clients->slots[i];
-        if (client->state == HTTP_QUEUED && client->request.lane == lane &&
-            (!first || client->began_ms < first->began_ms))
-            first = client;
-    }
-    return first;
-}
-
-static void end_job(struct http_client *client)
-{
-    if (client->request.checked_against)
-        http_access_end_check(client);
-    resume(client);
-}
-
-static void start_job(struct http_server *server, struct http_client *client)
-{
-    struct http_request *request = &client->request;
-    bool is_password = request->lane == HTTP_PASSWORD;
-    if (is_password && http_access_authorize(request)) {
-        resume(client); /* One that came before it has proved the same password. */
-        return;
-    }
-    if (is_password)
-        http_access_begin_check(request);
-    http_client_enter(&server->clients, client, HTTP_WORKING);
-    if (http_job_start(&server->jobs[request->lane], is_password ? http_access_check : run_handler,
-                       client, server->wake_fd))
-        return;
-    http_reply_error(request, MHD_HTTP_SERVICE_UNAVAILABLE, "cannot start a thread");
-    end_job(client);
-}
-
-static void finish_job(struct http_server *server, enum http_lane lane, bool wait)
-{
-    struct http_client *client = http_job_finish(&server->jobs[lane], wait);
-    if (client)
-        end_job(client);
-}
-
-void http_requests_tend_jobs(struct http_server *server)
-{
-    for (enum http_lane lane = 0; lane < HTTP_N_LANES; lane++) {
-        finish_job(server, lane, false);
-        struct http_client *next;
-        while (!server->jobs[lane].argument && (next = next_in_lane(&server->clients, lane)))
-            start_job(server, next);
-    }
-}
-
-void http_requests_abandon(struct http_server *server)
-{
-    for (enum http_lane lane = 0; lane < HTTP_N_LANES; lane++)
-        finish_job(server, lane, true);
-    /* All of them, or a request that arrives now would be suspended in the last run. */
-    for (unsigned i = 0; i < server->clients.limit; i++)
-        if (server->clients.slots[i].state != HTTP_UNUSED)
-            http_client_cut(&server->clients, &server->clients.slots[i]);
-    MHD_run(server->daemon);
 }

@@ -9,7 +9,7 @@
 #define HTTP_MAX_HEAD_SIZE 8192
 
 /* The job that a queued request waits for. */
-enum http_lane { HTTP_PASSWORD, HTTP_SLOW_HANDLER, HTTP_N_LANES };
+enum http_job_kind { HTTP_JOB_PASSWORD, HTTP_JOB_SLOW_HANDLER, HTTP_N_JOB_KINDS };
 
 struct http_request {
     struct http_server *server;
@@ -18,7 +18,7 @@ struct http_request {
     bool has_nul; /* In its URL, where it would cut a string short. */
     bool is_api;  /* Its errors are JSON. */
     const struct http_route *route;
-    enum http_lane lane;
+    enum http_job_kind job_kind;
 
     size_t url_size;
     bool has_head;
@@ -38,6 +38,8 @@ struct http_request {
 const char *http_error_body(const struct http_request *request, const char *line,
                             struct buffer *body);
 
+void http_request_run_handler(struct http_request *request);
+
 /* libmicrohttpd's callbacks, with the server as their first argument. */
 void *http_request_begin(void *self, const char *url, struct MHD_Connection *connection);
 enum MHD_Result http_request_advance(void *self, struct MHD_Connection *connection,
@@ -45,9 +47,3 @@ enum MHD_Result http_request_advance(void *self, struct MHD_Connection *connecti
                                      const char *upload, size_t *upload_size, void **visited);
 void http_request_end(void *self, struct MHD_Connection *connection, void **visited,
                       enum MHD_RequestTerminationCode reason);
-
-/* Resumes the requests whose jobs are done, and starts the next jobs. */
-void http_requests_tend_jobs(struct http_server *server);
-
-/* Waits for the jobs and leaves no request suspended. */
-void http_requests_abandon(struct http_server *server);

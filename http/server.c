@@ -29,7 +29,7 @@ static struct MHD_Daemon *start_daemon(struct http_server *server)
     /* clang-format on */
 }
 
-/* Signals are the program's business, so the server's threads take none. */
+/* The program handles signals itself, so the server's threads block them all. */
 static int start_thread(struct http_server *server)
 {
     sigset_t all, before;

@@ -1,5 +1,4 @@
-/* What the parts of a running server share. Only the server's thread touches it, except as noted.
- */
+/* The state of a running server. Only the server's thread touches it, except as noted. */
 #pragma once
 
 #include "http/clients.h"
@@ -26,7 +25,7 @@ struct http_server {
     struct http_warnings warnings;
     struct http_rate_limiter rate_limiter;
     struct http_clients clients;
-    struct http_job jobs[HTTP_N_LANES];
+    struct http_job jobs[HTTP_N_JOB_KINDS];
     uint64_t requests; /* Counts each begin and end. */
 };
 

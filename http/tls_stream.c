@@ -122,7 +122,7 @@ static const char *failure_cause(gnutls_session_t session, int rc)
     }
 }
 
-/* A port check, which hangs up without a word, is not worth a line in the log. */
+/* A client that hangs up before it sends anything, such as a port check, is not logged. */
 static int check_first_byte(struct http_tls_stream *stream, const char **cause)
 {
     char first;
@@ -175,9 +175,10 @@ static bool is_empty(const struct record *record)
 
 uint32_t http_tls_stream_events(const struct http_tls_stream *stream)
 {
-    if (stream->pair < 0)
-        return stream->has_begun && gnutls_record_get_direction(stream->session) ? EPOLLOUT
-                                                                                 : EPOLLIN;
+    if (stream->pair < 0) {
+        bool is_writing = stream->has_begun && gnutls_record_get_direction(stream->session);
+        return is_writing ? EPOLLOUT : EPOLLIN;
+    }
     uint32_t events = is_empty(&stream->reply) ? 0 : EPOLLOUT;
     if (is_empty(&stream->request) && !stream->has_ended)
         events |= EPOLLIN;

@@ -29,15 +29,15 @@ struct pem {
 static struct pem read_pem(struct http_document *document, struct http_field text,
                            struct http_field file)
 {
-    struct pem pem = {.source = file.value || !text.value ? file : text};
     if (text.value && file.value)
         http_document_warn(document, text, "%s is ignored, as %s is set", text.key, file.key);
-    const char *given = file.value ? NULL : http_field_text(document, text);
-    size_t size = given ? strlen(given) : 0;
-    pem.text.data = given ? http_document_need(document, strdup(given))
-                          : http_field_file(document, file, &size);
-    pem.text.size = size;
-    return pem;
+    if (text.value && !file.value) {
+        const char *given = http_field_text(document, text) ?: "";
+        return (struct pem){{http_document_need(document, strdup(given)), strlen(given)}, text};
+    }
+    size_t size = 0;
+    char *bytes = http_field_file(document, file, &size);
+    return (struct pem){{(unsigned char *)bytes, size}, file};
 }
 
 static void free_pem(struct pem *pem)
@@ -131,9 +131,10 @@ static int read_identity(struct http_document *document, const struct http_field
         http_document_reject(document, cert.source, "%s ends in the middle of a certificate",
                              cert.source.key);
     int algorithm = document->rc ? 0 : check_key(document, &key);
-    int rc = document->rc ? 0
-                          : gnutls_certificate_set_x509_key_mem(tls->credentials, &cert.text,
-                                                                &key.text, GNUTLS_X509_FMT_PEM);
+    int rc = 0;
+    if (!document->rc)
+        rc = gnutls_certificate_set_x509_key_mem(tls->credentials, &cert.text, &key.text,
+                                                 GNUTLS_X509_FMT_PEM);
     if (rc == GNUTLS_E_CERTIFICATE_KEY_MISMATCH)
         http_document_reject(document, key.source, "%s is not the key of the certificate in %s",
                              key.source.key, cert.source.key);

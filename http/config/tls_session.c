@@ -54,7 +54,8 @@ static bool has_allowed_name(const struct http_tls *tls, gnutls_x509_crt_t certi
     return false;
 }
 
-static const char *judge_chain(const struct http_tls *tls, gnutls_x509_crt_t *chain, unsigned count)
+static const char *verify_chain(const struct http_tls *tls, gnutls_x509_crt_t *chain,
+                                unsigned count)
 {
     gnutls_x509_trust_list_t authorities;
     gnutls_certificate_get_trust_list(tls->credentials, &authorities);
@@ -93,7 +94,7 @@ const char *http_tls_refusal(const struct http_tls *tls, gnutls_session_t sessio
     for (; ok && parsed < count && gnutls_x509_crt_init(&chain[parsed]) == 0; parsed++)
         ok = gnutls_x509_crt_import(chain[parsed], &given[parsed], GNUTLS_X509_FMT_DER) == 0;
     const char *refusal =
-        ok && parsed == count ? judge_chain(tls, chain, count) : "its certificate cannot be read";
+        ok && parsed == count ? verify_chain(tls, chain, count) : "its certificate cannot be read";
     while (parsed)
         gnutls_x509_crt_deinit(chain[--parsed]);
     return refusal;

@@ -124,7 +124,7 @@ static const struct http_user *verify(const struct http_users *users, const char
     for (size_t i = 0; i < users->count; i++)
         if (!strcmp(users->list[i].name, name))
             user = &users->list[i];
-    return matches(password, (user ? user : decoy)->hash) ? user : NULL;
+    return matches(password, (user ?: decoy)->hash) ? user : NULL;
 }
 
 const struct http_user *http_users_verify(const struct http_users *users, const char *header)

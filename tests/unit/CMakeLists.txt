@@ -12,16 +12,16 @@ endfunction()
 
 unit_test(base pmu)
 
-add_library(http_rig STATIC http_rig.c)
-target_link_libraries(http_rig PUBLIC http PkgConfig::CHECK)
+add_library(http_fixture STATIC http_fixture.c)
+target_link_libraries(http_fixture PUBLIC http PkgConfig::CHECK)
 set(http_faults malloc calloc realloc strdup strndup eventfd epoll_create1 socket listen accept4
     pthread_create libdeflate_alloc_compressor MHD_create_response_from_buffer
     MHD_add_response_header)
 list(TRANSFORM http_faults PREPEND -Wl,--wrap=)
 unit_test(http_parsing http)
-unit_test(http_config http_rig)
-unit_test(http_server http_rig)
-unit_test(http_faults http_rig ${http_faults})
+unit_test(http_config http_fixture)
+unit_test(http_server http_fixture)
+unit_test(http_faults http_fixture ${http_faults})
 unit_test(stacks pmu_profile)
 unit_test(profile pmu_profile)
 unit_test(symbols pmu_profile)

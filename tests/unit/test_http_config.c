@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "http/config/config.h"
-#include "tests/unit/http_rig.h"
+#include "tests/unit/http_fixture.h"
 #include "tests/unit/unit.h"
 
 #define TLS "tls_server_config:\n  cert_file: a.crt\n  key_file: a.key\n"
 #define VERIFIED TLS "  client_auth_type: RequireAndVerifyClientCert\n  client_ca_file: b.crt\n"
 #define HEADERS "http_server_config:\n  headers:\n"
-#define USERS "basic_auth_users:\n  ann: " RIG_HASH "\n"
+#define USERS "basic_auth_users:\n  ann: " FIXTURE_HASH "\n"
 #define SLOW_HASH "$2a$31$CCCCCCCCCCCCCCCCCCCCC.E5YPO9kmyuRGyh0XouQYb4YMJKvyoeW"
 
 static struct error err;
@@ -26,8 +26,8 @@ static struct http_config *read_text(const char *text)
 
 static void write_identities(void)
 {
-    rig_write_identity("a");
-    rig_write_identity("b");
+    fixture_write_identity("a");
+    fixture_write_identity("b");
 }
 
 static const struct {
@@ -44,19 +44,19 @@ static const struct {
     {HEADERS "    Content-Security-Policy: >\n      a;\n      b\n", .n_headers = 1},
     {USERS, .has_users = true},
     {"\xef\xbb\xbf"
-     "basic_auth_users:\r\n\r\n  ann: " RIG_HASH "\r\n",
+     "basic_auth_users:\r\n\r\n  ann: " FIXTURE_HASH "\r\n",
      .has_users = true},
-    {"basic_auth_users:\n  ann: &same " RIG_HASH "\n  bob: *same\n", .has_users = true},
+    {"basic_auth_users:\n  ann: &same " FIXTURE_HASH "\n  bob: *same\n", .has_users = true},
     {TLS "  cert: ''\n  cipher_suites: []\n", .has_tls = true},
     {VERIFIED "  client_allowed_sans: [a, b]\n  min_version: TLS13\n" USERS, true, true},
     {"---\n" USERS "---\n# nothing\n...\n", .has_users = true},
-    {"basic_auth_users:\n  ann: |\n    " RIG_HASH "\n", .has_users = true},
+    {"basic_auth_users:\n  ann: |\n    " FIXTURE_HASH "\n", .has_users = true},
     {"tls_server_config:\n  <<: {cert_file: a.crt, key_file: a.key}\n", .has_tls = true},
     {"tls_server_config:\n  <<: [{cert_file: a.crt}, {cert_file: b.crt, <<: {key_file: a.key}}]\n",
      .has_tls = true},
     {"tls_server_config:\n  <<: {cert_file: b.crt, key_file: a.key}\n  cert_file: a.crt\n",
      .has_tls = true},
-    {"basic_auth_users: &self\n  <<: *self\n  ann: " RIG_HASH "\n", .has_users = true},
+    {"basic_auth_users: &self\n  <<: *self\n  ann: " FIXTURE_HASH "\n", .has_users = true},
     {"tls_server_config:\n  cert_file: ''\n  key_file:\n  cipher_suites: []\n"},
     {HEADERS "    Content-Security-Policy: |\n      a;\n      b\n", .n_headers = 1},
     {"rate_limit:\n  interval: 0\n  burst: 0\n"},
@@ -79,7 +79,7 @@ static const struct {
     {TLS "  cipher_suites: [TLS_AES_256_GCM_SHA384]\n", true, .warning = "only TLS 1.3 is offered"},
     {TLS "  cipher_suites:\n  - TLS_RSA_WITH_AES_128_CBC_SHA\n", true,
      .warning = ":5: TLS_RSA_WITH_AES_128_CBC_SHA has no forward secrecy"},
-    {"basic_auth_users:\n  \"a:\\nb\": " RIG_HASH "\n", .has_users = true,
+    {"basic_auth_users:\n  \"a:\\nb\": " FIXTURE_HASH "\n", .has_users = true,
      .warning = ":2: \"a:\\x0ab\" can never log in"},
     {"basic_auth_users:\n  ann: " SLOW_HASH "\n", .has_users = true,
      .warning = ":2: \"ann\" can never log in: a hash of cost 31"},
@@ -112,7 +112,7 @@ static const struct {
     {TLS "  certfile: x\n", ":4: the key \"certfile\" is not supported in tls_server_config"},
     {"\"a\\nb\": 1\n", ":1: the key \"a?b\""},
     {USERS USERS, ":3: \"basic_auth_users\" is also on line 1"},
-    {USERS "  ann: " RIG_HASH "\n", ":3: \"ann\" is also on line 2"},
+    {USERS "  ann: " FIXTURE_HASH "\n", ":3: \"ann\" is also on line 2"},
     {"- a\n", ":1: the web config must be a mapping"},
     {"? [a]\n: b\n", ":1: a key must be a single value"},
     {"a: b\n\tc: d\n", ":2: this is not valid YAML"},
@@ -126,7 +126,7 @@ static const struct {
     {"basic_auth_users: [ann]\n", ":1: basic_auth_users must be a mapping"},
     {"basic_auth_users:\n  ann: hunter2\n", ":2: the password of \"ann\" is not a bcrypt hash"},
     {"basic_auth_users:\n  ann:\n", ":2: the password of \"ann\" is not a bcrypt hash"},
-    {"basic_auth_users:\n  \"a\\0b\": " RIG_HASH "\n", ":2: a key contains a NUL"},
+    {"basic_auth_users:\n  \"a\\0b\": " FIXTURE_HASH "\n", ":2: a key contains a NUL"},
     {"basic_auth_users:\n  ann: $2a$03$CCCCCCCCCCCCCCCCCCCCC.E5YPO9kmyuRGyh0XouQYb4YMJKvyoeW\n",
      ":2: the hash of \"ann\" has cost 3"},
     {"http_server_config:\n  http2: maybe\n", ":2: the value \"maybe\" is not supported in http2"},
@@ -174,7 +174,7 @@ START_TEST(sizes_are_limited)
 
     char *end = stpcpy(text, "basic_auth_users:\n");
     for (int i = 0; i <= HTTP_MAX_ENTRIES; i++)
-        end += sprintf(end, "  user%d: %s\n", i, RIG_HASH);
+        end += sprintf(end, "  user%d: %s\n", i, FIXTURE_HASH);
     ck_assert(!read_text(text));
     assert_contains(err.text, "more than 1000 entries");
 
@@ -228,7 +228,7 @@ END_TEST
 
 START_TEST(hash_in_a_block_verifies_and_one_too_slow_lets_nobody_in)
 {
-    struct http_config *block = read_text("basic_auth_users:\n  ann: |\n    " RIG_HASH "\n");
+    struct http_config *block = read_text("basic_auth_users:\n  ann: |\n    " FIXTURE_HASH "\n");
     struct http_config *slow = read_text("basic_auth_users:\n  ann: " SLOW_HASH "\n");
     ck_assert(http_users_verify(block->users, credentials[0].header));
     ck_assert(!http_users_verify(slow->users, credentials[0].header));

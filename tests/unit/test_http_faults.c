@@ -9,7 +9,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "tests/unit/http_rig.h"
+#include "tests/unit/http_fixture.h"
 #include "tests/unit/unit.h"
 
 static atomic_int calls_until_fault; /* Nothing fails once it is 0 or less. */
@@ -66,7 +66,7 @@ int __wrap_socket(int family, int type, int protocol)
 }
 
 #define PLAIN_CONFIG                                                                               \
-    "basic_auth_users:\n  ann: " RIG_HASH "\n"                                                     \
+    "basic_auth_users:\n  ann: " FIXTURE_HASH "\n"                                                 \
     "http_server_config:\n  headers:\n    X-Frame-Options: deny\n"
 
 static const char *const configs[] = {
@@ -79,9 +79,9 @@ static const char *const configs[] = {
 /* A fault may cost a reply, but it never changes one or lets a stranger in. */
 static void check_reply(const char *path, const char *headers, int status)
 {
-    struct reply reply = rig_get(path, headers);
+    struct reply reply = fixture_get(path, headers);
     if (calls_until_fault <= 0 && (reply.status == 0 || reply.status >= 500))
-        reply = rig_get(path, headers);
+        reply = fixture_get(path, headers);
     ck_assert_int_eq(reply.status, status);
     assert_contains(reply.head, "X-Frame-Options: deny\r\n");
 }
@@ -90,9 +90,9 @@ static void start_and_reload(void)
 {
     struct error err = {""};
     is_exempt = false;
-    int rc = http_server_start(&rig.options, &rig.server, &err);
+    int rc = http_server_start(&fixture.options, &fixture.server, &err);
     if (rc == 0)
-        rc = http_server_reload(rig.server, &err);
+        rc = http_server_reload(fixture.server, &err);
     is_exempt = true;
     ck_assert_msg(rc == 0 || ((rc == -ENOMEM || rc == -EAGAIN) && *err.text), "%d %s", rc,
                   err.text);
@@ -102,23 +102,23 @@ static void start_and_reload(void)
 START_TEST(each_fault_is_survived)
 {
     is_exempt = true;
-    rig_write_identity("a");
+    fixture_write_identity("a");
     const char *path = scratch_write(configs[_i], "web.yml");
-    int descriptors = rig_open_descriptors(), fault = 0;
+    int descriptors = fixture_open_descriptors(), fault = 0;
     do {
-        rig_prepare();
-        rig.options.config_file = path;
+        fixture_prepare();
+        fixture.options.config_file = path;
         calls_until_fault = ++fault;
         start_and_reload();
-        if (rig.server && !strstr(configs[_i], "tls")) {
+        if (fixture.server && !strstr(configs[_i], "tls")) {
             check_reply("/text", "", 401);
             check_reply("/text", "Authorization: Basic YW5uOng=\r\n", 401);
-            check_reply("/text", RIG_CREDENTIALS "Accept-Encoding: gzip\r\n", 200);
-            check_reply("/slow", RIG_CREDENTIALS, 200);
-            check_reply("/fresh", RIG_CREDENTIALS, 200);
+            check_reply("/text", FIXTURE_CREDENTIALS "Accept-Encoding: gzip\r\n", 200);
+            check_reply("/slow", FIXTURE_CREDENTIALS, 200);
+            check_reply("/fresh", FIXTURE_CREDENTIALS, 200);
         }
-        rig_stop();
-        ck_assert_int_eq(rig_open_descriptors(), descriptors);
+        fixture_stop();
+        ck_assert_int_eq(fixture_open_descriptors(), descriptors);
     } while (calls_until_fault <= 0);
     ck_assert_int_gt(fault, 20);
 }
@@ -128,11 +128,11 @@ START_TEST(any_address_falls_back_to_ipv4)
 {
     static const char *const any = ":0";
     lacks_ipv6 = true;
-    rig_prepare();
-    rig.options.addresses = &any;
-    rig_start();
-    ck_assert_int_eq(rig_get("/text", "").status, 200);
-    rig_stop();
+    fixture_prepare();
+    fixture.options.addresses = &any;
+    fixture_start();
+    ck_assert_int_eq(fixture_get("/text", "").status, 200);
+    fixture_stop();
 }
 END_TEST
 

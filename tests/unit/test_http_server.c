@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "tests/unit/http_rig.h"
+#include "tests/unit/http_fixture.h"
 #include "tests/unit/unit.h"
 
 #define FOREVER_MS 3600000
@@ -22,8 +22,8 @@
 /* No timeout helps a test unless it asks for one. */
 static void prepare(void)
 {
-    rig_prepare();
-    rig.options.timeouts = (struct http_timeouts){FOREVER_MS, FOREVER_MS, FOREVER_MS};
+    fixture_prepare();
+    fixture.options.timeouts = (struct http_timeouts){FOREVER_MS, FOREVER_MS, FOREVER_MS};
 }
 
 static const struct {
@@ -47,10 +47,10 @@ static const struct {
 
 START_TEST(request_gets_its_reply_and_keeps_the_connection)
 {
-    rig_start();
-    int fd = rig_connect(0);
+    fixture_start();
+    int fd = fixture_connect(0);
     for (int round = 0; round < 2; round++) {
-        struct reply reply = rig_get_on(fd, exchanges[_i].path, exchanges[_i].headers);
+        struct reply reply = fixture_get_on(fd, exchanges[_i].path, exchanges[_i].headers);
         ck_assert_int_eq(reply.status, exchanges[_i].status);
         assert_contains(reply.head, exchanges[_i].in_head);
         assert_contains(reply.body, exchanges[_i].body);
@@ -61,15 +61,15 @@ END_TEST
 /* Recent versions of libmicrohttpd refuse it themselves, in their own words. */
 START_TEST(nul_does_not_cut_a_path_short)
 {
-    rig_start();
-    ck_assert_int_eq(rig_get("/text%00x", "").status, 400);
+    fixture_start();
+    ck_assert_int_eq(fixture_get("/text%00x", "").status, 400);
 }
 END_TEST
 
 START_TEST(gzip_unpacks_to_the_body)
 {
-    rig_start();
-    struct reply packed = rig_get("/text", "Accept-Encoding: gzip\r\n");
+    fixture_start();
+    struct reply packed = fixture_get("/text", "Accept-Encoding: gzip\r\n");
     assert_contains(packed.head, "Content-Encoding: gzip\r\n");
     ck_assert_uint_lt(packed.size, 100);
     char body[1000];
@@ -77,61 +77,62 @@ START_TEST(gzip_unpacks_to_the_body)
     ck_assert_int_eq(
         libdeflate_gzip_decompress(decompressor, packed.body, packed.size, body, 1000, NULL), 0);
     libdeflate_free_decompressor(decompressor);
-    struct reply plain = rig_get("/text", "");
+    struct reply plain = fixture_get("/text", "");
     ck_assert_mem_eq(body, plain.body, sizeof(body));
 }
 END_TEST
 
 START_TEST(pipelined_head_and_get_are_answered_in_order)
 {
-    rig_start();
-    int fd = rig_connect(0);
-    rig_send(fd, "HEAD /big HTTP/1.1\r\nHost: x\r\n\r\nGET /slow HTTP/1.1\r\nHost: x\r\n\r\nGET "
+    fixture_start();
+    int fd = fixture_connect(0);
+    fixture_send(fd,
+                 "HEAD /big HTTP/1.1\r\nHost: x\r\n\r\nGET /slow HTTP/1.1\r\nHost: x\r\n\r\nGET "
                  "/big HTTP/1.1\r\nHost: x\r\n\r\n");
-    struct reply head = rig_receive(fd, false);
+    struct reply head = fixture_receive(fd, false);
     assert_contains(head.head, "Content-Length: 2500000\r\n");
-    ck_assert_uint_eq(rig_receive(fd, true).size, 1000);
-    ck_assert_uint_eq(rig_receive(fd, true).size, RIG_BIG_SIZE);
+    ck_assert_uint_eq(fixture_receive(fd, true).size, 1000);
+    ck_assert_uint_eq(fixture_receive(fd, true).size, FIXTURE_BIG_SIZE);
 }
 END_TEST
 
 START_TEST(slow_handlers_run_one_at_a_time_beside_the_rest)
 {
-    rig.hold_slow = true;
-    rig_start();
-    int first = rig_connect(0), second = rig_connect(0);
-    rig_send(first, "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
-    rig_send(second, "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
-    rig_wait_for(rig.slow_calls);
-    ck_assert_int_eq(rig_get("/text", "").status, 200);
-    ck_assert_int_eq(rig.slow_calls, 1);
-    rig.hold_slow = false;
-    ck_assert_int_eq(rig_receive(first, true).status, 200);
-    ck_assert_int_eq(rig_receive(second, true).status, 200);
+    fixture.hold_slow = true;
+    fixture_start();
+    int first = fixture_connect(0), second = fixture_connect(0);
+    fixture_send(first, "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
+    fixture_send(second, "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
+    fixture_wait_for(fixture.slow_calls);
+    ck_assert_int_eq(fixture_get("/text", "").status, 200);
+    ck_assert_int_eq(fixture.slow_calls, 1);
+    fixture.hold_slow = false;
+    ck_assert_int_eq(fixture_receive(first, true).status, 200);
+    ck_assert_int_eq(fixture_receive(second, true).status, 200);
 }
 END_TEST
 
 static void *ask_again_and_release(void *fd)
 {
     usleep(100000);
-    rig_send(*(int *)fd, "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
-    rig.hold_slow = false;
+    fixture_send(*(int *)fd, "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
+    fixture.hold_slow = false;
     return NULL;
 }
 
 START_TEST(stop_waits_for_a_slow_handler_and_drops_its_queue)
 {
-    rig.hold_slow = true;
-    rig_start();
+    fixture.hold_slow = true;
+    fixture_start();
     for (int i = 0; i < 4; i++)
-        rig_send(rig_connect(0), "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
-    int late = rig_connect(0);
-    ck_assert_int_eq(rig_get_on(late, "/text", "").status, 200);
-    rig_wait_for(rig.slow_calls);
+        fixture_send(fixture_connect(0), "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
+    int late = fixture_connect(0);
+    ck_assert_int_eq(fixture_get_on(late, "/text", "").status, 200);
+    fixture_wait_for(fixture.slow_calls);
     pthread_t releaser;
     pthread_create(&releaser, NULL, ask_again_and_release, &late);
-    rig_stop();
-    ck_assert(!rig.hold_slow);
+    fixture_stop();
+    ck_assert(!fixture.hold_slow);
     pthread_join(releaser, NULL);
 }
 END_TEST
@@ -149,82 +150,83 @@ static const struct {
 
 START_TEST(dribbled_request_is_cut_off)
 {
-    rig.options.timeouts.head = 400;
-    rig_start();
-    int fd = rig_connect(0);
-    while (dribblers[_i].is_kept_alive && rig_get_on(fd, "/text", "").status != 200)
-        fd = rig_connect(0); /* On a loaded machine even that can take too long. */
-    rig_send(fd, dribblers[_i].start);
-    for (int sent = 0; !rig_is_closed(fd, 50); sent++) {
+    fixture.options.timeouts.head = 400;
+    fixture_start();
+    int fd = fixture_connect(0);
+    while (dribblers[_i].is_kept_alive && fixture_get_on(fd, "/text", "").status != 200)
+        fd = fixture_connect(0); /* On a loaded machine even that can take too long. */
+    fixture_send(fd, dribblers[_i].start);
+    for (int sent = 0; !fixture_is_closed(fd, 50); sent++) {
         ck_assert_int_lt(sent, 1000);
-        rig_send(fd, "a");
+        fixture_send(fd, "a");
     }
-    ck_assert_int_eq(rig.timeouts, 1);
+    ck_assert_int_eq(fixture.timeouts, 1);
 }
 END_TEST
 
 START_TEST(slow_reader_is_cut_off)
 {
-    rig.options.timeouts.request = 500;
-    rig_start();
-    int fd = rig_connect(SMALL_BUFFER);
-    rig_send(fd, "GET /big HTTP/1.1\r\nHost: x\r\n\r\n");
+    fixture.options.timeouts.request = 500;
+    fixture_start();
+    int fd = fixture_connect(SMALL_BUFFER);
+    fixture_send(fd, "GET /big HTTP/1.1\r\nHost: x\r\n\r\n");
     char bytes[SMALL_BUFFER];
     size_t total = 0;
     for (ssize_t got; (got = recv(fd, bytes, sizeof(bytes), 0)) > 0; usleep(20000))
         total += got;
-    ck_assert_uint_lt(total, RIG_BIG_SIZE);
-    ck_assert_int_ge(rig.timeouts, 1);
+    ck_assert_uint_lt(total, FIXTURE_BIG_SIZE);
+    ck_assert_int_ge(fixture.timeouts, 1);
 }
 END_TEST
 
 START_TEST(queued_request_is_cut_off)
 {
-    rig.options.timeouts.request = 400;
-    rig.hold_slow = true;
-    rig_start();
-    while (!rig.slow_calls) {
-        rig_send(rig_connect(0), "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
+    fixture.options.timeouts.request = 400;
+    fixture.hold_slow = true;
+    fixture_start();
+    while (!fixture.slow_calls) {
+        fixture_send(fixture_connect(0), "GET /slow HTTP/1.1\r\nHost: x\r\n\r\n");
         usleep(100000);
     }
-    ck_assert_int_eq(rig_get("/slow", "").status, 0);
-    ck_assert_int_ge(rig.timeouts, 1);
-    rig.hold_slow = false;
+    ck_assert_int_eq(fixture_get("/slow", "").status, 0);
+    ck_assert_int_ge(fixture.timeouts, 1);
+    fixture.hold_slow = false;
 }
 END_TEST
 
 START_TEST(idle_connection_ends)
 {
-    rig.options.timeouts.idle = 200;
-    rig_start();
-    int fd = rig_connect(0);
-    ck_assert_int_eq(rig_get_on(fd, "/text", "").status, 200);
-    ck_assert(rig_is_closed(fd, 60000));
-    ck_assert_int_eq(rig.warnings, 0);
+    fixture.options.timeouts.idle = 200;
+    fixture_start();
+    int fd = fixture_connect(0);
+    ck_assert_int_eq(fixture_get_on(fd, "/text", "").status, 200);
+    ck_assert(fixture_is_closed(fd, 60000));
+    ck_assert_int_eq(fixture.warnings, 0);
 }
 END_TEST
 
 /* 16 MiB hold six bodies of 2.5 MB. */
 START_TEST(stalled_readers_hold_few_bodies)
 {
-    rig_start();
+    fixture_start();
     int fresh[20], shared[20], open = 0;
     for (int i = 0; i < 20; i++)
-        fresh[i] = rig_connect(SMALL_BUFFER);
-    ck_assert_int_eq(rig_get("/text", "").status, 200); /* All are in, so they come in one burst. */
+        fresh[i] = fixture_connect(SMALL_BUFFER);
+    ck_assert_int_eq(fixture_get("/text", "").status,
+                     200); /* All are in, so they come in one burst. */
     for (int i = 0; i < 20; i++)
-        rig_send(fresh[i], "GET /fresh HTTP/1.1\r\nHost: x\r\n\r\n");
-    rig_wait_for(rig.fresh_calls == 20);
-    ck_assert_int_eq(rig_get("/text", "").status, 200);
+        fixture_send(fresh[i], "GET /fresh HTTP/1.1\r\nHost: x\r\n\r\n");
+    fixture_wait_for(fixture.fresh_calls == 20);
+    ck_assert_int_eq(fixture_get("/text", "").status, 200);
     for (int i = 0; i < 20; i++)
-        open += rig_receive(fresh[i], true).status == 200;
+        open += fixture_receive(fresh[i], true).status == 200;
     ck_assert_int_eq(open, 6);
 
     for (int i = 0; i < 20; i++)
-        rig_send(shared[i] = rig_connect(0), "GET /big HTTP/1.1\r\nHost: x\r\n\r\n");
-    ck_assert_int_eq(rig_get("/text", "").status, 200);
+        fixture_send(shared[i] = fixture_connect(0), "GET /big HTTP/1.1\r\nHost: x\r\n\r\n");
+    ck_assert_int_eq(fixture_get("/text", "").status, 200);
     for (int i = 0; i < 20; i++)
-        ck_assert_uint_eq(rig_receive(shared[i], true).size, RIG_BIG_SIZE);
+        ck_assert_uint_eq(fixture_receive(shared[i], true).size, FIXTURE_BIG_SIZE);
 }
 END_TEST
 
@@ -239,16 +241,16 @@ static const char *const hogs[] = {
 START_TEST(scrape_gets_past_hogs_with_the_fewest_descriptors)
 {
     enum { N_HOGS = 500 };
-    int before = rig_open_descriptors();
-    rig.options.descriptors = 12; /* The least that the exporter gives it. */
-    rig.hold_slow = true;
-    rig_start();
+    int before = fixture_open_descriptors();
+    fixture.options.descriptors = 12; /* The least that the exporter gives it. */
+    fixture.hold_slow = true;
+    fixture_start();
     for (int i = 0; i < N_HOGS; i++)
-        rig_send(rig_connect(SMALL_BUFFER), hogs[_i]);
-    ck_assert_int_eq(rig_get("/text", "").status, 200);
-    ck_assert_int_le(rig_open_descriptors() - before - N_HOGS, 12);
-    ck_assert_int_eq(rig.warnings, 1);
-    rig.hold_slow = false;
+        fixture_send(fixture_connect(SMALL_BUFFER), hogs[_i]);
+    ck_assert_int_eq(fixture_get("/text", "").status, 200);
+    ck_assert_int_le(fixture_open_descriptors() - before - N_HOGS, 12);
+    ck_assert_int_eq(fixture.warnings, 1);
+    fixture.hold_slow = false;
 }
 END_TEST
 
@@ -267,7 +269,7 @@ static long cpu_ms(void)
 
 START_TEST(lack_of_descriptors_neither_spins_nor_floods_the_log)
 {
-    rig_start();
+    fixture_start();
     int spare = open("/dev/null", O_RDONLY), next = dup(spare);
     struct rlimit plenty, none;
     getrlimit(RLIMIT_NOFILE, &plenty);
@@ -275,27 +277,27 @@ START_TEST(lack_of_descriptors_neither_spins_nor_floods_the_log)
     close(next);
     close(spare);
     setrlimit(RLIMIT_NOFILE, &none);
-    int fd = rig_connect(0);
-    rig_wait_for(rig.warnings);
+    int fd = fixture_connect(0);
+    fixture_wait_for(fixture.warnings);
     long start = cpu_ms();
     usleep(500000);
     long spent = cpu_ms() - start;
     setrlimit(RLIMIT_NOFILE, &plenty);
     ck_assert_int_lt(spent, 100);
-    ck_assert_int_eq(rig.warnings, 1);
-    ck_assert_int_eq(rig_get_on(fd, "/text", "").status, 200);
+    ck_assert_int_eq(fixture.warnings, 1);
+    ck_assert_int_eq(fixture_get_on(fd, "/text", "").status, 200);
 }
 END_TEST
 
 /* A thread counts a wake-up when it goes back to sleep, which may be late for the scrape's. */
 START_TEST(server_sleeps_between_scrapes)
 {
-    rig.options.timeouts.head = rig.options.timeouts.request = 400;
-    rig_start();
-    int fd = rig_connect(0);
+    fixture.options.timeouts.head = fixture.options.timeouts.request = 400;
+    fixture_start();
+    int fd = fixture_connect(0);
     for (int attempt = 0;; attempt++) {
         ck_assert_int_lt(attempt, 20);
-        rig_get_on(fd, "/text", "");
+        fixture_get_on(fd, "/text", "");
         usleep(100000);
         long before = wakeups();
         usleep(1100000);
@@ -307,7 +309,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, prepare, rig_stop);
+    tcase_add_checked_fixture(tests, prepare, fixture_stop);
     add_table_test(tests, request_gets_its_reply_and_keeps_the_connection, exchanges);
     tcase_add_test(tests, nul_does_not_cut_a_path_short);
     tcase_add_test(tests, gzip_unpacks_to_the_body);

@@ -1,4 +1,4 @@
-#include "tests/unit/http_rig.h"
+#include "tests/unit/http_fixture.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 
 #include "tests/unit/unit.h"
 
-struct rig rig;
+struct fixture fixture;
 
 static const char *const types[] = {"text/plain", "application/json"};
 
@@ -24,22 +24,22 @@ static struct http_content *filled(const char *type, char letter, size_t size)
 static void serve_text(void *context, struct http_request *request)
 {
     (void)context;
-    http_reply(request, 200, http_negotiate(request, types, 2) ? rig.json : rig.text);
+    http_reply(request, 200, http_negotiate(request, types, 2) ? fixture.json : fixture.text);
 }
 
 static void serve_big(void *context, struct http_request *request)
 {
     (void)context;
-    http_reply(request, 200, rig.big);
+    http_reply(request, 200, fixture.big);
 }
 
 static void serve_fresh(void *context, struct http_request *request)
 {
     (void)context;
-    struct http_content *content = filled(types[0], 'f', RIG_BIG_SIZE);
+    struct http_content *content = filled(types[0], 'f', FIXTURE_BIG_SIZE);
     http_reply(request, 200, content);
     http_content_release(content);
-    rig.fresh_calls++;
+    fixture.fresh_calls++;
 }
 
 static void serve_echo(void *context, struct http_request *request)
@@ -54,8 +54,8 @@ static void serve_echo(void *context, struct http_request *request)
 
 static void serve_slow(void *context, struct http_request *request)
 {
-    rig.slow_calls++;
-    rig_wait_for(!rig.hold_slow);
+    fixture.slow_calls++;
+    fixture_wait_for(!fixture.hold_slow);
     serve_text(context, request);
 }
 
@@ -72,13 +72,13 @@ static void serve_null(void *context, struct http_request *request)
 
 static void note(bool is_warning, const char *message)
 {
-    rig.timeouts += strstr(message, "timed out the client") != NULL;
-    rig.warnings += is_warning;
+    fixture.timeouts += strstr(message, "timed out the client") != NULL;
+    fixture.warnings += is_warning;
     if (strstr(message, "listening on"))
-        rig.port = (int)strtol(strrchr(message, ':') + 1, NULL, 10);
+        fixture.port = (int)strtol(strrchr(message, ':') + 1, NULL, 10);
 }
 
-void rig_prepare(void)
+void fixture_prepare(void)
 {
     static const char *const address = "127.0.0.1:0";
     static const struct http_route routes[] = {
@@ -86,7 +86,7 @@ void rig_prepare(void)
         {"/api/echo", serve_echo}, {"/slow", serve_slow, true}, {"/silent", serve_silent},
         {"/null", serve_null},
     };
-    rig = (struct rig){
+    fixture = (struct fixture){
         .options = {.addresses = &address,
                     .n_addresses = 1,
                     .descriptors = 1000,
@@ -95,29 +95,29 @@ void rig_prepare(void)
                     .log = note},
         .text = filled(types[0], 't', 1000),
         .json = filled(types[1], '1', 1000),
-        .big = filled(types[0], 'b', RIG_BIG_SIZE),
+        .big = filled(types[0], 'b', FIXTURE_BIG_SIZE),
     };
 }
 
-void rig_start(void)
+void fixture_start(void)
 {
     struct error err;
-    ck_assert_msg(http_server_start(&rig.options, &rig.server, &err) == 0, "%s", err.text);
+    ck_assert_msg(http_server_start(&fixture.options, &fixture.server, &err) == 0, "%s", err.text);
 }
 
-void rig_stop(void)
+void fixture_stop(void)
 {
-    http_server_stop(rig.server);
-    http_content_release(rig.text);
-    http_content_release(rig.json);
-    http_content_release(rig.big);
-    rig.server = NULL;
-    rig.text = rig.json = rig.big = NULL;
+    http_server_stop(fixture.server);
+    http_content_release(fixture.text);
+    http_content_release(fixture.json);
+    http_content_release(fixture.big);
+    fixture.server = NULL;
+    fixture.text = fixture.json = fixture.big = NULL;
 }
 
-int rig_connect(int receive_buffer)
+int fixture_connect(int receive_buffer)
 {
-    struct sockaddr_in address = {AF_INET, htons(rig.port), {htonl(INADDR_LOOPBACK)}};
+    struct sockaddr_in address = {AF_INET, htons(fixture.port), {htonl(INADDR_LOOPBACK)}};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     if (receive_buffer)
         setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &receive_buffer, sizeof(receive_buffer));
@@ -126,12 +126,12 @@ int rig_connect(int receive_buffer)
     return fd;
 }
 
-void rig_send(int fd, const char *text)
+void fixture_send(int fd, const char *text)
 {
     send(fd, text, strlen(text), MSG_NOSIGNAL);
 }
 
-struct reply rig_receive(int fd, bool has_body)
+struct reply fixture_receive(int fd, bool has_body)
 {
     struct reply reply = {0};
     for (size_t used = 0; !strstr(reply.head, "\r\n\r\n"); used++)
@@ -150,28 +150,28 @@ struct reply rig_receive(int fd, bool has_body)
     return reply;
 }
 
-struct reply rig_get_on(int fd, const char *path, const char *headers)
+struct reply fixture_get_on(int fd, const char *path, const char *headers)
 {
     static char request[1 << 16];
     snprintf(request, sizeof(request), "GET %s HTTP/1.1\r\nHost: x\r\n%s\r\n", path, headers);
-    rig_send(fd, request);
-    return rig_receive(fd, true);
+    fixture_send(fd, request);
+    return fixture_receive(fd, true);
 }
 
-struct reply rig_get(const char *path, const char *headers)
+struct reply fixture_get(const char *path, const char *headers)
 {
-    int fd = rig_connect(0);
-    struct reply reply = rig_get_on(fd, path, headers);
+    int fd = fixture_connect(0);
+    struct reply reply = fixture_get_on(fd, path, headers);
     close(fd);
     return reply;
 }
 
-bool rig_is_closed(int fd, int wait_ms)
+bool fixture_is_closed(int fd, int wait_ms)
 {
     return poll(&(struct pollfd){fd, POLLRDHUP}, 1, wait_ms) == 1;
 }
 
-void rig_write_identity(const char *name)
+void fixture_write_identity(const char *name)
 {
     gnutls_x509_privkey_t key;
     gnutls_x509_crt_t certificate;
@@ -195,7 +195,7 @@ void rig_write_identity(const char *name)
     gnutls_x509_privkey_deinit(key);
 }
 
-int rig_open_descriptors(void)
+int fixture_open_descriptors(void)
 {
     int count = 0;
     for (int fd = 0; fd < 1024; fd++)
