@@ -64,13 +64,6 @@ static bool can_read_tracepoints(const char *sysfs)
     return rc != -EACCES;
 }
 
-/* Only reading the web config tells which certificates and keys it names. */
-static bool can_read_web_config(const char *path)
-{
-    struct error ignored;
-    return http_check_config(&(struct http_options){.config_file = path}, &ignored) == 0;
-}
-
 static bool can_read_files(const struct config *config)
 {
     for (size_t i = 0; i < config->catalogs.count; i++)
@@ -80,8 +73,11 @@ static bool can_read_files(const struct config *config)
         if (may_be_tracepoint(config->event_specs.items[i]) &&
             !can_read_tracepoints(config->paths.sysfs))
             return false;
+    /* Only reading the web config tells which certificates and keys it names. */
+    struct http_options web = {.config_file = config->web_config_file};
+    struct error ignored;
     return !is_denied(config->paths.sysfs) && !is_denied(config->paths.procfs) &&
-           (!config->web_config_file || can_read_web_config(config->web_config_file));
+           http_check_config(&web, &ignored) == 0;
 }
 
 static bool has_high_ports(const struct config *config)

@@ -39,6 +39,7 @@ static int resolve(const char *host, const char *port, bool is_ipv6, struct http
 int http_address_parse(const char *text, struct http_address *address, struct error *err)
 {
     const char *colon = strrchr(text, ':');
+    *address = (struct http_address){.is_any = colon == text};
     if (strstr(text, "://"))
         return bad_address(text, "it is a URL", err);
     if (!colon || strchr(colon, ']'))
@@ -47,7 +48,6 @@ int http_address_parse(const char *text, struct http_address *address, struct er
     if (!parse_unsigned(colon + 1, UINT16_MAX, &port))
         return bad_address(text, "the port is not a number from 0 to 65535", err);
 
-    *address = (struct http_address){.is_any = colon == text};
     if (address->is_any) {
         struct sockaddr_in6 any = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
         memcpy(&address->socket, &any, address->size = sizeof(any));
@@ -83,13 +83,12 @@ void http_address_format(const struct http_address *address, char *text, size_t 
 static int listen_on(const void *address, socklen_t size)
 {
     const struct sockaddr *generic = address;
-    int on = 1, off = 0;
     int fd = socket(generic->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -errno;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (generic->sa_family == AF_INET6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof(off));
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (bind(fd, generic, size) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
     int code = errno;

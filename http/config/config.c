@@ -135,7 +135,7 @@ int http_check_config(const struct http_options *options, struct error *err)
 {
     struct http_config *config = NULL;
     int rc = http_config_read(options->config_file, NULL, &config, err);
-    if (rc == 0)
+    if (config)
         http_config_log_warnings(config, options);
     http_config_release(config);
     return rc;
