@@ -1,8 +1,6 @@
 /* How the process's descriptors are shared out. */
 #pragma once
 
-#include <stddef.h>
-
 #include "pmu/base/macros.h"
 
 /* Spare ones are for the standard streams and short looks at sysfs. HTTP gets an eighth. */

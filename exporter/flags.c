@@ -1,5 +1,4 @@
 /* Each flag: its help, and what it does to the config. */
-#include <errno.h>
 #include <stdlib.h>
 
 #include "exporter/config.h"
@@ -28,6 +27,20 @@ static int choose(const char *value, const char *const *names, size_t count, str
     return error_set(err, EINVAL, buffer_text(&remedy), "not one of the choices");
 }
 
+static int set_either(const char *text, const char *no, const char *yes, bool *out,
+                      struct error *err)
+{
+    int choice = choose(text, (const char *[]){no, yes}, 2, err);
+    *out = choice == 1;
+    return MIN(choice, 0);
+}
+
+static int set_list(const char *text, struct cpuset *out, bool *given, struct error *err)
+{
+    *given = true;
+    return cpuset_parse(text, out, err);
+}
+
 static int set_duration(const char *text, int64_t least_ns, int64_t *out, struct error *err)
 {
     if (!parse_duration(text, out))
@@ -49,15 +62,15 @@ static int set_count(const char *text, unsigned least, unsigned most, unsigned *
     return 0;
 }
 
-#define SETTER(name) static int name(struct config *config, const char *value, struct error *err)
-/* For a flag that can't be wrong. */
-#define PLAIN_SETTER(name, assignment)                                                             \
-    SETTER(name)                                                                                   \
+/* Defines a flag's setter, as an expression of `value` that gives 0 or the error. */
+#define SETTER(name, result)                                                                       \
+    static int name(struct config *config, const char *value, struct error *err)                   \
     {                                                                                              \
         (void)value, (void)err;                                                                    \
-        config->assignment;                                                                        \
-        return 0;                                                                                  \
+        return result;                                                                             \
     }
+/* For a flag that can't be wrong. */
+#define PLAIN_SETTER(name, assignment) SETTER(name, (config->assignment, 0))
 
 PLAIN_SETTER(set_web_config, web_config_file = *value ? value : NULL)
 PLAIN_SETTER(set_systemd_socket, systemd_socket = true)
@@ -67,18 +80,17 @@ PLAIN_SETTER(set_sysfs, paths.sysfs = value)
 PLAIN_SETTER(set_procfs, paths.procfs = value)
 PLAIN_SETTER(set_help, command = COMMAND_HELP)
 PLAIN_SETTER(set_version, command = COMMAND_VERSION)
+SETTER(add_address, append(&config->addresses, value, err))
+SETTER(add_catalog, append(&config->catalogs, value, err))
+SETTER(set_interval, set_duration(value, 100 * NS_PER_MS, &config->interval_ns, err))
+SETTER(set_cpus, set_list(value, &config->cpus, &config->cpus_given, err))
+SETTER(set_excluded, set_list(value, &config->excluded_cpus, &config->excluded_cpus_given, err))
+SETTER(set_granularity, set_either(value, "cpu", "node", &config->by_node, err))
+SETTER(set_log_format, set_either(value, "logfmt", "json", &config->log_json, err))
+SETTER(set_latency_threshold, set_count(value, 3, UINT16_MAX, &config->latency_threshold, err))
+SETTER(set_latency_rate, set_count(value, 1, 10000, &config->latency_rate, err))
 
-SETTER(add_address)
-{
-    return append(&config->addresses, value, err);
-}
-
-SETTER(add_catalog)
-{
-    return append(&config->catalogs, value, err);
-}
-
-SETTER(set_telemetry_path)
+static int set_telemetry_path(struct config *config, const char *value, struct error *err)
 {
     if (*value != '/' || strpbrk(value, "?#% "))
         return error_set(err, EINVAL, "write it as in /metrics", "not a path");
@@ -88,12 +100,7 @@ SETTER(set_telemetry_path)
     return 0;
 }
 
-SETTER(set_interval)
-{
-    return set_duration(value, 100 * NS_PER_MS, &config->interval_ns, err);
-}
-
-SETTER(set_slice)
+static int set_slice(struct config *config, const char *value, struct error *err)
 {
     config->slice_given = true;
     if (parse_duration(value, &config->slice_ns) && !config->slice_ns)
@@ -101,57 +108,21 @@ SETTER(set_slice)
     return set_duration(value, NS_PER_MS, &config->slice_ns, err);
 }
 
-SETTER(set_cpus)
-{
-    config->cpus_given = true;
-    return cpuset_parse(value, &config->cpus, err);
-}
-
-SETTER(set_excluded_cpus)
-{
-    config->excluded_cpus_given = true;
-    return cpuset_parse(value, &config->excluded_cpus, err);
-}
-
-SETTER(set_granularity)
-{
-    int choice = choose(value, (const char *[]){"cpu", "node"}, 2, err);
-    config->by_node = choice == 1;
-    return MIN(choice, 0);
-}
-
-SETTER(set_format)
+static int set_format(struct config *config, const char *value, struct error *err)
 {
     int choice = choose(value, (const char *[]){"table", "json", "prometheus"}, 3, err);
     config->format = MAX(choice, 0);
     return MIN(choice, 0);
 }
 
-SETTER(set_log_level)
+static int set_log_level(struct config *config, const char *value, struct error *err)
 {
     int choice = choose(value, log_level_names, LOG_LEVELS, err);
     config->log_level = MAX(choice, 0);
     return MIN(choice, 0);
 }
 
-SETTER(set_log_format)
-{
-    int choice = choose(value, (const char *[]){"logfmt", "json"}, 2, err);
-    config->log_json = choice == 1;
-    return MIN(choice, 0);
-}
-
-SETTER(set_latency_threshold)
-{
-    return set_count(value, 3, UINT16_MAX, &config->latency_threshold, err);
-}
-
-SETTER(set_latency_rate)
-{
-    return set_count(value, 1, 10000, &config->latency_rate, err);
-}
-
-SETTER(add_event)
+static int add_event(struct config *config, const char *value, struct error *err)
 {
     size_t length = strcspn(value, "=");
     if (!length || !value[length] || memchr(value, '/', length))
@@ -188,7 +159,7 @@ const struct flag config_flags[] = {
      set_slice},
     {"cpus", "LIST", "all online", "The CPUs to measure, as in 0-3,8 or 0-10:2.", set_cpus},
     {"exclude-cpus", "LIST", "isolated and nohz_full CPUs not named in --cpus",
-     "CPUs to leave alone.", set_excluded_cpus},
+     "CPUs to leave alone.", set_excluded},
     {"granularity", "cpu|node", "cpu", "node drops the cpu label and every pmu_cpu_* family.",
      set_granularity},
     {"hide-cpu-activity", NULL, NULL,

@@ -1,7 +1,5 @@
 #include "exporter/hotspots_link.h"
 
-#include <errno.h>
-
 #include "exporter/health_log.h"
 
 int hotspots_link_start(struct hotspots_link *link, const struct config *config, struct error *err)
@@ -32,9 +30,7 @@ void hotspots_link_update(struct hotspots_link *link, const struct pmu_monitor *
         return;
     const struct pmu_problem *refusal = pmu_monitor_refusal(monitor, PMU_HOTSPOTS);
     bool allowed = !refusal;
-    link->health = (struct pmu_health){allowed};
-    if (refusal)
-        link->health.problem = *refusal;
+    link->health = allowed ? (struct pmu_health){true} : (struct pmu_health){false, *refusal};
     bool rebuilt = link->generation != pmu_monitor_generation(monitor) + 1;
     if (rebuilt || allowed != link->was_allowed)
         pass_on_obstacles(link, monitor);

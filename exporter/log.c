@@ -1,8 +1,7 @@
 #include "exporter/log.h"
 
-#include <time.h>
-
 #include "exporter/log_queue.h"
+#include "pmu/base/clock.h"
 #include "pmu/base/json_writer.h"
 
 const char *const log_level_names[LOG_LEVELS] = {"debug", "info", "warn", "error"};
@@ -19,12 +18,10 @@ void log_configure(enum log_level least, bool json)
 static void format_line(enum log_level level, const char *message, const char *remedy,
                         struct buffer *line)
 {
-    struct timespec now;
-    struct tm utc;
+    int64_t now_ms = clock_ns(CLOCK_REALTIME) / NS_PER_MS;
     char date[32], stamp[48];
-    clock_gettime(CLOCK_REALTIME, &now);
-    strftime(date, sizeof(date), "%FT%T", gmtime_r(&now.tv_sec, &utc));
-    snprintf(stamp, sizeof(stamp), "%s.%03dZ", date, (int)(now.tv_nsec / NS_PER_MS));
+    strftime(date, sizeof(date), "%FT%T", gmtime_r(&(time_t){now_ms / 1000}, &(struct tm){0}));
+    snprintf(stamp, sizeof(stamp), "%s.%03dZ", date, (int)(now_ms % 1000));
 
     if (as_json) {
         json_open(line, NULL, '{');

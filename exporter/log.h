@@ -2,8 +2,6 @@
  * blocks: lines that standard error doesn't take are dropped and counted. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "pmu/base/error.h"
 
 enum log_level { LOG_LEVEL_DEBUG, LOG_LEVEL_INFO, LOG_LEVEL_WARN, LOG_LEVEL_ERROR, LOG_LEVELS };

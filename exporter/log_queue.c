@@ -2,12 +2,12 @@
  * that shares standard error. So one thread does the writing, and the others only fill a queue. */
 #include "exporter/log_queue.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "pmu/base/clock.h"
 
 enum { QUEUE_BYTES = 64 << 10, BYTES_FOR_ERRORS = 16 << 10, FLUSH_SECONDS = 2 };
 
@@ -141,11 +141,10 @@ void log_queue_flush(void)
         flush_without_thread();
         return;
     }
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    until.tv_sec += FLUSH_SECONDS;
+    int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + FLUSH_SECONDS * NS_PER_SECOND;
     pthread_mutex_lock(&lock);
-    while (has_work && !pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &until))
+    while (has_work &&
+           !pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, TIMESPEC(until_ns)))
         continue;
     pthread_mutex_unlock(&lock);
 }

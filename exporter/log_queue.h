@@ -1,8 +1,6 @@
 /* Takes finished lines to standard error without ever making the caller wait for its reader. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "pmu/base/buffer.h"
 #include "pmu/base/error.h"
 

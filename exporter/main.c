@@ -1,6 +1,4 @@
-#include <errno.h>
 #include <malloc.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "exporter/format/format.h"

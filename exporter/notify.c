@@ -1,7 +1,6 @@
 #include "exporter/notify.h"
 
 #include <inttypes.h>
-#include <string.h>
 #include <systemd/sd-daemon.h>
 
 #include "exporter/log.h"

@@ -1,7 +1,6 @@
 #include "exporter/privileges.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/capability.h>
@@ -40,11 +39,8 @@ static bool is_denied(const char *path)
         return errno == EACCES;
     if (S_ISFIFO(info.st_mode))
         return false;
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return errno == EACCES;
-    close(fd);
-    return false;
+    AUTO(file_close) int fd = file_open(O_RDONLY | O_NONBLOCK, "%s", path);
+    return fd == -EACCES;
 }
 
 /* As in sched:sched_switch, but not cycles:u or libpfm4's EVENT:MASK. */

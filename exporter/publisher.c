@@ -1,14 +1,13 @@
 #include "exporter/publisher.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "exporter/budget.h"
 #include "exporter/health_log.h"
 #include "exporter/hotspots_link.h"
 #include "exporter/warnings.h"
+#include "pmu/base/clock.h"
 #include "pmu/machine/kernel.h"
 
 struct publisher {
@@ -98,9 +97,7 @@ static bool lacks_descriptors(const struct publisher *publisher)
 static void on_interval(void *context, int64_t end_ns, int64_t length_ns)
 {
     struct publisher *publisher = context;
-    struct timespec date;
-    clock_gettime(CLOCK_REALTIME, &date);
-    int64_t unix_ns = date.tv_sec * NS_PER_SECOND + date.tv_nsec - (kernel_now_ns() - end_ns);
+    int64_t unix_ns = clock_ns(CLOCK_REALTIME) - (kernel_now_ns() - end_ns);
 
     totals_end_interval(&publisher->totals, length_ns);
     struct status *status = current_status(publisher);

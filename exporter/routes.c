@@ -1,7 +1,5 @@
 #include "exporter/routes.h"
 
-#include <errno.h>
-
 #include "exporter/format/format.h"
 #include "exporter/page/page.h"
 
@@ -124,7 +122,7 @@ static int parse_query(const struct http_request *request, const struct snapshot
     return 0;
 }
 
-static void forget_bodies(struct routes *routes)
+void routes_forget_bodies(struct routes *routes)
 {
     while (routes->n_bodies)
         http_content_release(routes->bodies[--routes->n_bodies].content);
@@ -147,7 +145,7 @@ static void reply_with(struct routes *routes, struct http_request *request,
                        const struct snapshot *snapshot, enum format format, const struct view *view)
 {
     if (routes->serial != snapshot->serial)
-        forget_bodies(routes);
+        routes_forget_bodies(routes);
     routes->serial = snapshot->serial;
     bool shared = !view->cpus && !view->nodes;
     for (size_t i = 0; shared && i < routes->n_bodies; i++) {
@@ -265,9 +263,4 @@ void routes_init(struct routes *routes, const struct config *config, struct publ
     for (size_t i = 0; i < COUNT_OF(fixed_routes); i++)
         if (strcmp(fixed_routes[i].path, config->telemetry_path) != 0)
             routes->table[routes->count++] = fixed_routes[i];
-}
-
-void routes_free(struct routes *routes)
-{
-    forget_bodies(routes);
 }

@@ -23,7 +23,7 @@ struct routes {
 };
 
 void routes_init(struct routes *routes, const struct config *config, struct publisher *publisher);
-void routes_free(struct routes *routes);
+void routes_forget_bodies(struct routes *routes); /* Frees all that the routes hold. */
 
 /* Whether a route other than that of the metrics has this path. */
 bool routes_reserve(const char *path);

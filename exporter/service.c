@@ -1,6 +1,5 @@
 #include "exporter/service.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -9,6 +8,7 @@
 #include "exporter/budget.h"
 #include "exporter/notify.h"
 #include "exporter/routes.h"
+#include "pmu/base/clock.h"
 #include "pmu/machine/kernel.h"
 
 static sigset_t awaited_signals(void)
@@ -82,8 +82,7 @@ static void reload(struct publisher *publisher, struct http_server *server)
 static int wait_for_signal(const sigset_t *set, int64_t deadline_ns)
 {
     int64_t left_ns = deadline_ns - kernel_now_ns(), ns = MAX(left_ns, 0);
-    int number =
-        sigtimedwait(set, NULL, &(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND});
+    int number = sigtimedwait(set, NULL, TIMESPEC(ns));
     return MAX(number, 0);
 }
 
@@ -141,6 +140,6 @@ int service_run(const struct config *config, struct publisher *publisher)
     log_message(LOG_LEVEL_INFO, "stopping");
     notify_stopping(&notifier);
     http_server_stop(server);
-    routes_free(&routes);
+    routes_forget_bodies(&routes);
     return EXIT_SUCCESS;
 }

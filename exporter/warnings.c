@@ -1,7 +1,5 @@
 #include "exporter/warnings.h"
 
-#include <errno.h>
-
 static void warn_if_unreadable(const char *flag, const char *root, const char *file,
                                const char *effect)
 {

@@ -40,11 +40,6 @@ bool http_clients_init(struct http_clients *clients, unsigned limit, struct http
     return clients->slots;
 }
 
-void http_clients_free(struct http_clients *clients)
-{
-    free(clients->slots);
-}
-
 /* How long ago data last went each way, or else the connection was made. False if it isn't TCP. */
 static bool read_tcp_times(int fd, struct tcp_info *info)
 {

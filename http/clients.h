@@ -3,20 +3,17 @@
  * For the server's thread only. */
 #pragma once
 
-#include <time.h>
-
 #include "http/listener.h"
 #include "http/request.h"
 #include "http/tls_stream.h"
+#include "pmu/base/clock.h"
 
 #define HTTP_NEVER INT64_MAX
 
 /* The clock of all deadlines. */
 static inline int64_t http_now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / NS_PER_MS;
+    return clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
 }
 
 enum http_state {
@@ -61,7 +58,6 @@ struct http_clients {
 };
 
 bool http_clients_init(struct http_clients *clients, unsigned limit, struct http_timeouts timeouts);
-void http_clients_free(struct http_clients *clients);
 
 /* There must be an unused slot. */
 struct http_client *http_clients_add(struct http_clients *clients, int fd);

@@ -1,6 +1,5 @@
 #include "http/connection.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -8,7 +7,6 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "http/access.h"
 #include "http/state.h"
 
 /* Registers the client's socket, or changes what is awaited on it. */

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <microhttpd.h>
-#include <stdint.h>
 
 #include "http/server.h"
 

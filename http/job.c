@@ -2,7 +2,6 @@
 
 #include <sys/eventfd.h>
 
-#include "http/access.h"
 #include "http/state.h"
 
 enum MHD_Result http_jobs_enqueue(struct http_client *client, enum http_job_kind kind)

@@ -4,7 +4,6 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
-#include "http/connection.h"
 #include "http/state.h"
 
 static void refuse(struct http_client *client)

@@ -1,6 +1,5 @@
 #include "http/listener.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>

@@ -1,7 +1,5 @@
 #include "http/log.h"
 
-#include <errno.h>
-
 #include "http/state.h"
 
 #define QUIET_MS 60000

@@ -1,12 +1,10 @@
 /* The server's thread: it waits, lets libmicrohttpd run, and decides who is let in. */
-#include <errno.h>
 #include <limits.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#include "http/connection.h"
 #include "http/state.h"
 
 #define RETRY_MS 100 /* Between tries to let a waiting client in. */
@@ -59,8 +57,7 @@ int http_loop_prepare(struct http_server *server)
     const union MHD_DaemonInfo *info =
         MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD);
     int rc = info ? watch(server, EPOLL_CTL_ADD, info->epoll_fd, DAEMON, EPOLLIN) : -ENOTSUP;
-    if (rc == 0)
-        rc = watch(server, EPOLL_CTL_ADD, server->wake_fd, WAKE, EPOLLIN);
+    rc = rc ?: watch(server, EPOLL_CTL_ADD, server->wake_fd, WAKE, EPOLLIN);
     for (size_t i = 0; rc == 0 && i < server->listeners.count; i++) {
         bound_kernel_buffers(server->listeners.fds[i], server->clients.timeouts.request);
         rc = watch(server, EPOLL_CTL_ADD, server->listeners.fds[i], i, EPOLLIN);

@@ -1,7 +1,6 @@
 #include "http/negotiate.h"
 
 #include <string.h>
-#include <strings.h>
 
 #define MAX_RANGES 32
 #define FULL_QUALITY 1000

@@ -1,7 +1,5 @@
 #include "http/reload.h"
 
-#include <errno.h>
-
 #include "http/state.h"
 
 #define POLL_MS 4000
@@ -40,8 +38,7 @@ static int reload(struct http_server *server, struct error *err)
     const char *path = server->options.config_file;
     struct http_config *config = NULL;
     int rc = http_config_read(path, &reloader->sources, &config, err);
-    if (rc == 0)
-        rc = check_change(server, config, err);
+    rc = rc ?: check_change(server, config, err);
     reloader->is_pending = reloader->has_complained = rc < 0;
     if (rc < 0) {
         http_config_release(config);

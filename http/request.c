@@ -1,7 +1,5 @@
 #include "http/request.h"
 
-#include "http/access.h"
-#include "http/connection.h"
 #include "http/state.h"
 
 /* NULL if the client was cut before libmicrohttpd announced its connection. */

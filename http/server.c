@@ -1,15 +1,13 @@
 /* Starting and stopping. */
 #include "http/server.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
-#include "http/connection.h"
 #include "http/state.h"
+#include "pmu/base/file.h"
 
 #define MAX_CONNECTIONS 256u
 #define OWN_DESCRIPTORS 4 /* An epoll and an eventfd here, and the same in libmicrohttpd. */
@@ -79,11 +77,9 @@ static void free_server(struct http_server *server)
     if (server->daemon)
         MHD_stop_daemon(server->daemon);
     http_connections_reap(server);
-    if (server->epoll_fd >= 0)
-        close(server->epoll_fd);
-    if (server->wake_fd >= 0)
-        close(server->wake_fd);
-    http_clients_free(&server->clients);
+    file_close(&server->epoll_fd);
+    file_close(&server->wake_fd);
+    free(server->clients.slots);
     http_config_release(server->config);
     http_config_release(server->next_config);
     pthread_mutex_destroy(&server->reloader.lock);
@@ -93,9 +89,7 @@ static void free_server(struct http_server *server)
 static int set_up(struct http_server *server, struct error *err)
 {
     int rc = http_reloader_start(server, err);
-    if (rc < 0)
-        return rc;
-    rc = http_listeners_open(&server->listeners, &server->options, err);
+    rc = rc ?: http_listeners_open(&server->listeners, &server->options, err);
     if (rc < 0)
         return rc;
     rc = start_serving(server);

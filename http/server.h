@@ -1,9 +1,6 @@
 /* The transport: listeners, routes, negotiation, gzip, TLS and passwords. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #include "pmu/base/error.h"
 
 /* An immutable response body with its type. It is compressed at most once, when a client first

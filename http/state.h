@@ -1,7 +1,9 @@
 /* The state of a running server. Only the server's thread touches it, except as noted. */
 #pragma once
 
+#include "http/access.h"
 #include "http/clients.h"
+#include "http/connection.h"
 #include "http/job.h"
 #include "http/limits.h"
 #include "http/listener.h"

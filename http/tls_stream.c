@@ -1,6 +1,5 @@
 #include "http/tls_stream.h"
 
-#include <errno.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <unistd.h>

@@ -5,8 +5,6 @@
  * tells neither the client nor the program why a handshake failed. */
 #pragma once
 
-#include <stdint.h>
-
 #include "http/config/tls.h"
 
 struct http_tls_stream;

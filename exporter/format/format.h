@@ -43,3 +43,6 @@ void format_check(json_object *status, struct buffer *out);
 
 /* Appends text as lines of at most 100 columns; all but the first begin with `indent` spaces. */
 void format_wrapped(struct buffer *out, int indent, const char *format, ...) PRINTF(3, 4);
+
+/* Sets the values from FAMILY_PROCESS_CPU on; NAN for what procfs doesn't say. */
+void process_read(double values[SPECIAL_FAMILIES]);

@@ -1,17 +1,16 @@
 /* The snapshot as JSON. What has no series in Prometheus has no key here. */
 #include <math.h>
-#include <stdio.h>
 
 #include "exporter/format/format.h"
 #include "pmu/base/json_writer.h"
 
-struct writer {
+struct json_writer {
     const struct snapshot *snapshot;
     const struct view *view;
     struct buffer *out;
 };
 
-static void write_values(const struct writer *writer, const struct scope *scope,
+static void write_values(const struct json_writer *writer, const struct scope *scope,
                          enum family_kind kind)
 {
     const double *values = scope_values(scope, kind);
@@ -35,7 +34,8 @@ static void write_values(const struct writer *writer, const struct scope *scope,
         json_close(writer->out, '}');
 }
 
-static void write_sample_counts(const struct writer *writer, const char *key, const double *counts)
+static void write_sample_counts(const struct json_writer *writer, const char *key,
+                                const double *counts)
 {
     bool nested = false;
     for (int kind = 0; kind < SAMPLE_KINDS; kind++) {
@@ -83,7 +83,7 @@ static void write_latency(struct buffer *out, const struct pmu_latency *latency)
         json_close(out, '}');
 }
 
-static void write_collectors(const struct writer *writer)
+static void write_collectors(const struct json_writer *writer)
 {
     json_open(writer->out, "collectors", '{');
     for (int i = 0; i < PMU_COLLECTORS; i++) {
@@ -99,7 +99,7 @@ static void write_collectors(const struct writer *writer)
     json_close(writer->out, '}');
 }
 
-static void write_hotspots(const struct writer *writer)
+static void write_hotspots(const struct json_writer *writer)
 {
     json_open(writer->out, "hotspot_ratio", '[');
     for (int i = 0; i < writer->snapshot->n_hotspots; i++) {
@@ -114,7 +114,7 @@ static void write_hotspots(const struct writer *writer)
     json_close(writer->out, ']');
 }
 
-static void write_cpus_of(const struct writer *writer, const struct scope *node)
+static void write_cpus_of(const struct json_writer *writer, const struct scope *node)
 {
     json_open(writer->out, "cpus", '[');
     scopes_foreach (cpu, writer->snapshot, SCOPE_CPU)
@@ -123,7 +123,8 @@ static void write_cpus_of(const struct writer *writer, const struct scope *node)
     json_close(writer->out, ']');
 }
 
-static void write_scope(const struct writer *writer, const char *key, const struct scope *scope)
+static void write_scope(const struct json_writer *writer, const char *key,
+                        const struct scope *scope)
 {
     struct buffer *out = writer->out;
     json_open(out, key, '{');
@@ -159,7 +160,7 @@ static void write_scope(const struct writer *writer, const char *key, const stru
 
 void format_json(const struct snapshot *snapshot, const struct view *view, struct buffer *out)
 {
-    const struct writer writer = {snapshot, view, out};
+    const struct json_writer writer = {snapshot, view, out};
     json_open(out, NULL, '{');
     json_put_count(out, "timestamp_seconds", snapshot->timestamp);
     json_put_count(out, "interval_seconds", (double)snapshot->config->interval_ns / NS_PER_SECOND);

@@ -1,25 +1,19 @@
-#include "exporter/format/process.h"
-
+/* The process_* families. */
 #include <dirent.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-static double clock_seconds(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
+#include "exporter/format/format.h"
+#include "pmu/base/clock.h"
 
 static double start_time;
 
 __attribute__((constructor)) static void note_start(void)
 {
-    start_time = clock_seconds(CLOCK_REALTIME);
+    start_time = (double)clock_ns(CLOCK_REALTIME) / NS_PER_SECOND;
 }
 
 static double count_descriptors(void)
@@ -43,7 +37,7 @@ void process_read(double values[SPECIAL_FAMILIES])
     char pages[128], *rest;
     bool known = !file_read_text(pages, sizeof(pages), "/proc/self/statm");
     struct rlimit limit;
-    values[FAMILY_PROCESS_CPU] = clock_seconds(CLOCK_PROCESS_CPUTIME_ID);
+    values[FAMILY_PROCESS_CPU] = (double)clock_ns(CLOCK_PROCESS_CPUTIME_ID) / NS_PER_SECOND;
     values[FAMILY_PROCESS_VIRTUAL] = known ? strtod(pages, &rest) * getpagesize() : NAN;
     values[FAMILY_PROCESS_RESIDENT] = known ? strtod(rest, NULL) * getpagesize() : NAN;
     values[FAMILY_PROCESS_OPEN_FDS] = count_descriptors();

@@ -1,12 +1,10 @@
 /* The Prometheus text format 0.0.4, and OpenMetrics 1.0. */
 #include <math.h>
-#include <stdio.h>
 
 #include "exporter/format/format.h"
-#include "exporter/format/process.h"
 #include "pmu/base/number.h"
 
-struct writer {
+struct text_writer {
     const struct snapshot *snapshot;
     const struct view *view;
     struct buffer *out;
@@ -19,7 +17,7 @@ struct writer {
     struct buffer member_label;
 };
 
-static void begin_special(struct writer *writer, enum special_family id)
+static void begin_special(struct text_writer *writer, enum special_family id)
 {
     snprintf(writer->name, sizeof(writer->name), "%s", special_families[id].name);
     writer->type = special_families[id].type;
@@ -27,7 +25,7 @@ static void begin_special(struct writer *writer, enum special_family id)
     writer->help_end = "";
 }
 
-static void write_header(struct writer *writer)
+static void write_header(struct text_writer *writer)
 {
     if (!writer->type)
         return;
@@ -55,7 +53,7 @@ static void end_labels(struct buffer *out)
 }
 
 /* For the few series outside the big families. `labels` are pairs, and end with NULL. */
-static void write_series(struct writer *writer, const char *suffix, const char *const *labels,
+static void write_series(struct text_writer *writer, const char *suffix, const char *const *labels,
                          number_format *format, double value)
 {
     if (isnan(value))
@@ -85,7 +83,7 @@ static const char *decimal(char *text, int number)
 }
 
 /* A scope's labels are the same on all its series, so they are escaped once. */
-static void prepare_labels(struct writer *writer, enum scope_kind kind)
+static void prepare_labels(struct text_writer *writer, enum scope_kind kind)
 {
     struct buffer *text = &writer->scope_labels[kind];
     scopes_foreach (scope, writer->snapshot, kind) {
@@ -98,7 +96,8 @@ static void prepare_labels(struct writer *writer, enum scope_kind kind)
         buffer_fail(writer->out);
 }
 
-static void begin_family(struct writer *writer, const struct family *family, enum scope_kind kind)
+static void begin_family(struct text_writer *writer, const struct family *family,
+                         enum scope_kind kind)
 {
     bool is_counter = family->kind == CPU_COUNTER || family->kind == SOCKET_COUNTER;
     if (is_counter)
@@ -111,7 +110,8 @@ static void begin_family(struct writer *writer, const struct family *family, enu
 }
 
 /* Nearly all bytes come from here. */
-static void write_member(struct writer *writer, const struct member *member, enum scope_kind kind)
+static void write_member(struct text_writer *writer, const struct member *member,
+                         enum scope_kind kind)
 {
     const struct family *family = member->family;
     struct buffer *out = writer->out, *own = &writer->member_label;
@@ -147,7 +147,7 @@ static void write_member(struct writer *writer, const struct member *member, enu
     }
 }
 
-static bool has_series(const struct writer *writer, const struct member *member,
+static bool has_series(const struct text_writer *writer, const struct member *member,
                        enum scope_kind kind)
 {
     scopes_foreach (scope, writer->snapshot, kind)
@@ -156,7 +156,8 @@ static bool has_series(const struct writer *writer, const struct member *member,
     return false;
 }
 
-static void write_family(struct writer *writer, const struct member *first, enum scope_kind kind)
+static void write_family(struct text_writer *writer, const struct member *first,
+                         enum scope_kind kind)
 {
     bool begun = false;
     for (const struct member *member = first; member->family == first->family; member++) {
@@ -170,7 +171,7 @@ static void write_family(struct writer *writer, const struct member *first, enum
 }
 
 /* Counters are written for the narrowest scope only, as Prometheus can add them up. */
-static void write_families(struct writer *writer)
+static void write_families(struct text_writer *writer)
 {
     const struct snapshot *snapshot = writer->snapshot;
     for (int kind = 0; kind < SCOPE_KINDS; kind++)
@@ -192,7 +193,7 @@ static void write_families(struct writer *writer)
     }
 }
 
-static void write_histogram(struct writer *writer, const char *node, const char *source,
+static void write_histogram(struct text_writer *writer, const char *node, const char *source,
                             const struct pmu_latency_source *loads)
 {
     double count = 0;
@@ -208,7 +209,7 @@ static void write_histogram(struct writer *writer, const char *node, const char 
     write_series(writer, "_count", labels, format_total, count);
 }
 
-static void write_samples(struct writer *writer)
+static void write_samples(struct text_writer *writer)
 {
     const struct snapshot *snapshot = writer->snapshot;
     begin_special(writer, FAMILY_LATENCY);
@@ -240,7 +241,7 @@ static void write_samples(struct writer *writer)
     }
 }
 
-static void write_health(struct writer *writer)
+static void write_health(struct text_writer *writer)
 {
     const struct pmu_health *health = writer->snapshot->status->health;
     begin_special(writer, FAMILY_UP);
@@ -267,7 +268,7 @@ static bool repeats_earlier_model(const struct status *status, int index)
     return false;
 }
 
-static void write_scope_information(struct writer *writer, enum special_family family,
+static void write_scope_information(struct text_writer *writer, enum special_family family,
                                     enum scope_kind kind)
 {
     struct buffer *out = writer->out;
@@ -283,7 +284,7 @@ static void write_scope_information(struct writer *writer, enum special_family f
     }
 }
 
-static void write_information(struct writer *writer)
+static void write_information(struct text_writer *writer)
 {
     const struct snapshot *snapshot = writer->snapshot;
     if (is_exported(snapshot, SCOPE_CPU))
@@ -310,7 +311,7 @@ static void write_information(struct writer *writer)
     }
 }
 
-static void write_all(struct writer *writer)
+static void write_all(struct text_writer *writer)
 {
     write_families(writer);
     write_samples(writer);
@@ -325,12 +326,12 @@ static void write_all(struct writer *writer)
 
 void format_prometheus(const struct snapshot *snapshot, const struct view *view, struct buffer *out)
 {
-    write_all(&(struct writer){snapshot, view, out});
+    write_all(&(struct text_writer){snapshot, view, out});
 }
 
 void format_openmetrics(const struct snapshot *snapshot, const struct view *view,
                         struct buffer *out)
 {
-    write_all(&(struct writer){snapshot, view, out, .openmetrics = true});
+    write_all(&(struct text_writer){snapshot, view, out, .openmetrics = true});
     buffer_puts(out, "# EOF\n");
 }

@@ -2,7 +2,6 @@
 #include "exporter/format/summary.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "exporter/health_log.h"

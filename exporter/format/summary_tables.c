@@ -1,5 +1,4 @@
 #include <math.h>
-#include <stdio.h>
 
 #include "exporter/format/summary.h"
 

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "pmu/base/json_writer.h"
 
@@ -47,16 +46,10 @@ static bool has_row(const struct report_writer *writer, size_t index)
     return index < writer->n_rows && writer->out->size < MAX_REPLY_BYTES;
 }
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 void hotspots_add_function(struct buffer *out, const struct pmu_location *location,
                            bool with_offset)
 {
-    const char *module = base_name(location->module);
+    const char *module = basename(location->module);
     if (location->function)
         buffer_puts(out, location->function);
     else if (with_offset && location->has_address)
@@ -72,7 +65,7 @@ static const char *describe(struct report_writer *writer, const struct pmu_locat
     struct buffer *cell = &writer->cell;
     cell->size = 0;
     if (column == MODULE)
-        buffer_puts(cell, base_name(location->module));
+        buffer_puts(cell, basename(location->module));
     else if (column == FUNCTION)
         hotspots_add_function(cell, location, true);
     else if (column == SOURCE && location->file)

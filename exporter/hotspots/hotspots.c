@@ -1,6 +1,5 @@
 #include "exporter/hotspots/hotspots.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "exporter/hotspots/top.h"

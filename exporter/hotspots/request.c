@@ -1,7 +1,5 @@
 #include "exporter/hotspots/request.h"
 
-#include <errno.h>
-
 #include "pmu/base/parse.h"
 
 enum { DEFAULT_SECONDS = 60, MAX_LIMIT = 100000 };

@@ -1,5 +1,4 @@
 /* Answers /api/v1/hotspots. */
-#include <errno.h>
 #include <malloc.h>
 
 #include "exporter/hotspots/format.h"

@@ -1,9 +1,7 @@
 #include "exporter/hotspots/top.h"
 
-#include <stdio.h>
-#include <time.h>
-
 #include "exporter/hotspots/format.h"
+#include "pmu/base/clock.h"
 
 enum {
     WINDOW_SECONDS = 30,
@@ -68,10 +66,8 @@ static void *run(void *context)
 {
     struct top_list *list = context;
     for (int pause = FIRST_PAUSE_SECONDS;; pause = PAUSE_SECONDS) {
-        struct timespec until;
-        clock_gettime(CLOCK_MONOTONIC, &until);
-        until.tv_sec += pause;
-        if (sem_clockwait(&list->stop, CLOCK_MONOTONIC, &until) == 0)
+        int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + pause * NS_PER_SECOND;
+        if (sem_clockwait(&list->stop, CLOCK_MONOTONIC, TIMESPEC(until_ns)) == 0)
             return NULL;
         refresh(list);
     }

@@ -3,7 +3,6 @@
 #include "exporter/metrics/gauges.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 static const char all_slots[] =
@@ -69,7 +68,8 @@ void gauges_free(struct gauges *gauges)
     for (int i = 0; i < gauges->count; i++)
         free(gauges->formulas[i]);
     free(gauges->formulas);
-    *gauges = (struct gauges){gauges->members};
+    gauges->formulas = NULL;
+    gauges->count = 0;
 }
 
 void gauges_add(const struct gauges *gauges, double *sums, const double deltas[CPU_COUNTERS],

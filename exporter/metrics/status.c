@@ -1,16 +1,15 @@
 #include "exporter/metrics/status.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-struct builder {
+struct status_builder {
     const struct config *config;
     const struct pmu_monitor *monitor;
     bool failed; /* Memory was short, so the document lacks something. */
 };
 
 /* Adds to an object, or without a key to an array. Returns the value, or NULL after a failure. */
-static json_object *add(struct builder *builder, json_object *parent, const char *key,
+static json_object *add(struct status_builder *builder, json_object *parent, const char *key,
                         json_object *value)
 {
     if (parent && value &&
@@ -21,13 +20,13 @@ static json_object *add(struct builder *builder, json_object *parent, const char
     return NULL;
 }
 
-static void add_text(struct builder *builder, json_object *parent, const char *key,
+static void add_text(struct status_builder *builder, json_object *parent, const char *key,
                      const char *text)
 {
     add(builder, parent, key, json_object_new_string(text));
 }
 
-static void add_entries(struct builder *builder, json_object *parent, const char *key,
+static void add_entries(struct status_builder *builder, json_object *parent, const char *key,
                         const struct pmu_entries *entries)
 {
     json_object *object = add(builder, parent, key, json_object_new_object());
@@ -35,7 +34,7 @@ static void add_entries(struct builder *builder, json_object *parent, const char
         add_text(builder, object, entries->items[i].key, entries->items[i].text);
 }
 
-static void add_model(struct builder *builder, json_object *models,
+static void add_model(struct status_builder *builder, json_object *models,
                       const struct pmu_core_type_view *type)
 {
     AUTO(buffer_free) struct buffer cpus = {0};
@@ -82,7 +81,7 @@ static bool uses(const struct pmu_core_type_view *type, enum pmu_collector colle
     return false;
 }
 
-static json_object *add_event(struct builder *builder, json_object *events, const char *name,
+static json_object *add_event(struct status_builder *builder, json_object *events, const char *name,
                               const char *key, const char *spec)
 {
     json_object *event = add(builder, events, NULL, json_object_new_object());
@@ -92,7 +91,8 @@ static json_object *add_event(struct builder *builder, json_object *events, cons
     return event;
 }
 
-static void add_events(struct builder *builder, json_object *events, enum pmu_collector collector)
+static void add_events(struct status_builder *builder, json_object *events,
+                       enum pmu_collector collector)
 {
     char text[320];
     struct pmu_core_type_view type;
@@ -119,7 +119,7 @@ static void add_events(struct builder *builder, json_object *events, enum pmu_co
 }
 
 /* Where types of core differ, the first one's formula stands for all. */
-static void add_formulas(struct builder *builder, json_object *formulas,
+static void add_formulas(struct status_builder *builder, json_object *formulas,
                          enum pmu_collector collector)
 {
     const struct text_list *custom = &builder->config->event_names;
@@ -144,8 +144,8 @@ static const char *state_name(const struct pmu_health *health)
     return health->problem.reason ? "partial" : "up";
 }
 
-static void add_collector(struct builder *builder, json_object *collectors, enum pmu_collector id,
-                          const struct pmu_health *health)
+static void add_collector(struct status_builder *builder, json_object *collectors,
+                          enum pmu_collector id, const struct pmu_health *health)
 {
     bool enabled = builder->config->collectors & PMU_BIT(id);
     json_object *collector =
@@ -168,7 +168,7 @@ static void add_collector(struct builder *builder, json_object *collectors, enum
 json_object *status_document(const struct config *config, const struct pmu_monitor *monitor,
                              const struct pmu_health health[PMU_COLLECTORS])
 {
-    struct builder builder = {config, monitor};
+    struct status_builder builder = {config, monitor};
     json_object *document = json_object_new_object();
     add_text(&builder, document, "version", PMU_EXPORTER_VERSION);
     add(&builder, document, "counter_descriptors",

@@ -1,7 +1,6 @@
 #include "exporter/metrics/totals.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 static void fill_with_none(double *values, size_t count)

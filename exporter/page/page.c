@@ -2,7 +2,6 @@
 #include "exporter/page/page.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 static const unsigned char document[] = {
 #include "page.inc"

@@ -1,6 +1,5 @@
 #include "http/config/config.h"
 
-#include <errno.h>
 #include <stdatomic.h>
 
 #include "http/log.h"

@@ -1,7 +1,6 @@
 #include "http/config/document.h"
 
 #include <ctype.h>
-#include <errno.h>
 
 #include "pmu/base/file.h"
 #include "pmu/base/parse.h"

@@ -64,8 +64,7 @@ static int check_key(struct http_document *document, const struct pem *key)
     if (rc == 0)
         rc = gnutls_x509_privkey_import2(parsed, &key->text, GNUTLS_X509_FMT_PEM, NULL,
                                          GNUTLS_PKCS_PLAIN);
-    if (rc == 0)
-        rc = gnutls_x509_privkey_get_pk_algorithm(parsed);
+    rc = rc ?: gnutls_x509_privkey_get_pk_algorithm(parsed);
     if (rc < 0)
         reject_pem(document, key, "private key without a passphrase", rc);
     gnutls_x509_privkey_deinit(parsed);

@@ -15,8 +15,7 @@ int http_tls_session_new(const struct http_tls *tls, int fd, gnutls_session_t *o
         return rc;
     gnutls_transport_set_int(session, fd);
     rc = gnutls_priority_set(session, tls->priorities);
-    if (rc == 0)
-        rc = gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, tls->credentials);
+    rc = rc ?: gnutls_credentials_set(session, GNUTLS_CRD_CERTIFICATE, tls->credentials);
     if (rc < 0)
         gnutls_deinit(session);
     else

@@ -30,10 +30,8 @@ static int try_client(const struct http_tls *tls, int fd, gnutls_session_t serve
         return rc;
     gnutls_transport_set_int(client, fd);
     rc = gnutls_priority_set_direct(client, "NORMAL:%COMPAT", NULL);
-    if (rc == 0)
-        rc = gnutls_credentials_set(client, GNUTLS_CRD_CERTIFICATE, tls->credentials);
-    if (rc == 0)
-        rc = run_handshake(client, server);
+    rc = rc ?: gnutls_credentials_set(client, GNUTLS_CRD_CERTIFICATE, tls->credentials);
+    rc = rc ?: run_handshake(client, server);
     gnutls_deinit(client);
     return rc;
 }

@@ -1,8 +1,7 @@
 /* Allocations that are freed together. Start from {0}. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "pmu/base/macros.h"
 
 struct arena {
     struct arena_block *blocks;

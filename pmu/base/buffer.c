@@ -61,6 +61,7 @@ enum syntax { JSON, LABEL, TERMINAL, PLAIN };
 
 static void add_escaped(struct buffer *buffer, const char *text, enum syntax syntax)
 {
+    bool is_quoted = syntax == JSON || syntax == LABEL;
     while (*text) {
         const char *plain = text;
         while (*text >= ' ' && *text <= '~' && *text != '"' && *text != '\\')
@@ -71,12 +72,10 @@ static void add_escaped(struct buffer *buffer, const char *text, enum syntax syn
 
         uint32_t code;
         size_t length = utf8_decode((const unsigned char *)text, &code);
-        bool control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+        bool control = syntax != PLAIN && (code < 0x20 || (code >= 0x7f && code < 0xa0));
         if (!length)
             buffer_puts(buffer, "\xef\xbf\xbd");
-        else if (syntax == PLAIN)
-            buffer_add(buffer, text, length);
-        else if (syntax != TERMINAL && (code == '"' || code == '\\' || code == '\n'))
+        else if (is_quoted && (code == '"' || code == '\\' || code == '\n'))
             buffer_printf(buffer, "\\%c", code == '\n' ? 'n' : (int)code);
         else if (control && syntax == LABEL) /* The format has no escape for them. */
             buffer_printf(buffer, "\\\\x%02x", code);

@@ -2,10 +2,6 @@
  * ignored, so a writer checks once, at the end. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <string.h>
-
 #include "pmu/base/macros.h"
 
 struct buffer {

@@ -1,7 +1,6 @@
 #include "pmu/base/cpuset.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 

@@ -1,9 +1,6 @@
 /* A set of CPU or NUMA node numbers. Start from {0}. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "pmu/base/buffer.h"
 #include "pmu/base/error.h"
 

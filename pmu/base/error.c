@@ -1,8 +1,5 @@
 #include "pmu/base/error.h"
 
-#include <errno.h>
-#include <string.h>
-
 static void append_cause(struct error *err, const char *cause)
 {
     size_t length = strlen(err->text);

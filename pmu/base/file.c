@@ -1,7 +1,6 @@
 #include "pmu/base/file.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -29,6 +28,13 @@ int file_open(int flags, const char *path_format, ...)
     FORMAT_ARGUMENTS(path, path_format);
     int fd = open(path, flags | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
+}
+
+void file_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
 }
 
 FILE *file_open_stream(const char *path_format, ...)
@@ -80,10 +86,6 @@ int file_read_rest(int fd, size_t limit, struct buffer *out)
 
 int file_read_all(const char *path, size_t limit, struct buffer *out)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return -errno;
-    int rc = file_read_rest(fd, limit, out);
-    close(fd);
-    return rc;
+    AUTO(file_close) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : file_read_rest(fd, limit, out);
 }

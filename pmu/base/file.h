@@ -1,7 +1,5 @@
 #pragma once
 
-#include <stddef.h>
-
 #include "pmu/base/buffer.h"
 
 /* Where the kernel's file systems are mounted. */
@@ -12,6 +10,9 @@ struct pmu_paths {
 /* These open with close-on-exec. They return -errno, or NULL with errno set. */
 int file_open(int flags, const char *path_format, ...) PRINTF(2, 3);
 FILE *file_open_stream(const char *path_format, ...) PRINTF(1, 2);
+
+/* Closes *fd unless it is negative, and sets it to -1. */
+void file_close(int *fd);
 
 /* Reads a short file, such as those of sysfs, without its trailing white space. Returns 0 or
  * -errno, and leaves `text` empty on failure. */

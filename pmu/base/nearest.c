@@ -1,8 +1,6 @@
 #include "pmu/base/nearest.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <string.h>
 
 enum { LONGEST = 127 };
 

@@ -1,10 +1,6 @@
 #include "pmu/base/parse.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
-
-#include "pmu/base/macros.h"
 
 bool parse_unsigned(const char *text, uint64_t max, uint64_t *out)
 {

@@ -1,9 +1,6 @@
 /* Numbers, durations and choices as users write them. Each takes the whole text or nothing. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-
 #include "pmu/base/buffer.h"
 
 /* Decimal digits only, for a number of at most `max`. `text` may be NULL. */

@@ -1,7 +1,5 @@
 #include "pmu/catalog/catalog.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "pmu/base/nearest.h"

@@ -1,6 +1,4 @@
 /* Events that the user names. */
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "pmu/base/nearest.h"

@@ -1,10 +1,8 @@
 #include "pmu/catalog/formula.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Binary operators are their own characters. */
 enum { NUMBER = 256, EVENT, THREADS, NONE, MINIMUM, MAXIMUM, SHARE, CHOOSE };

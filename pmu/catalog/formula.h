@@ -2,8 +2,6 @@
  * evaluates it, so the two can't drift. docs/catalogs.md has the grammar. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "pmu/base/error.h"
 
 enum { PMU_FORMULA_MAX_EVENTS = 32, PMU_FORMULA_MAX_STEPS = 1024, PMU_FORMULA_MAX_DEPTH = 64 };

@@ -1,6 +1,5 @@
 #include "pmu/catalog/model.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "pmu/catalog/schema.h"
@@ -115,12 +114,10 @@ int pmu_model_new(const struct pmu_catalog *catalog, const char *name,
         model->target = *target;
     AUTO(json_release) json_object *document = NULL;
     int rc = pmu_catalog_resolve(catalog, name, &document, err);
-    if (!rc)
-        rc = pmu_model_read(model, document, err);
+    rc = rc ?: pmu_model_read(model, document, err);
     if (!rc && model->target.paths)
         encode_events(model);
-    if (!rc)
-        rc = compile_counters(model, err);
+    rc = rc ?: compile_counters(model, err);
     if (rc < 0)
         pmu_model_free(model);
     else

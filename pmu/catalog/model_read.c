@@ -1,5 +1,4 @@
 /* Copies a catalog's document into a model, so that the JSON can be freed. */
-#include <errno.h>
 #include <stdlib.h>
 
 #include "pmu/catalog/schema.h"

@@ -1,10 +1,7 @@
 #include "pmu/catalog/schema.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "pmu/base/nearest.h"
 #include "pmu/catalog/counters.h"

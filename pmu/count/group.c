@@ -1,6 +1,5 @@
 #include "pmu/count/group.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "pmu/base/macros.h"

@@ -1,6 +1,5 @@
 #include "pmu/count/plan.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "pmu/count/trial.h"

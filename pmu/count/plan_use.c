@@ -1,5 +1,4 @@
 /* What can be asked of, and done with, a finished plan. */
-#include <errno.h>
 #include <stdlib.h>
 #include <time.h>
 

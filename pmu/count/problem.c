@@ -1,6 +1,5 @@
 #include "pmu/count/problem.h"
 
-#include <errno.h>
 #include <limits.h>
 
 static const struct {

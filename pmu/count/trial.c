@@ -1,7 +1,5 @@
 #include "pmu/count/trial.h"
 
-#include <errno.h>
-
 #include "pmu/machine/kernel.h"
 
 /* The kernel rotates by one group every 1 to 10 ms. */

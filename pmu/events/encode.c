@@ -1,7 +1,5 @@
 #include "pmu/events/encode.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "pmu/base/parse.h"

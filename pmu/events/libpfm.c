@@ -4,12 +4,10 @@
 #include "pmu/events/libpfm.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <locale.h>
 #include <malloc.h>
 #include <perfmon/pfmlib.h>
 #include <pthread.h>
-#include <stdio.h>
 
 /* pfm_perf_encode_arg_t. Its header clashes with the kernel's perf_event.h. */
 struct pfm_encoding {

@@ -1,7 +1,6 @@
 #include "pmu/events/terms.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdlib.h>
 
 #include "pmu/base/parse.h"

@@ -1,7 +1,6 @@
 #include "pmu/machine/busy.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <unistd.h>
 
 void pmu_busy_read(const struct pmu_paths *paths,

@@ -2,9 +2,7 @@
 
 #include <ctype.h>
 #include <dirent.h>
-#include <errno.h>
 #include <limits.h>
-#include <stdio.h>
 
 static bool matches(const char *pattern, const char *name)
 {

@@ -1,7 +1,5 @@
 #include "pmu/machine/identity.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* The value if the line is "KEY : VALUE", else NULL. */

@@ -1,13 +1,11 @@
 #include "pmu/machine/kernel.h"
 
-#include <errno.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "pmu/base/macros.h"
+#include "pmu/base/clock.h"
 
 int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd)
 {
@@ -47,24 +45,17 @@ void kernel_perf_close(int fd)
     close(fd);
 }
 
-static int64_t read_clock(clockid_t clock)
-{
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
-
 int64_t kernel_now_ns(void)
 {
-    return read_clock(CLOCK_MONOTONIC);
+    return clock_ns(CLOCK_MONOTONIC);
 }
 
 int64_t kernel_thread_cpu_ns(void)
 {
-    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+    return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void kernel_sleep_ns(int64_t ns)
 {
-    nanosleep(&(struct timespec){ns / NS_PER_SECOND, ns % NS_PER_SECOND}, NULL);
+    nanosleep(TIMESPEC(ns), NULL);
 }

@@ -1,6 +1,5 @@
 #include "pmu/machine/topology.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #define CPU_DIR "%s/devices/system/cpu"

@@ -1,7 +1,7 @@
-#include "pmu/monitor/catalog_check.h"
-
-#include <errno.h>
+/* Whether a catalog will do for this machine and the events that the user names. */
 #include <stdlib.h>
+
+#include "pmu/monitor/session.h"
 
 /* An event must mean something on one type of core at least, if there is any PMU. */
 static int check_custom(const struct pmu_session *session, int index, struct error *err)
@@ -101,10 +101,8 @@ int pmu_session_check_catalog(const struct pmu_session *session, const struct pm
         type->core = session->types[i].core;
         rc = pmu_core_type_plan_load(type, &options, err);
     }
-    if (!rc)
-        rc = pmu_session_check_custom(candidate, bad_custom, err);
-    if (!rc)
-        rc = check_counts_anything(candidate, &session->topology, err);
+    rc = rc ?: pmu_session_check_custom(candidate, bad_custom, err);
+    rc = rc ?: check_counts_anything(candidate, &session->topology, err);
     pmu_session_free(candidate);
     int trouble = file_take_trouble();
     if (!rc && trouble)

@@ -1,7 +1,5 @@
 #include "pmu/monitor/core_type_plan.h"
 
-#include <errno.h>
-
 #include "pmu/machine/kernel.h"
 
 int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_options *options,

@@ -1,6 +1,5 @@
 #include "pmu/monitor/cpu_counters.h"
 
-#include <errno.h>
 #include <math.h>
 
 static int open_group(struct pmu_cpu_counters *cpu, int index, int *culprit)

@@ -1,8 +1,8 @@
-#include "pmu/monitor/measure.h"
-
+/* Ends an interval: turns a session's counts into readings for the observer, and into health. */
 #include <math.h>
 
 #include "pmu/machine/busy.h"
+#include "pmu/monitor/session.h"
 
 /* One CPU's interval on its way to the observer. */
 struct assessment {

@@ -1,11 +1,8 @@
 #include "pmu/monitor/monitor.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "pmu/machine/kernel.h"
-#include "pmu/monitor/catalog_check.h"
-#include "pmu/monitor/measure.h"
 #include "pmu/monitor/replan.h"
 #include "pmu/monitor/schedule.h"
 
@@ -41,8 +38,7 @@ int pmu_monitor_new(const struct pmu_options *options, struct pmu_monitor **out,
 
     int rc =
         pmu_session_new(&monitor->options, &monitor->replan.trial_cpus, &monitor->session, err);
-    if (!rc)
-        rc = pmu_session_check_custom(monitor->session, bad_custom, err);
+    rc = rc ?: pmu_session_check_custom(monitor->session, bad_custom, err);
     if (rc < 0) {
         pmu_monitor_free(monitor);
         return rc;
@@ -151,14 +147,6 @@ static void rebuild(struct pmu_monitor *monitor)
     pmu_session_note_busy(session);
 }
 
-static void announce_cpus(struct pmu_monitor *monitor, const struct cpuset *online)
-{
-    AUTO(buffer_free) struct buffer news = {0};
-    buffer_puts(&news, "the online CPUs are now ");
-    cpuset_format(online, &news);
-    announce(monitor, buffer_text(&news));
-}
-
 static void rebuild_if_needed(struct pmu_monitor *monitor)
 {
     struct pmu_session *session = monitor->session;
@@ -168,10 +156,14 @@ static void rebuild_if_needed(struct pmu_monitor *monitor)
         return;
     }
     bool cpus_changed = !cpuset_equal(&session->online, &session->topology.online);
-    if (cpus_changed)
-        announce_cpus(monitor, &session->online);
-    else if (monitor->news)
+    if (cpus_changed) {
+        AUTO(buffer_free) struct buffer news = {0};
+        buffer_puts(&news, "the online CPUs are now ");
+        cpuset_format(&session->online, &news);
+        announce(monitor, buffer_text(&news));
+    } else if (monitor->news) {
         announce(monitor, monitor->news);
+    }
 
     if (cpus_changed || monitor->news) {
         monitor->replan = (struct pmu_replan){0};

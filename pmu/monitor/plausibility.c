@@ -1,4 +1,5 @@
-#include "pmu/monitor/plausibility.h"
+/* Finds virtual PMUs whose events open and run, but count nothing. */
+#include "pmu/monitor/scale.h"
 
 /* A CPU that the scheduler kept this busy, for this long in a row, ran more cycles than this: no
  * CPU is as slow as 10 MHz. */

@@ -2,8 +2,6 @@
 
 #include <math.h>
 
-#include "pmu/monitor/plausibility.h"
-
 struct pace {
     double busy, ns;
 };

@@ -22,3 +22,7 @@ struct pmu_cpu_interval {
 /* Fills in one interval for each of the siblings. `span_ns` is the interval's length. */
 void pmu_core_estimate(struct pmu_cpu_counters *siblings, int64_t span_ns,
                        struct pmu_cpu_interval *intervals);
+
+/* The collectors whose hardware counts on that CPU are not to be believed. */
+uint32_t pmu_implausible_collectors(struct pmu_cpu_counters *cpu,
+                                    const struct pmu_cpu_interval *interval, int64_t span_ns);

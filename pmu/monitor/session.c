@@ -1,6 +1,5 @@
 #include "pmu/monitor/session.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "pmu/machine/kernel.h"
@@ -234,10 +233,8 @@ int pmu_session_new(const struct pmu_options *options, const struct cpuset *tria
     int rc = pmu_topology_read(&options->paths, &session->topology, err) ?: lay_out(session, err);
     for (int i = 0; !rc && i < session->n_types; i++)
         rc = pmu_core_type_plan_load(&session->types[i], options, err);
-    if (!rc)
-        rc = plan_and_open(session, trial_cpus, err);
-    if (!rc)
-        rc = make_room_to_work(session, err);
+    rc = rc ?: plan_and_open(session, trial_cpus, err);
+    rc = rc ?: make_room_to_work(session, err);
     int trouble = file_take_trouble();
     if (!rc && trouble)
         rc =

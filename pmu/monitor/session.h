@@ -60,3 +60,21 @@ struct pmu_cpu_counters *pmu_session_cpu(const struct pmu_session *session, int 
 /* The first measured CPU of that CPU's core. */
 struct pmu_cpu_counters *pmu_session_core(const struct pmu_session *session,
                                           struct pmu_cpu_counters *cpu);
+
+/* -EINVAL: the custom event with the index *bad_custom means nothing on any type of core. */
+int pmu_session_check_custom(const struct pmu_session *session, int *bad_custom, struct error *err);
+
+/* Checks another catalog against the session's CPUs, without disturbing its counters. Also fails if
+ * that catalog would leave nothing to count. */
+int pmu_session_check_catalog(const struct pmu_session *session, const struct pmu_catalog *catalog,
+                              int *bad_custom, struct error *err);
+
+/* Notes how long each CPU has been busy, so that the next interval can be held against it. */
+void pmu_session_note_busy(struct pmu_session *session);
+
+/* Throws away what has been counted so far, so that groups that never pause count exactly. */
+void pmu_session_rewind(struct pmu_session *session);
+
+/* CPUs that are no longer online are left out. */
+void pmu_session_measure(struct pmu_session *session, int64_t span_ns,
+                         struct pmu_health health[PMU_COLLECTORS]);

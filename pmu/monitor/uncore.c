@@ -1,6 +1,5 @@
 #include "pmu/monitor/uncore.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 

@@ -1,8 +1,6 @@
 /* Single reads. The protocol is that of struct perf_event_mmap_page in linux/perf_event.h. */
-#include <errno.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 

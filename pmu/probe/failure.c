@@ -1,8 +1,5 @@
 #include "pmu/probe/failure.h"
 
-#include <errno.h>
-#include <stdio.h>
-
 const struct pmu_paths probe_paths = {"/sys", "/proc"};
 
 int probe_fail_memory(struct error *err)

@@ -1,6 +1,5 @@
 #include "pmu/probe/selection.h"
 
-#include <errno.h>
 #include <locale.h>
 #include <stdlib.h>
 
@@ -72,7 +71,7 @@ static bool happens_in_user_mode(const struct pmu_code *code)
 
 static void narrow_to_user_mode(struct pmu_model *model)
 {
-    for (struct pmu_event *e = model->events; e < model->events + model->n_events; e++)
+    array_foreach (e, model->events, model->n_events)
         e->code.exclude_kernel |= !e->code.exclude_user && happens_in_user_mode(&e->code);
 }
 

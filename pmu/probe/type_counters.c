@@ -1,6 +1,5 @@
 #include "pmu/probe/type_counters.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 

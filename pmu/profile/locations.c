@@ -1,6 +1,5 @@
 #include "pmu/profile/locations.h"
 
-#include <errno.h>
 #include <search.h>
 #include <stdlib.h>
 

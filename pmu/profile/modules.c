@@ -1,15 +1,13 @@
 #include "pmu/profile/modules.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "pmu/base/clock.h"
 #include "pmu/machine/kernel.h"
 #include "pmu/profile/stacks.h"
 #include "pmu/symbols/files.h"
@@ -48,8 +46,8 @@ void pmu_modules_init(struct pmu_modules *modules, const char *procfs)
 static void close_held(struct pmu_held_module *held)
 {
     if (held->used) {
-        pmu_file_close(&held->fd);
-        pmu_file_close(&held->root);
+        file_close(&held->fd);
+        file_close(&held->root);
     }
     *held = (struct pmu_held_module){0};
 }
@@ -105,12 +103,6 @@ uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev
     return key;
 }
 
-static int64_t to_ns(struct timespec time)
-{
-    /* Unsigned, because a file's owner may set a time that overflows. */
-    return (int64_t)((uint64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec);
-}
-
 /* False unless `fd` is the mapped inode. */
 static bool read_version(int fd, const struct module *file, struct version *version)
 {
@@ -118,7 +110,7 @@ static bool read_version(int fd, const struct module *file, struct version *vers
     struct statfs system;
     if (fd < 0 || fstat(fd, &info) < 0 || !S_ISREG(info.st_mode))
         return false;
-    *version = (struct version){info.st_size, to_ns(info.st_mtim), to_ns(info.st_ctim)};
+    *version = (struct version){info.st_size, timespec_ns(info.st_mtim), timespec_ns(info.st_ctim)};
     if (info.st_dev == file->device)
         return info.st_ino == file->inode;
     /* These two show another device in stat(), and overlayfs may add high bits to the inode. */
@@ -146,7 +138,7 @@ static int try_way(const struct pmu_modules *modules, const struct module *file,
     }
     const uint32_t pids[] = {
         [IN_ITS_ROOT] = file->last.pid, [IN_OUR_ROOT] = 0, [IN_FIRST_ROOT] = 1};
-    AUTO(pmu_file_close) int root = open_root(modules, pids[way]);
+    AUTO(file_close) int root = open_root(modules, pids[way]);
     if (root < 0)
         return way == IN_ITS_ROOT ? root : -ENOENT;
     return pmu_file_find(root, file->path);
@@ -163,16 +155,9 @@ static int search(const struct pmu_modules *modules, const struct module *file,
             return fd;
         if (fd == -EACCES)
             failure = fd;
-        pmu_file_close(&fd);
+        file_close(&fd);
     }
     return failure;
-}
-
-static int64_t to_date(int64_t monotonic_ns)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return to_ns(now) - (kernel_now_ns() - monotonic_ns);
 }
 
 static uint64_t module_key(uint64_t file, const struct version *version)
@@ -210,8 +195,7 @@ static void hold(struct pmu_modules *modules, const struct module *file, uint64_
 static int find_version(struct pmu_modules *modules, const struct module *file, int64_t date,
                         struct version *version)
 {
-    for (struct pmu_held_module *held = modules->held; held < modules->held + PMU_HELD_MODULES;
-         held++) {
+    array_foreach (held, modules->held, PMU_HELD_MODULES) {
         struct version now;
         struct module *module = NULL;
         if (held->file == file->cached.key)
@@ -248,7 +232,8 @@ bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, 
     file->last = (struct last_mapping){pid, mapping->start, mapping->end};
 
     struct version version = {0};
-    int rc = file->kind == PMU_CODE_FILE ? find_version(modules, file, to_date(time), &version) : 0;
+    int64_t date = clock_ns(CLOCK_REALTIME) - (kernel_now_ns() - time);
+    int rc = file->kind == PMU_CODE_FILE ? find_version(modules, file, date, &version) : 0;
     uint64_t key = rc < 0 ? mapping->file : module_key(mapping->file, &version);
     struct module *module = find_or_add(&modules->modules, key, file, file->path);
     if (!module)
@@ -305,7 +290,7 @@ int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_modul
 
 void pmu_module_file_close(struct pmu_module_file *code)
 {
-    pmu_file_close(&code->file);
+    file_close(&code->file);
     for (size_t i = 0; i < PMU_CODE_ROOTS; i++)
-        pmu_file_close(&code->roots[i]);
+        file_close(&code->roots[i]);
 }

@@ -1,6 +1,6 @@
 #include "pmu/profile/profiler.h"
 
-#include <errno.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "pmu/machine/kernel.h"
@@ -101,14 +101,8 @@ static void *run(void *context)
     return NULL;
 }
 
-static int start_parts(struct pmu_profiler *profiler, struct error *err)
+static int start_thread(struct pmu_profiler *profiler, struct error *err)
 {
-    profiler->recorder = pmu_recorder_new(profiler->paths);
-    if (!profiler->recorder)
-        return error_no_memory(err);
-    int rc = pmu_timer_sampler_new(&profiler->timer, err);
-    if (rc < 0)
-        return rc;
     int code = pthread_create(&profiler->thread, NULL, run, profiler);
     profiler->has_thread = !code;
     return code ? error_system(err, code, NULL, "cannot start the profiler's thread") : 0;
@@ -122,7 +116,10 @@ int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler **out,
     *profiler = (struct pmu_profiler){paths, .queue = {PTHREAD_MUTEX_INITIALIZER},
                                       .lock = PTHREAD_MUTEX_INITIALIZER};
     profiler->delivered_ns = profiler->last_watch_ns = kernel_now_ns();
-    int rc = start_parts(profiler, err);
+    profiler->recorder = pmu_recorder_new(paths);
+    int rc = profiler->recorder ? 0 : error_no_memory(err);
+    rc = rc ?: pmu_timer_sampler_new(&profiler->timer, err);
+    rc = rc ?: start_thread(profiler, err);
     if (rc < 0)
         pmu_profiler_stop(profiler);
     else

@@ -1,6 +1,5 @@
 #include "pmu/profile/recorder.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 

@@ -1,6 +1,5 @@
 #include "pmu/profile/report.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "pmu/machine/kernel.h"

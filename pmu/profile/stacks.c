@@ -1,7 +1,6 @@
 #include "pmu/profile/stacks.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "pmu/base/macros.h"
 

@@ -5,7 +5,6 @@
  * exact, and no share is biased. */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

@@ -1,8 +1,5 @@
 #include "pmu/profile/store.h"
 
-#include <errno.h>
-#include <string.h>
-
 #include "pmu/base/parse.h"
 
 void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,

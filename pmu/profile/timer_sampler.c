@@ -1,17 +1,15 @@
 #include "pmu/profile/timer_sampler.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <time.h>
-#include <unistd.h>
 
+#include "pmu/base/file.h"
 #include "pmu/machine/kernel.h"
 #include "pmu/sample/ring.h"
-#include "pmu/symbols/files.h"
 
 enum { RING_BYTES = 128 << 10, QUEUE_BYTES = 4 << 20 };
 
@@ -69,8 +67,8 @@ void pmu_timer_sampler_free(struct pmu_timer_sampler *timer)
         return;
     cpuset_foreach (cpu, &timer->watched)
         close_cpu(timer, cpu);
-    pmu_file_close(&timer->epoll);
-    pmu_file_close(&timer->wake);
+    file_close(&timer->epoll);
+    file_close(&timer->wake);
     buffer_free(&timer->queue);
     pthread_mutex_destroy(&timer->lock);
     free(timer);

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <linux/perf_event.h>
-#include <stddef.h>
 
 #include "pmu/base/cpuset.h"
 

@@ -1,6 +1,5 @@
 #include "pmu/sample/ring.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "pmu/base/macros.h"

@@ -1,6 +1,5 @@
 #include "pmu/sample/sampler.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 

@@ -1,27 +1,14 @@
 #include "pmu/symbols/files.h"
 
 #include <elf.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <stdbool.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "pmu/base/file.h"
-
 enum { MAX_WALKS = 40 };
-
-void pmu_file_close(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
 
 /* Replaces path[from..to) with `text`. Returns -EAGAIN, which asks for another walk. */
 static int rewrite(char path[PATH_MAX], size_t from, size_t to, const char *text)
@@ -45,7 +32,7 @@ static int follow_link(int link, char path[PATH_MAX], size_t from, size_t to)
  * systemd refuses it to services with a dynamic user. */
 static int walk(int root, char path[PATH_MAX])
 {
-    AUTO(pmu_file_close) int here = -1;
+    AUTO(file_close) int here = -1;
     for (size_t parent = 0, from = strspn(path, "/"), to; path[from];
          parent = from, from = to + strspn(path + to, "/")) {
         to = from + strcspn(path + from, "/");
@@ -58,7 +45,7 @@ static int walk(int root, char path[PATH_MAX])
         int next = openat(here < 0 ? root : here, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
         if (next < 0)
             return -errno;
-        pmu_file_close(&here);
+        file_close(&here);
         here = next;
         struct stat info;
         if (fstat(here, &info) < 0)

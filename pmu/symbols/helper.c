@@ -1,12 +1,10 @@
 /* The process that parses other users' files. protocol.h says what it is asked. */
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/time.h>
@@ -120,7 +118,7 @@ static void refresh_kernel(struct helper *helper)
         return;
     symbol_table_free(&helper->kernel);
     symbol_table_read_kernel(&helper->kernel, helper->kallsyms);
-    pmu_file_close(&helper->kallsyms);
+    file_close(&helper->kallsyms);
     helper->kernel_read = helper->now;
 
     const struct symbol *symbols = (const struct symbol *)helper->kernel.symbols.data;
@@ -135,7 +133,7 @@ static void refresh_kernel(struct helper *helper)
 static const char *select_kernel(struct helper *helper, int *fd)
 {
     helper->current = NULL;
-    pmu_file_close(&helper->kallsyms);
+    file_close(&helper->kallsyms);
     helper->kallsyms = take(fd);
     if (!helper->kernel.symbols.size)
         refresh_kernel(helper);
@@ -223,7 +221,7 @@ static void set_alarm(int seconds)
 static bool serve_request(struct helper *helper)
 {
     struct helper_request request = {0};
-    AUTO(pmu_file_close) int fd = -1;
+    AUTO(file_close) int fd = -1;
     if (!receive(&request, &fd))
         return false;
     helper->now = kernel_now_ns();

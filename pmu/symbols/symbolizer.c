@@ -1,10 +1,8 @@
 #include "pmu/symbols/symbolizer.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -56,7 +54,7 @@ void pmu_symbolizer_free(struct pmu_symbolizer *symbolizer)
     if (!symbolizer)
         return;
     helper_stop(&symbolizer->helper);
-    pmu_file_close(&symbolizer->helper.cancel);
+    file_close(&symbolizer->helper.cancel);
     free(symbolizer);
 }
 
@@ -93,8 +91,8 @@ static int offer(struct helper_connection *helper, enum helper_operation operati
 {
     for (size_t i = 0; i < list->count; i++) {
         for (const int *root = code->roots; root < code->roots + PMU_CODE_ROOTS; root++) {
-            AUTO(pmu_file_close) int found = *root < 0 ? -1 : pmu_file_find(*root, list->paths[i]);
-            AUTO(pmu_file_close) int fd = found < 0 ? -1 : pmu_file_open_elf(found);
+            AUTO(file_close) int found = *root < 0 ? -1 : pmu_file_find(*root, list->paths[i]);
+            AUTO(file_close) int fd = found < 0 ? -1 : pmu_file_open_elf(found);
             int rc = fd < 0 ? -EINVAL : ask(helper, operation, 0, fd, err);
             if (rc != -EINVAL)
                 return rc;
@@ -106,7 +104,7 @@ static int offer(struct helper_connection *helper, enum helper_operation operati
 static int select_file(struct helper_connection *helper, const struct pmu_module_file *code,
                        struct error *err)
 {
-    AUTO(pmu_file_close) int fd = pmu_file_open_elf(code->file);
+    AUTO(file_close) int fd = pmu_file_open_elf(code->file);
     if (fd == -ENOEXEC)
         return error_set(err, ENOEXEC, NULL, "not an ELF file");
     if (fd < 0)
@@ -145,7 +143,7 @@ static int read_source(struct helper_connection *helper, const struct pmu_module
 static int select_kernel(struct pmu_symbolizer *symbolizer, struct error *err)
 {
     /* The kernel shows addresses by the rights of whoever opened the file. */
-    AUTO(pmu_file_close) int fd = file_open(O_RDONLY, "%s/kallsyms", symbolizer->paths->procfs);
+    AUTO(file_close) int fd = file_open(O_RDONLY, "%s/kallsyms", symbolizer->paths->procfs);
     if (fd < 0)
         return error_system(err, -fd, "under systemd, set ProtectKernelTunables=no",
                             "cannot read %s/kallsyms", symbolizer->paths->procfs);

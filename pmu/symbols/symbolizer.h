@@ -2,9 +2,6 @@
  * needed and again after a crash. Not thread-safe, except for pmu_symbolizer_cancel(). */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
 #include "pmu/base/error.h"
 #include "pmu/base/file.h"
 

@@ -46,3 +46,6 @@ unit_test(hotspots_faults exporter faults)
 target_compile_options(test_hotspots_faults PRIVATE -g) # It looks up its own lines.
 unit_test(probe_counter probe)
 unit_test(probe_region probe -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup)
+
+# glibc counts the chunks in its per-thread cache as in use, which would hide a small leak.
+set_tests_properties(publisher PROPERTIES ENVIRONMENT GLIBC_TUNABLES=glibc.malloc.tcache_count=0)

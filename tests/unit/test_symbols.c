@@ -65,13 +65,13 @@ static const struct {
 START_TEST(a_path_stays_below_its_root_and_names_a_regular_file)
 {
     scratch_write("text", "usr/lib/real");
-    AUTO(pmu_file_close) int root = open(scratch_dir(), O_PATH);
+    AUTO(file_close) int root = open(scratch_dir(), O_PATH);
     ck_assert(symlinkat("/usr/lib", root, "absolute") == 0 &&
               symlinkat("../absolute/real", root, "usr/relative") == 0 &&
               symlinkat("../../../../..", root, "escape") == 0 &&
               symlinkat("/bin/sh", root, "host") == 0 && symlinkat("loop", root, "loop") == 0 &&
               mkfifoat(root, "fifo", 0600) == 0);
-    AUTO(pmu_file_close) int found = pmu_file_find(root, lookups[_i].path);
+    AUTO(file_close) int found = pmu_file_find(root, lookups[_i].path);
     ck_assert_int_eq(MIN(found, 0), lookups[_i].rc);
     if (found >= 0)
         ck_assert_int_eq(pmu_file_open_elf(found), -ENOEXEC);
@@ -143,7 +143,7 @@ static int look_up(struct pmu_symbolizer *symbolizer, const char *path, uint64_t
 {
     uint64_t offsets[] = {outer_function(), OUTSIDE};
     dl_iterate_phdr(to_offset, offsets);
-    AUTO(pmu_file_close) int file = open(path, O_PATH);
+    AUTO(file_close) int file = open(path, O_PATH);
     struct pmu_module_file code = {PMU_CODE_FILE, key, path, file, {-1, -1, -1}};
     struct pmu_lookup lookup = {offsets, COUNT_OF(offsets), lines, INT64_MAX, describe, &found};
     found.size = 0;
@@ -176,7 +176,7 @@ END_TEST
 static const char *write_damaged_copy(const struct buffer *program, uint64_t seed)
 {
     const char *path = scratch_write("", "damaged-%d", (int)seed);
-    AUTO(pmu_file_close) int fd = open(path, O_WRONLY);
+    AUTO(file_close) int fd = open(path, O_WRONLY);
     size_t size = seed % 4 ? program->size : random_below(&seed, program->size);
     ck_assert_int_eq(write(fd, program->data, size), size);
     /* The headers lie at both ends. */
