@@ -49,7 +49,7 @@ static int compile_next(struct gauges *gauges, const struct member *member, stru
 
 int gauges_compile(struct gauges *gauges, const bool counted[CPU_COUNTERS], struct error *err)
 {
-    if (gauges->formulas && !memcmp(gauges->counted, counted, sizeof(gauges->counted)))
+    if (gauges->count && !memcmp(gauges->counted, counted, sizeof(gauges->counted)))
         return 0;
     gauges_free(gauges);
     memcpy(gauges->counted, counted, sizeof(gauges->counted));
