@@ -25,7 +25,7 @@
 
 /* Declares `each`, and points it to each item in turn. */
 #define array_foreach(each, items, count)                                                          \
-    for (typeof (&*(items))(each) = (items); (each) && (each) < (items) + (count); (each)++)
+    for (typeof(*(items)) *(each) = (items); (each) && (each) < (items) + (count); (each)++)
 
 /* Calls function(&variable) when the variable leaves its scope. */
 #define AUTO(function) __attribute__((cleanup(function)))
