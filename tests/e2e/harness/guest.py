@@ -1,4 +1,4 @@
-"""A lab guest that a test drives through a shell."""
+"""A guest of the lab or the chip that a test drives through a shell."""
 
 import shlex
 import shutil
@@ -10,6 +10,7 @@ from . import BINARY, ROOT, cannot_run, free_port, wait_for
 from .exporter import Client
 
 LAB = ROOT / "tests/lab"
+CHIP = ROOT / "tests/chip"
 LAB_CANNOT_RUN = 77
 END = "@@end"
 
@@ -26,13 +27,17 @@ class Guest(Client):
         self.folder = Path(self.scratch.name)
         for file in (BINARY, *files):
             shutil.copy(file, self.folder)
-        command = [LAB / "lab", "--stdin", "--timeout=900", f"--port={self.port}", *lab_options]
+        command = [*self.launcher(), "--stdin", "--timeout=900", f"--port={self.port}"]
+        command += lab_options
         shell = f"echo {END} 0; cat | sh"
         self.lab = subprocess.Popen(
             [*command, machine, "sh", "-c", shell], cwd=self.folder, text=True, errors="replace",
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
         )
         self.pid = None
+
+    def launcher(self):
+        return [LAB / "lab"]
 
     def __enter__(self):
         self.read_answer()
@@ -43,7 +48,7 @@ class Guest(Client):
             if failure and self.pid:
                 print(self.log)
             if not failure:
-                assert self.run("cat /proc/model_pmu") == "", "events that the machine lacks"
+                assert not self.undescribed(), "events that the machine lacks"
         finally:
             self.lab.terminate()
             self.lab.communicate()
@@ -83,6 +88,10 @@ class Guest(Client):
         """Send commands such as "load 1 50 50" to the model PMU."""
         self.run(f"printf '%s\\n' {shlex.join(commands)} >/proc/model_pmu")
 
+    def undescribed(self):
+        """The events used so far that the machine file lacks."""
+        return self.run("cat /proc/model_pmu").splitlines()
+
     def start(self, *flags, prefix=""):
         """Start the exporter in place of any earlier one, and wait until it is ready."""
         self.stop()
@@ -104,3 +113,29 @@ class Guest(Client):
     def log(self):
         file = self.folder / "exporter.log"
         return file.read_text() if file.exists() else ""
+
+
+class ChipGuest(Guest):
+    """A guest in which Linux's own driver programs the model: see tests/chip/README.md."""
+
+    def __init__(self, machine, *chip_options, kernel="6.1", files=()):
+        super().__init__(machine, f"--kernel={kernel}", *chip_options, files=files)
+
+    def launcher(self):
+        return [CHIP / "chip"]
+
+    def model(self, *commands):
+        """Send commands such as "load 1 50 50", "halts" or "backed 5"; return what they print."""
+        return self.run(" && ".join(f"chip {command}" for command in commands))
+
+    def work(self, cpu):
+        """Milliseconds of the compute and of the memory workload that a CPU has done."""
+        return tuple(map(float, self.model(f"work {cpu}").split()))
+
+    def accesses(self, cpu):
+        """How often a CPU's PMU registers have been read or written."""
+        return int(self.model(f"accesses {cpu}"))
+
+    def undescribed(self):
+        """This includes an event on a counter that its line in the machine file rules out."""
+        return self.run("cat /lab/undescribed").splitlines()
