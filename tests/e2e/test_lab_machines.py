@@ -1,11 +1,12 @@
 """Every lab machine reports its workloads, and nothing that it can't count."""
 
+import csv
 import json
 import random
 import re
 
 import pytest
-from harness.guest import LAB, Guest
+from harness.guest import CHIP, LAB, ChipGuest, Guest
 from harness.truth import MACHINES, Truth, assert_converges, differences, latency_differences
 
 pytestmark = pytest.mark.slow
@@ -44,6 +45,21 @@ def test_machine(machine):
     with Guest(machine) as guest:
         check(guest, Truth(machine), *interval)
         check(guest, Truth(machine), *interval, "--slice=0")
+
+
+def chips():
+    lines = [line for line in (CHIP / "chips.tsv").read_text().splitlines() if line[0] != "#"]
+    return [row["machine"] for row in csv.DictReader(lines, delimiter="\t")]
+
+
+@pytest.mark.variant
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+@pytest.mark.parametrize("machine", chips())
+def test_machine_with_the_kernels_own_driver(machine, kernel):
+    truth = Truth(machine)
+    truth.machine.uncore = ()
+    with ChipGuest(machine, kernel=kernel) as guest:
+        check(guest, truth)
 
 
 def test_other_rates_and_mixes(tmp_path):
