@@ -155,7 +155,7 @@ const struct flag config_flags[] = {
      set_systemd_socket},
     {"interval", "DURATION", "5s", "The time between snapshots, from 100ms to 1h.", set_interval},
     {"slice", "DURATION", "50ms; 0 for once",
-     "One group's turn on the counters, fitted to whole rounds. 0 leaves turns to the kernel.",
+     "A group's longest turn on the counters, in busy time. 0 leaves turns to the kernel.",
      set_slice},
     {"cpus", "LIST", "all online", "The CPUs to measure, as in 0-3,8 or 0-10:2.", set_cpus},
     {"exclude-cpus", "LIST", "isolated and nohz_full CPUs not named in --cpus",

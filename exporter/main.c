@@ -4,7 +4,6 @@
 #include "exporter/format/format.h"
 #include "exporter/privileges.h"
 #include "exporter/service.h"
-#include "pmu/machine/kernel.h"
 
 static int refuse(const struct error *err)
 {
@@ -30,11 +29,8 @@ static int measure_once(const struct config *config, struct publisher *publisher
     AUTO(snapshot_cleanup) struct snapshot *snapshot = NULL;
     publisher_start(publisher, config->interval_ns);
     while (!(snapshot = publisher_snapshot(publisher))) {
-        int64_t left_ns = publisher_deadline(publisher) - kernel_now_ns();
-        if (left_ns > 0)
-            kernel_sleep_ns(left_ns);
-        else
-            publisher_step(publisher);
+        publisher_wait(publisher, INT64_MAX);
+        publisher_step(publisher);
     }
     struct view view = {config->collectors};
     if (config->format == ONCE_TABLE && config->cpus_given && !config->by_node)

@@ -19,6 +19,7 @@ struct publisher {
     struct gauges gauges;
     struct totals totals;
     uint64_t serial;
+    const struct error *logged_clock_cause;
     _Atomic int64_t deadline_ns;
 
     pthread_mutex_t lock; /* Over swapping these two, and over other threads' taking them. */
@@ -63,12 +64,24 @@ static struct status *current_status(struct publisher *publisher)
     health[PMU_HOTSPOTS] = publisher->hotspots.health;
 
     struct status *last = publisher->status;
-    bool same = last && last->generation == pmu_monitor_generation(publisher->monitor);
+    bool same = last && last->generation == pmu_monitor_generation(publisher->monitor) &&
+ last->clock_cause == pmu_monitor_clock_cause(publisher->monitor);
     for (int i = 0; i < PMU_COLLECTORS; i++) {
         health_name_flags(&health[i].problem);
         same = same && is_same_health(&last->health[i], &health[i]);
     }
     return same ? status_retain(last) : status_new(publisher->config, publisher->monitor, health);
+}
+
+static void log_pacing(struct publisher *publisher, const struct error *clock_cause)
+{
+    if (clock_cause == publisher->logged_clock_cause)
+        return;
+    if (clock_cause)
+        log_error(LOG_LEVEL_WARN, STATUS_BY_THE_CLOCK, clock_cause);
+    else
+        log_message(LOG_LEVEL_INFO, "turns follow the work again");
+    publisher->logged_clock_cause = clock_cause;
 }
 
 /* Takes both references. */
@@ -80,8 +93,11 @@ static void publish(struct publisher *publisher, struct snapshot *snapshot, stru
     publisher->snapshot = snapshot;
     publisher->status = status;
     pthread_mutex_unlock(&publisher->lock);
-    if (old_status && status != old_status)
+    if (old_status && status != old_status) {
         health_log_changes(publisher->config->collectors, old_status->health, status->health);
+        if (status->health[PMU_SOFTWARE].problem.reason != PMU_PAUSED)
+            log_pacing(publisher, status->clock_cause);
+    }
     snapshot_release(old_snapshot);
     status_release(old_status);
 }
@@ -237,13 +253,19 @@ void publisher_start(struct publisher *publisher, int64_t first_interval_ns)
     const struct config *config = publisher->config;
     if (config->command == COMMAND_SERVE || config->format != ONCE_TABLE) /* The table says it. */
         health_log_changes(config->collectors, NULL, publisher->status->health);
+    log_pacing(publisher, publisher->status->clock_cause);
     pmu_monitor_start(publisher->monitor, first_interval_ns);
     publisher->deadline_ns = pmu_monitor_deadline(publisher->monitor);
 }
 
-int64_t publisher_deadline(const struct publisher *publisher)
+int publisher_watch(struct publisher *publisher, int fd)
 {
-    return publisher->deadline_ns;
+    return pmu_monitor_watch(publisher->monitor, fd);
+}
+
+bool publisher_wait(struct publisher *publisher, int64_t until_ns)
+{
+    return pmu_monitor_wait(publisher->monitor, until_ns);
 }
 
 void publisher_step(struct publisher *publisher)

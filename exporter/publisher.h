@@ -21,8 +21,9 @@ json_object *publisher_describe(const struct publisher *publisher);
 /* Starts counting, and logs what isn't counted. */
 void publisher_start(struct publisher *publisher, int64_t first_interval_ns);
 
-/* When publisher_step() is next due, by kernel_now_ns(). Any thread may ask. */
-int64_t publisher_deadline(const struct publisher *publisher);
+/* These are as the monitor's. */
+int publisher_watch(struct publisher *publisher, int fd);
+bool publisher_wait(struct publisher *publisher, int64_t until_ns);
 void publisher_step(struct publisher *publisher);
 
 void publisher_pause(struct publisher *publisher, bool paused);

@@ -3,13 +3,13 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/signalfd.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include "exporter/budget.h"
 #include "exporter/notify.h"
 #include "exporter/routes.h"
-#include "pmu/base/clock.h"
-#include "pmu/machine/kernel.h"
 
 static sigset_t awaited_signals(void)
 {
@@ -78,42 +78,52 @@ static void reload(struct publisher *publisher, struct http_server *server)
     log_message(LOG_LEVEL_INFO, "reloaded");
 }
 
-/* Returns a signal, or 0 when the deadline has come or the wait was interrupted. */
-static int wait_for_signal(const sigset_t *set, int64_t deadline_ns)
-{
-    int64_t left_ns = deadline_ns - kernel_now_ns(), ns = MAX(left_ns, 0);
-    int number = sigtimedwait(set, NULL, TIMESPEC(ns));
-    return MAX(number, 0);
-}
-
 static bool has_snapshot(struct publisher *publisher)
 {
     AUTO(snapshot_cleanup) struct snapshot *snapshot = publisher_snapshot(publisher);
     return snapshot;
 }
 
-/* The watchdog is pinged from here, so that a collector which hangs is found out. */
-static void run_loop(struct publisher *publisher, struct http_server *server,
-                     struct notifier *notifier)
+/* Handles all that have come. Returns false if the service is to end. */
+static bool handle_signals(int signals, struct publisher *publisher, struct http_server *server,
+                           struct notifier *notifier)
 {
-    sigset_t set = awaited_signals();
-    for (;;) {
-        int64_t deadline_ns = publisher_deadline(publisher);
-        int number = wait_for_signal(&set, MIN(deadline_ns, notifier->next_ping_ns));
+    struct signalfd_siginfo info;
+    while (read(signals, &info, sizeof(info)) == sizeof(info)) {
+        int number = (int)info.ssi_signo;
         if (number == SIGTERM || number == SIGINT)
-            return;
+            return false;
         if (number == SIGHUP && notifier->ready)
             notify_reloading(notifier);
         if (number == SIGHUP)
             reload(publisher, server);
         if (number == SIGUSR1 || number == SIGUSR2)
             publisher_pause(publisher, number == SIGUSR1);
-        if (kernel_now_ns() >= publisher_deadline(publisher))
-            publisher_step(publisher);
+    }
+    return true;
+}
+
+/* The watchdog is pinged from here, so that a collector which hangs is found out. */
+static void run_loop(int signals, struct publisher *publisher, struct http_server *server,
+                     struct notifier *notifier)
+{
+    for (;;) {
+        bool signalled = publisher_wait(publisher, notifier->next_ping_ns);
+        publisher_step(publisher);
+        if (signalled && !handle_signals(signals, publisher, server, notifier))
+            return;
         if (!notifier->ready && has_snapshot(publisher))
             notify_ready(notifier);
         notify_alive(notifier);
     }
+}
+
+static int watch_signals(struct publisher *publisher, int *signals, struct error *err)
+{
+    sigset_t set = awaited_signals();
+    *signals = signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+    int rc = *signals < 0 ? -errno : publisher_watch(publisher, *signals);
+    return rc < 0 ? error_system(err, -rc, NULL, "cannot wait for signals") : 0;
 }
 
 int service_run(const struct config *config, struct publisher *publisher)
@@ -129,14 +139,15 @@ int service_run(const struct config *config, struct publisher *publisher)
     publisher_start(publisher, MIN(config->interval_ns, NS_PER_SECOND));
     struct http_server *server;
     struct error err;
-    int rc = http_server_start(&options, &server, &err);
+    AUTO(file_close) int signals = -1;
+    int rc = watch_signals(publisher, &signals, &err) ?: http_server_start(&options, &server, &err);
     if (rc < 0) {
         log_error(LOG_LEVEL_ERROR, "cannot start", &err);
         return rc == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
     }
     struct notifier notifier;
     notify_init(&notifier);
-    run_loop(publisher, server, &notifier);
+    run_loop(signals, publisher, server, &notifier);
     log_message(LOG_LEVEL_INFO, "stopping");
     notify_stopping(&notifier);
     http_server_stop(server);

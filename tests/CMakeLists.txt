@@ -1,7 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # As objects, so that they come before the libraries whose files they stand in for.
-add_library(fake OBJECT fake/kernel.c fake/machine.c fake/exporter.c)
+add_library(fake OBJECT fake/kernel.c fake/jobs.c fake/machine.c fake/exporter.c)
 target_link_libraries(fake PUBLIC exporter)
 
 add_executable(walk tools/walk.c)

@@ -35,6 +35,12 @@ static void write_collector(const char *name, json_object *collector, const char
         format_wrapped(out, INDENT, "%*sRemedy: %s", INDENT, "", remedy);
 }
 
+void format_clock_cause(struct buffer *out, const char *message, const char *remedy)
+{
+    format_wrapped(out, 2, "Note: " STATUS_BY_THE_CLOCK ": %s.", message);
+    format_wrapped(out, 2, "  Remedy: %s.", remedy);
+}
+
 void format_check(json_object *status, struct buffer *out)
 {
     if (!status)
@@ -42,6 +48,9 @@ void format_check(json_object *status, struct buffer *out)
     json_object *models = json_member(status, "models");
     for (size_t i = 0; i < json_length(models); i++)
         write_model(json_object_array_get_idx(models, i), out);
+    json_object *pacing = json_member(status, "pacing");
+    if (json_text(pacing, "message"))
+        format_clock_cause(out, json_text(pacing, "message"), json_text(pacing, "remedy"));
     buffer_printf(out, "The counters need %.0f descriptors.\n\n",
                   json_number(status, "counter_descriptors"));
     const char *last_message = NULL;

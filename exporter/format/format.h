@@ -41,6 +41,9 @@ snapshot_format format_summary;
 /* What the command `check` prints, from status_document(). */
 void format_check(json_object *status, struct buffer *out);
 
+/* Says that turns go by the clock, and why. */
+void format_clock_cause(struct buffer *out, const char *message, const char *remedy);
+
 /* Appends text as lines of at most 100 columns; all but the first begin with `indent` spaces. */
 void format_wrapped(struct buffer *out, int indent, const char *format, ...) PRINTF(3, 4);
 

@@ -14,7 +14,7 @@ static void write_values(const struct json_writer *writer, const struct scope *s
                          enum family_kind kind)
 {
     const double *values = scope_values(scope, kind);
-    number_format *format = kind == GAUGE || kind == COVERAGE ? format_gauge : format_total;
+    number_format *format = family_is_counter(kind) ? format_total : format_gauge;
     const struct family *open = NULL;
     for (const struct member *member = writer->snapshot->members; member->family; member++) {
         const struct family *family = member->family;
@@ -148,6 +148,8 @@ static void write_scope(const struct json_writer *writer, const char *key,
         json_open(out, "derived", '{');
         write_values(writer, scope, GAUGE);
         write_values(writer, scope, COVERAGE);
+        if (scope->errors)
+            write_values(writer, scope, ERROR_RATIO);
         json_close(out, '}');
     }
     if (scope->samples && view_has(writer->view, PMU_LATENCY))

@@ -99,7 +99,7 @@ static void prepare_labels(struct text_writer *writer, enum scope_kind kind)
 static void begin_family(struct text_writer *writer, const struct family *family,
                          enum scope_kind kind)
 {
-    bool is_counter = family->kind == CPU_COUNTER || family->kind == SOCKET_COUNTER;
+    bool is_counter = family_is_counter(family->kind);
     if (is_counter)
         snprintf(writer->name, sizeof(writer->name), "pmu_%s_total", family->key);
     else
@@ -120,7 +120,7 @@ static void write_member(struct text_writer *writer, const struct member *member
         add_label(own, family->label, member->label);
     const char *own_text = buffer_text(own), *next = writer->scope_labels[kind].data;
     size_t name_length = strlen(writer->name);
-    bool is_gauge = family->kind == GAUGE || family->kind == COVERAGE;
+    bool is_gauge = !family_is_counter(family->kind);
 
     scopes_foreach (scope, writer->snapshot, kind) {
         const char *labels = next;
@@ -185,7 +185,7 @@ static void write_families(struct text_writer *writer)
         } else if (first->family->kind == SOCKET_COUNTER) {
             write_family(writer, first, SCOPE_SOCKET);
         } else {
-            if (by_cpu)
+            if (by_cpu && first->family->kind != ERROR_RATIO)
                 write_family(writer, first, SCOPE_CPU);
             write_family(writer, first, SCOPE_NODE);
             write_family(writer, first, SCOPE_HOST);

@@ -29,11 +29,36 @@ static void write_custom_events(const struct snapshot *snapshot, struct buffer *
 {
     const struct text_list *names = &snapshot->config->event_names;
     buffer_puts(out, "\nCustom events on the host, per second\n");
+    char error[16] = "";
+    double ratio = snapshot->scopes[SCOPE_HOST]->errors[PMU_CUSTOM];
+    if (ratio > SUMMARY_NOISY)
+        snprintf(error, sizeof(error), "  +-%.0f%%", fmin(100 * ratio, 999));
     for (size_t i = 0; i < names->count; i++) {
         char rate[16];
         summary_rate(rate, snapshot->scopes[SCOPE_HOST]->rates[CPU_COUNTERS + i]);
-        format_wrapped(out, 12, "%9s  %s", rate, names->items[i]);
+        format_wrapped(out, 12, "%9s  %s%s", rate, names->items[i], error);
     }
+}
+
+static bool is_noisy(const struct summary *summary)
+{
+    array_foreach (row, summary->rows, summary->n_rows)
+        for (int i = 0; row->scope->errors && i < PMU_COLLECTORS; i++)
+            if (view_has(summary->view, i) && row->scope->errors[i] > SUMMARY_NOISY)
+                return true;
+    return false;
+}
+
+static void write_caveats(const struct summary *summary, const struct error *clock_cause,
+                          struct buffer *out)
+{
+    if (is_noisy(summary) || clock_cause)
+        buffer_puts(out, "\n");
+    if (is_noisy(summary))
+        format_wrapped(out, 2, "+- is relative: the standard error of the noisiest counter in that "
+                       "figure's collector. Events take turns, and the work changed between them.");
+    if (clock_cause)
+        format_clock_cause(out, clock_cause->text, clock_cause->remedy);
 }
 
 /* Collectors with the same problem share a paragraph. */
@@ -83,6 +108,7 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
     summary_topdown(&summary, out);
     if (view_has(view, PMU_CUSTOM))
         write_custom_events(snapshot, out);
+    write_caveats(&summary, status->clock_cause, out);
     write_problems(status, view->collectors, out);
     free(summary.rows);
 }

@@ -21,5 +21,11 @@ struct summary {
 void summary_tables(const struct summary *summary, struct buffer *out);
 void summary_topdown(const struct summary *summary, struct buffer *out);
 
+/* A figure whose collector has a higher error ratio is shown with it. */
+#define SUMMARY_NOISY 0.05
+
+/* Writes an error ratio such as +-12%. Returns whether the row has that figure, and it is noisy. */
+bool summary_error(char text[16], const struct summary_row *row, const struct member *member);
+
 /* Writes a number such as 12.3M. */
 void summary_rate(char text[16], double rate);

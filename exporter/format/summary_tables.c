@@ -47,6 +47,18 @@ void summary_rate(char text[16], double rate)
     snprintf(text, 16, isnan(rate) ? "-" : "%.1f%s", rate, prefixes[prefix]);
 }
 
+bool summary_error(char text[16], const struct summary_row *row, const struct member *member)
+{
+    const struct scope *scope = row->scope;
+    enum family_kind kind = member->family->kind;
+    if (!scope->errors || kind == SOCKET_COUNTER ||
+        isnan(kind == GAUGE ? scope->gauges[member->index] : scope->rates[member->index]))
+        return false;
+    double ratio = scope->errors[member->collector];
+    snprintf(text, 16, "+-%.0f%%", fmin(100 * ratio, 999));
+    return ratio > SUMMARY_NOISY;
+}
+
 /* The histogram knows only a bound. */
 static void write_percentile(char text[16], const struct pmu_latency_source *loads, int percent)
 {
@@ -80,6 +92,21 @@ static void write_cell(char text[16], const struct column *column, const struct 
         snprintf(text, 16, "%.2f", row->scope->gauges[member->index]);
 }
 
+/* Beneath a row, for those of its figures that are noisy. */
+static void write_errors(const struct summary_row *row, const struct member *const *members,
+                         int count, struct buffer *out)
+{
+    char text[16];
+    int end = 0;
+    for (int i = 0; i < count; i++)
+        if (members[i] && summary_error(text, row, members[i]))
+            end = i + 1;
+    if (end)
+        buffer_printf(out, "\n%8s", "");
+    for (int i = 0; i < end; i++)
+        buffer_printf(out, " %8s", members[i] && summary_error(text, row, members[i]) ? text : "");
+}
+
 /* A column that the host has no value for is left out. */
 static void write_table(const struct summary *summary, const struct column *columns,
                         struct buffer *out)
@@ -111,6 +138,7 @@ static void write_table(const struct summary *summary, const struct column *colu
             write_cell(text, shown[i], members[i], &summary->rows[row]);
             buffer_printf(out, " %8s", text);
         }
+        write_errors(&summary->rows[row], members, n_shown, out);
     }
     buffer_puts(out, "\n");
 }

@@ -23,13 +23,20 @@ static const char *const next_steps[CPU_COUNTERS] = {
         "pmu_instructions_total, then /api/v1/hotspots for divisions and long chains",
 };
 
-/* NAN if the row has none, or if the view leaves that level out. */
-static double share(const struct summary *summary, int row,
-                    const struct pmu_topdown_category *category)
+static const struct member *gauge_of(const struct summary *summary,
+                                     const struct pmu_topdown_category *category)
 {
     const struct member *member = summary->members;
     while (member->family->kind != GAUGE || member->counter != category->counter)
         member++;
+    return member;
+}
+
+/* NAN if the row has none, or if the view leaves that level out. */
+static double share(const struct summary *summary, int row,
+                    const struct pmu_topdown_category *category)
+{
+    const struct member *member = gauge_of(summary, category);
     if (category->parent != PMU_ALL_SLOTS && !view_has(summary->view, member->collector))
         return NAN;
     return summary->rows[row].scope->gauges[member->index];
@@ -47,8 +54,13 @@ static void write_bars(const struct summary *summary, int first, int count,
             buffer_printf(out, " %7s", "-");
         else
             buffer_printf(out, " %6.1f%%", 100 * value);
-        buffer_printf(out, " %.*s%.*s", length, "################", BAR_WIDTH - length,
-                      "................");
+        char bar[BAR_WIDTH + 1], error[16];
+        snprintf(bar, sizeof(bar), "%.*s%.*s", length, "################", BAR_WIDTH - length,
+                 "................");
+        /* The error takes the bar's place, because the bar would make the figure look exact. */
+        bool is_noisy = !isnan(value) &&
+                        summary_error(error, &summary->rows[row], gauge_of(summary, category));
+        buffer_printf(out, " %-*s", row + 1 < first + count ? BAR_WIDTH : 0, is_noisy ? error : bar);
     }
     buffer_puts(out, "\n");
 }

@@ -58,7 +58,9 @@ static const struct family families[] = {
     {GAUGE, "topdown_level2_ratio", "category", "Top-Down level 2 category's share of all slots",
      .like = "topdown_level2_slots", .formula = "share(topdown_level2_slots, slots)"},
     {COVERAGE, "coverage_ratio", "collector",
-     "Share of the time that the collector's least counted event was on the hardware"},
+     "Share of the CPU's work that the collector's least counted event saw"},
+    {ERROR_RATIO, "error_ratio", "collector",
+     "Estimated relative standard error of the collector's noisiest counter"},
 };
 
 const struct special special_families[SPECIAL_FAMILIES] = {
@@ -109,7 +111,7 @@ static struct member *add_members(struct member *end, const struct family *famil
     for (int i = 0; !strcmp(family->key, "custom_events") && i < (int)custom_events->count; i++)
         *end++ = (struct member){family, custom_events->items[i], PMU_CUSTOM, CPU_COUNTERS + i,
                                  CPU_COUNTERS + i};
-    for (int i = 0; family->kind == COVERAGE && i < PMU_COLLECTORS; i++)
+    for (int i = 0; family_is_by_collector(family->kind) && i < PMU_COLLECTORS; i++)
         *end++ = (struct member){family, pmu_collector_name(i), i, -1, i};
     return end;
 }

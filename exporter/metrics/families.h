@@ -3,7 +3,18 @@
 
 #include "exporter/config.h"
 
-enum family_kind { CPU_COUNTER, SOCKET_COUNTER, GAUGE, COVERAGE };
+enum family_kind { CPU_COUNTER, SOCKET_COUNTER, GAUGE, COVERAGE, ERROR_RATIO };
+
+static inline bool family_is_counter(enum family_kind kind)
+{
+    return kind == CPU_COUNTER || kind == SOCKET_COUNTER;
+}
+
+/* Whether it has a member for each collector. */
+static inline bool family_is_by_collector(enum family_kind kind)
+{
+    return kind == COVERAGE || kind == ERROR_RATIO;
+}
 
 struct family {
     enum family_kind kind;

@@ -9,6 +9,7 @@ const char *const scope_names[SCOPE_KINDS] = {
 struct parent {
     struct scope *scope; /* NULL for a node none of whose CPUs is there. */
     double *gauge_sums;
+    struct error_sum *error_sums; /* By counter. */
     bool has_latency;
 };
 
@@ -48,7 +49,10 @@ static struct scope *add_scope(struct builder *builder, struct scope labelled)
 static struct parent add_parent(struct builder *builder, struct scope labelled)
 {
     struct scope *scope = add_scope(builder, labelled);
-    return (struct parent){scope, take(builder, builder->gauges->n_sums, sizeof(double))};
+    scope->errors = take(builder, PMU_COLLECTORS, sizeof(double));
+    struct parent parent = {scope, take(builder, builder->gauges->n_sums, sizeof(double))};
+    parent.error_sums = take(builder, builder->totals->n_counters, sizeof(struct error_sum));
+    return parent;
 }
 
 static double window_rate(const struct totals *totals, const struct scope_totals *from, int counter)
@@ -139,12 +143,27 @@ static void add_totals(struct builder *builder, const struct scope_totals *from,
     node->samples->lost[SAMPLES_HOTSPOTS] += from->lost_samples[SAMPLES_HOTSPOTS] + (double)lost;
 }
 
+static void evaluate_parent(const struct builder *builder, const struct parent *parent)
+{
+    struct scope *scope = parent->scope;
+    gauges_evaluate(builder->gauges, parent->gauge_sums, scope->gauges, scope->coverage);
+    for (int i = 0; i < builder->totals->n_counters; i++)
+        if (isnan(scope->rates[i]))
+            parent->error_sums[i] = (struct error_sum){0};
+    error_ratios(parent->error_sums, builder->totals->n_counters, scope->errors);
+}
+
 static void finish_node(struct builder *builder, const struct parent *parent)
 {
     struct scope *node = parent->scope;
     struct scope_samples *samples = node->samples;
     const struct node_totals *from = builder->totals->nodes[node->id];
-    gauges_evaluate(builder->gauges, parent->gauge_sums, node->gauges, node->coverage);
+    int n_counters = builder->totals->n_counters;
+    for (int i = 0; i < WINDOW * n_counters; i++) {
+        error_sum_merge(&parent->error_sums[i % n_counters], &from->errors[i]);
+        error_sum_merge(&builder->host.error_sums[i % n_counters], &from->errors[i]);
+    }
+    evaluate_parent(builder, parent);
     if (!builder->snapshot->status->health[PMU_HOTSPOTS].up)
         samples->taken[SAMPLES_HOTSPOTS] = samples->lost[SAMPLES_HOTSPOTS] = NAN;
     if (!parent->has_latency) {
@@ -185,8 +204,7 @@ static void fill(struct builder *builder, const struct cpuset *nodes, struct hot
             add_totals(builder, totals->cpus[i], hotspots);
     cpuset_foreach (id, nodes)
         finish_node(builder, &builder->nodes[id]);
-    struct scope *host = builder->host.scope;
-    gauges_evaluate(builder->gauges, builder->host.gauge_sums, host->gauges, host->coverage);
+    evaluate_parent(builder, &builder->host);
     for (int i = 0; i < totals->n_sockets; i++)
         add_socket(builder, totals->sockets[i]);
     for (int slot = 0; slot < WINDOW; slot++)
@@ -210,9 +228,10 @@ struct snapshot *snapshot_new(const struct config *config, const struct totals *
     counts[SCOPE_NODE] = cpuset_count(&nodes);
     size_t n_rows = hotspots ? HOTSPOTS_TOP_ROWS : 0, sums = gauges->n_sums * sizeof(double);
     size_t values = (2 * totals->n_counters + gauges->count + PMU_COLLECTORS) * sizeof(double);
+    size_t errors = PMU_COLLECTORS * sizeof(double) + totals->n_counters * sizeof(struct error_sum);
     size_t sizes[SCOPE_KINDS] = {
-        [SCOPE_HOST] = values + sums,
-        [SCOPE_NODE] = values + sums + sizeof(struct scope_samples),
+        [SCOPE_HOST] = values + sums + errors,
+        [SCOPE_NODE] = values + sums + errors + sizeof(struct scope_samples),
         [SCOPE_SOCKET] = sizeof(double) * 2 * SOCKET_COUNTERS,
         [SCOPE_CPU] = values + sizeof(totals->cpus[0]->core_type),
     };
@@ -242,6 +261,8 @@ const double *scope_values(const struct scope *scope, enum family_kind kind)
         return scope->gauges;
     if (kind == COVERAGE)
         return scope->coverage;
+    if (kind == ERROR_RATIO)
+        return scope->errors;
     return (kind == SOCKET_COUNTER) == (scope->kind == SCOPE_SOCKET) ? scope->counters : NULL;
 }
 

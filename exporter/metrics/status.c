@@ -165,6 +165,28 @@ static void add_collector(struct status_builder *builder, json_object *collector
     }
 }
 
+static const char *pacing_name(const struct config *config, const struct pmu_monitor *monitor)
+{
+    if (!config->slice_ns)
+        return "kernel";
+    struct pmu_core_type_view type;
+    for (int i = 0; pmu_monitor_core_type(monitor, i, &type); i++)
+        if (type.turns)
+            return pmu_monitor_clock_cause(monitor) ? "clock" : "work";
+    return "none";
+}
+
+static void add_pacing(struct status_builder *builder, json_object *document)
+{
+    json_object *pacing = add(builder, document, "pacing", json_object_new_object());
+    add_text(builder, pacing, "by", pacing_name(builder->config, builder->monitor));
+    const struct error *cause = pmu_monitor_clock_cause(builder->monitor);
+    if (cause) {
+        add_text(builder, pacing, "message", cause->text);
+        add_text(builder, pacing, "remedy", cause->remedy);
+    }
+}
+
 json_object *status_document(const struct config *config, const struct pmu_monitor *monitor,
                              const struct pmu_health health[PMU_COLLECTORS])
 {
@@ -177,6 +199,7 @@ json_object *status_document(const struct config *config, const struct pmu_monit
     struct pmu_core_type_view type;
     for (int i = 0; pmu_monitor_core_type(monitor, i, &type); i++)
         add_model(&builder, models, &type);
+    add_pacing(&builder, document);
     json_object *collectors = add(&builder, document, "collectors", json_object_new_object());
     for (int i = 0; i < PMU_COLLECTORS; i++)
         add_collector(&builder, collectors, i, &health[i]);
@@ -196,6 +219,7 @@ struct status *status_new(const struct config *config, const struct pmu_monitor 
         return NULL;
     status->references = 1;
     status->generation = pmu_monitor_generation(monitor);
+    status->clock_cause = pmu_monitor_clock_cause(monitor);
     memcpy(status->health, health, sizeof(status->health));
     for (struct pmu_core_type_view type; pmu_monitor_core_type(monitor, status->n_models, &type);) {
         struct status_model *model = &status->models[status->n_models++];

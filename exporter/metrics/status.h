@@ -7,6 +7,8 @@
 #include "pmu/base/json_tree.h"
 #include "pmu/monitor/monitor.h"
 
+#define STATUS_BY_THE_CLOCK "turns go by the clock, so a quiet CPU's counts are noisier"
+
 struct status_model {
     struct pmu_identity identity;
     char catalog[64];
@@ -16,6 +18,7 @@ struct status {
     atomic_int references;
     unsigned generation;
     struct pmu_health health[PMU_COLLECTORS];
+    const struct error *clock_cause; /* See pmu_monitor_clock_cause(). */
     struct status_model models[PMU_MAX_CORE_TYPES];
     int n_models;
     char *json; /* The body of /api/v1/status. */

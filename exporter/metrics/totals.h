@@ -1,6 +1,7 @@
 /* All that is remembered from interval to interval, whatever happens to the counters. */
 #pragma once
 
+#include "exporter/metrics/error_ratio.h"
 #include "exporter/metrics/total.h"
 
 enum { WINDOW = 3 }; /* Intervals behind a gauge. */
@@ -28,6 +29,7 @@ struct scope_totals {
 
 struct node_totals {
     struct pmu_latency latency, recent[WINDOW];
+    struct error_sum errors[]; /* By slot of the window, then by counter. */
 };
 
 /* Start from zeros and `n_counters`. The pages of its arrays that aren't used take no memory. */

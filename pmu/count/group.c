@@ -1,5 +1,6 @@
 #include "pmu/count/group.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "pmu/base/macros.h"
@@ -14,6 +15,14 @@ struct pmu_group {
         uint64_t count;
     } members[];
 };
+
+double pmu_delta_scale(const struct pmu_delta *delta, int member, int64_t interval_ns)
+{
+    if (!delta->running_ns)
+        return NAN;
+    double stretch = pmu_delta_span(delta, interval_ns) / (double)delta->running_ns;
+    return (double)delta->counts[member] * stretch;
+}
 
 int pmu_group_open(const struct perf_event_attr *attrs, int count, pid_t pid, int cpu,
                    struct pmu_group **out, int *culprit)

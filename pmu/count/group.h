@@ -17,13 +17,20 @@ struct pmu_delta {
     uint64_t counts[PMU_GROUP_MAX];
 };
 
+static inline bool pmu_delta_is_whole(const struct pmu_delta *delta)
+{
+    return delta->unbroken && delta->running_ns == delta->enabled_ns;
+}
+
 /* The time that a delta is to stand for. A group that ran throughout is exact for its own time.
  * Others share the interval's: they are read moments apart, which a difference would magnify. */
 static inline double pmu_delta_span(const struct pmu_delta *delta, int64_t interval_ns)
 {
-    bool whole = delta->unbroken && delta->running_ns == delta->enabled_ns;
-    return whole ? (double)delta->enabled_ns : (double)interval_ns;
+    return pmu_delta_is_whole(delta) ? (double)delta->enabled_ns : (double)interval_ns;
 }
+
+/* What a member would have counted in all that time; NAN, which is not zero, if it never ran. */
+double pmu_delta_scale(const struct pmu_delta *delta, int member, int64_t interval_ns);
 
 /* Opens a group, switched off; the first event leads. Returns 0 and gives the caller *out, or
  * returns -errno with the member that failed in *culprit, and keeps nothing. */

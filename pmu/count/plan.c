@@ -178,7 +178,7 @@ static int extend(struct planner *planner, struct pmu_plan_group *group, const i
     return rc;
 }
 
-static void choose_common(struct planner *planner)
+static void choose_pacer(struct planner *planner)
 {
     const struct pmu_model *model = planner->model;
     struct pmu_plan_group *common = &planner->common;
@@ -186,6 +186,13 @@ static void choose_common(struct planner *planner)
         if (model->events[model->pacers[i]].code.on_core && runs_alone(planner, model->pacers[i]) &&
             join(common, model->pacers[i]))
             common->pacer = 0;
+}
+
+static void choose_common(struct planner *planner)
+{
+    const struct pmu_model *model = planner->model;
+    struct pmu_plan_group *common = &planner->common;
+    choose_pacer(planner);
     for (int i = 0; i < model->n_events; i++)
         if (planner->states[i] == WAITING && model->events[i].fixed)
             extend(planner, common, &i, 1);
@@ -278,6 +285,18 @@ static void place_bundles(struct planner *planner)
     }
 }
 
+static bool samples_on_core(const struct planner *planner)
+{
+    const struct pmu_model *model = planner->model;
+    for (int id = 0; id < PMU_SAMPLERS; id++) {
+        int event = model->samplers[id].event;
+        if (planner->request->samplers & PMU_BIT(id) && event >= 0 &&
+            !model->events[event].status && model->events[event].code.on_core)
+            return true;
+    }
+    return false;
+}
+
 static void place_rotating(struct planner *planner)
 {
     struct bundle all = {0};
@@ -287,11 +306,12 @@ static void place_rotating(struct planner *planner)
         return;
     choose_common(planner);
 
-    /* If everything fits at once, counts are exact and need no pacer. */
+    /* If everything fits at once and no sampler wants a turn, counts need no pacer. */
     struct pmu_plan_group paced = planner->common, bare = empty_group(PMU_ROTATING);
     if (!extend(planner, &paced, all.events, all.size))
         commit(planner, &paced);
-    else if (paced.size && !extend(planner, &bare, all.events, all.size))
+    else if (paced.size && !samples_on_core(planner) &&
+             !extend(planner, &bare, all.events, all.size))
         commit(planner, &bare);
     else
         place_bundles(planner);
@@ -306,7 +326,7 @@ static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
     if (sampler->event < 0 || model->events[sampler->event].status)
         return -EOPNOTSUPP;
     bool on_core = model->events[sampler->event].code.on_core;
-    struct pmu_plan_group group = empty_group(on_core ? PMU_SAMPLING : PMU_ALWAYS_ON);
+    struct pmu_plan_group group = empty_group(on_core ? PMU_SAMPLING : PMU_IBS);
     if (sampler->leader >= 0 && !model->events[sampler->leader].status)
         join(&group, sampler->leader);
     group.sampler = id;
@@ -328,11 +348,26 @@ static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
     return 0;
 }
 
+static void place_pacer(struct planner *planner)
+{
+    if (planner->request->kernel_turns || planner->common.pacer < 0 ||
+        !pmu_plan_needs_turns(planner->plan))
+        return;
+    struct pmu_plan_group group = empty_group(PMU_ROTATING);
+    group.pacer = 0;
+    join(&group, planner->common.events[0]);
+    /* The slots group has no pacer, so it needs a group to run beside. */
+    if (pmu_plan_count(planner->plan, PMU_SLOTS) && !pmu_plan_count(planner->plan, PMU_ROTATING))
+        commit(planner, &group);
+    group.role = PMU_PACER;
+    commit(planner, &group);
+}
+
 int pmu_plan_make(const struct pmu_request *request, struct pmu_plan *out, struct error *err)
 {
     const struct pmu_model *model = request->model;
     struct pmu_plan plan = {
-        .groups = calloc(model->n_events + PMU_SAMPLERS, sizeof(*plan.groups)),
+        .groups = calloc(model->n_events + PMU_SAMPLERS + 2, sizeof(*plan.groups)),
         .failures = calloc(model->n_events, sizeof(*plan.failures)),
     };
     enum state *states = calloc(model->n_events, sizeof(*states));
@@ -349,9 +384,12 @@ int pmu_plan_make(const struct pmu_request *request, struct pmu_plan *out, struc
             place_slots(&planner, i);
     place_rotating(&planner);
     pmu_group_free(planner.trial.beside);
+    if (!request->kernel_turns && samples_on_core(&planner))
+        choose_pacer(&planner);
     for (int id = 0; id < PMU_SAMPLERS; id++)
         plan.sampler_failures[id] =
             request->samplers & PMU_BIT(id) ? place_sampler(&planner, id) : -ENOENT;
+    place_pacer(&planner);
     free(states);
     *out = plan;
     return 0;

@@ -9,6 +9,8 @@
 enum pmu_role {
     PMU_ALWAYS_ON, /* It needs none of the core's counters, and never pauses. */
     PMU_SLOTS,     /* It has counters of its own (Intel's slots), and runs beside rotating ones. */
+    PMU_IBS,       /* It samples with hardware of its own, and pauses only for rests. */
+    PMU_PACER,     /* The pacer alone, for one half of a rest. */
     PMU_ROTATING,  /* It takes turns. */
     PMU_SAMPLING,  /* It samples, in a turn with no other group. */
 };
@@ -18,12 +20,18 @@ static inline bool pmu_takes_turns(enum pmu_role role)
     return role == PMU_ROTATING || role == PMU_SAMPLING;
 }
 
+static inline bool pmu_runs_beside_turns(enum pmu_role role)
+{
+    return role == PMU_SLOTS || role == PMU_IBS;
+}
+
 struct pmu_plan_group {
     enum pmu_role role;
     int size, events[PMU_GROUP_MAX];
     int pacer;      /* The member that measures busy time, or -1. */
     bool core_wide; /* It is scaled by the busy time of all SMT siblings. */
     int refusals;   /* Trials of further members that failed. */
+    uint64_t quantum; /* Unless 0, the pacer overflows after that many counts. */
 
     int sampler; /* A pmu_sampler_id, or -1. */
     int sampled; /* The member that it is about. */
@@ -65,6 +73,11 @@ bool pmu_plan_samples(const struct pmu_plan *plan, const struct pmu_model *model
 
 /* Why there is nothing to count where the model has no events. */
 void pmu_uncatalogued_problem(const struct pmu_model *model, struct pmu_problem *why);
+
+int pmu_plan_count(const struct pmu_plan *plan, enum pmu_role role);
+
+/* Whether its groups can't all be on at once. */
+bool pmu_plan_needs_turns(const struct pmu_plan *plan);
 
 /* Opens a planned group on `cpu`, as pmu_group_open() does. */
 int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group *planned, int cpu,

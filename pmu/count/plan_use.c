@@ -69,6 +69,20 @@ bool pmu_plan_samples(const struct pmu_plan *plan, const struct pmu_model *model
     return !failure || explain(model, event, failure, why);
 }
 
+int pmu_plan_count(const struct pmu_plan *plan, enum pmu_role role)
+{
+    int count = 0;
+    for (int i = 0; i < plan->n_groups; i++)
+        count += plan->groups[i].role == role;
+    return count;
+}
+
+bool pmu_plan_needs_turns(const struct pmu_plan *plan)
+{
+    int counting = pmu_plan_count(plan, PMU_ROTATING) ?: pmu_plan_count(plan, PMU_SLOTS) > 0;
+    return counting + pmu_plan_count(plan, PMU_SAMPLING) > 1;
+}
+
 uint64_t pmu_sample_type(const struct pmu_request *request, enum pmu_sampler_id sampler)
 {
     uint64_t type = PERF_SAMPLE_PERIOD;
@@ -96,18 +110,22 @@ static void make_sampling(const struct pmu_request *request, const struct pmu_pl
     attr->wakeup_events = INT32_MAX;
     if (pmu_sample_sources[planned->sampler].has_latency && !ibs)
         attr->config1 = request->latency_threshold;
-    for (int i = 0; request->detailed_samples && i < planned->size; i++) {
-        attrs[i].use_clockid = 1; /* A group has one clock. */
-        attrs[i].clockid = CLOCK_MONOTONIC;
-    }
 }
 
 int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group *planned, int cpu,
                   struct pmu_group **out, int *culprit)
 {
     struct perf_event_attr attrs[PMU_GROUP_MAX] = {0};
-    for (int i = 0; i < planned->size; i++)
+    for (int i = 0; i < planned->size; i++) {
         attrs[i] = pmu_code_attr(&request->model->events[planned->events[i]].code);
+        /* Events that share a group or a ring must have one clock. */
+        attrs[i].use_clockid = request->detailed_samples;
+        attrs[i].clockid = request->detailed_samples ? CLOCK_MONOTONIC : 0;
+    }
+    if (planned->quantum) {
+        attrs[planned->pacer].sample_period = planned->quantum;
+        attrs[planned->pacer].wakeup_events = 1;
+    }
     if (planned->sampler >= 0)
         make_sampling(request, planned, attrs);
     return pmu_group_open(attrs, planned->size, request->pid, cpu, out, culprit);

@@ -14,6 +14,7 @@ static const struct {
     [PMU_STARVED] = {"starved", .may_pass = true},
     [PMU_IMPLAUSIBLE] = {"implausible", .may_pass = true},
     [PMU_PAUSED] = {"paused", .may_pass = true},
+    [PMU_STOPPED] = {"stopped", .may_pass = true},
     [PMU_ERROR] = {"error", .may_pass = true},
 };
 

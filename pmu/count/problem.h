@@ -14,6 +14,7 @@ enum pmu_reason {
     PMU_STARVED,
     PMU_IMPLAUSIBLE,
     PMU_PAUSED,
+    PMU_STOPPED,
     PMU_ERROR,
 };
 

@@ -31,7 +31,8 @@ int pmu_trial_run(struct pmu_trial *trial, const struct pmu_plan_group *planned)
     struct pmu_delta delta = {0};
     int culprit;
     int rc = pmu_plan_open(trial->request, planned, trial->request->cpu, &group, &culprit);
-    if (rc < 0 || planned->role == PMU_ALWAYS_ON || is_taken_on_trust(trial->request, planned))
+    bool on_core = planned->role != PMU_ALWAYS_ON && planned->role != PMU_IBS;
+    if (rc < 0 || !on_core || is_taken_on_trust(trial->request, planned))
         return rc;
     rc = pmu_group_switch(group, true) ?: pmu_group_read(group, &delta);
     if (rc < 0 || delta.running_ns)

@@ -1,5 +1,7 @@
 #include "pmu/machine/kernel.h"
 
+#include <limits.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -26,6 +28,11 @@ int kernel_perf_ioctl(int fd, unsigned long request, void *argument)
     return ioctl(fd, request, argument) < 0 ? -errno : 0;
 }
 
+int kernel_perf_redirect(int fd, int ring_fd)
+{
+    return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd) < 0 ? -errno : 0;
+}
+
 int kernel_perf_map(int fd, size_t size, void **out)
 {
     void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -43,6 +50,34 @@ void kernel_perf_unmap(void *address, size_t size)
 void kernel_perf_close(int fd)
 {
     close(fd);
+}
+
+int kernel_watch_new(void)
+{
+    int fd = epoll_create1(EPOLL_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+/* Edge-triggered, because a dead event stays ready for ever. */
+int kernel_watch_add(int watch, int fd, int tag)
+{
+    struct epoll_event event = {EPOLLIN | EPOLLET, {.fd = tag}};
+    return epoll_ctl(watch, EPOLL_CTL_ADD, fd, &event) < 0 ? -errno : 0;
+}
+
+void kernel_watch_close(int watch)
+{
+    close(watch);
+}
+
+int kernel_watch_wait(int watch, int64_t until_ns, int tags[KERNEL_WATCH_MAX])
+{
+    struct epoll_event events[KERNEL_WATCH_MAX];
+    int64_t ms = (until_ns - kernel_now_ns() + NS_PER_MS - 1) / NS_PER_MS;
+    int count = epoll_wait(watch, events, KERNEL_WATCH_MAX, (int)MIN(MAX(ms, 0), INT_MAX));
+    for (int i = 0; i < count; i++)
+        tags[i] = events[i].data.fd;
+    return MAX(count, 0);
 }
 
 int64_t kernel_now_ns(void)

@@ -1,6 +1,6 @@
 #include "pmu/monitor/core_type_plan.h"
 
-#include "pmu/machine/kernel.h"
+#include "pmu/monitor/pacing.h"
 
 int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_options *options,
                             struct error *err)
@@ -36,10 +36,9 @@ static void set_up_samplers(struct pmu_core_type_plan *type, const struct pmu_op
         const struct pmu_model_sampler *model = &type->model->samplers[group->sampler];
         double duty = 1;
         if (pmu_takes_turns(group->role))
-            duty /= type->turns.size ?: contenders;
+            duty /= type->round.size ?: contenders;
         uint64_t fields = pmu_sample_type(&type->request, group->sampler);
-        /* A round's samples come in one turn: leave room for 5 s of them, or 1 s of a burst. */
-        double bytes = 5 * options->sample_rate * (1 + __builtin_popcountll(fields)) * 8;
+        double bytes = PMU_RING_SECONDS * options->sample_rate * (1 + __builtin_popcountll(fields)) * 8;
         group->period = pmu_first_period(model, options->sample_rate, duty);
         type->samplers[group->sampler] = (struct pmu_sampler_setup){
             .id = group->sampler,
@@ -53,6 +52,26 @@ static void set_up_samplers(struct pmu_core_type_plan *type, const struct pmu_op
             .context = options->observer.context,
         };
     }
+}
+
+static void set_up_overflows(struct pmu_core_type_plan *type, const struct pmu_options *options)
+{
+    struct pmu_plan *plan = &type->plan;
+    type->first_quantum = 0;
+    type->clock_cause = type->round.size && type->round.pacer_group < 0 ? PMU_NO_PACER : 0;
+    array_foreach (group, plan->groups, plan->n_groups)
+        if (type->round.size && pmu_takes_turns(group->role) && group->pacer < 0)
+            type->clock_cause = PMU_NO_PACER;
+    if (!type->round.size || type->clock_cause)
+        return;
+    type->clock_cause = pmu_overflows_try(&type->request, &plan->groups[type->round.pacer_group]);
+    if (type->clock_cause == PMU_SAMPLING_REFUSED)
+        return;
+    int64_t turn_ns = MIN(options->slice_ns, options->interval_ns / type->round.size);
+    type->first_quantum = (uint64_t)(PMU_NOMINAL_ACTIVITY * (double)turn_ns);
+    array_foreach (group, plan->groups, plan->n_groups)
+        if (pmu_takes_turns(group->role))
+            group->quantum = type->first_quantum;
 }
 
 /* The event of a user's catalog that keeps a counter out of the plan, or NULL. */
@@ -137,16 +156,20 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
             type->request.detailed_samples |= info->scope == PMU_BY_CLIENT;
         }
     }
-    pmu_turns_free(&type->turns);
     int rc;
     do {
         pmu_plan_free(&type->plan);
         rc = pmu_plan_make(&type->request, &type->plan, err) ?: withdraw_refused_event(type, err);
     } while (rc > 0);
-    rc = rc ?: pmu_turns_init(&type->turns, &type->plan, !options->slice_ns, kernel_now_ns(), err);
     if (rc < 0)
         return rc;
+    struct arena *arena = &type->model->arena;
+    if (!pmu_round_init(&type->round, &type->plan, !options->slice_ns, arena) ||
+        !pmu_event_sets_init(&type->sets, &type->plan, type->model, type->round.pacer_group >= 0,
+                             arena))
+        return error_no_memory(err);
 
+    set_up_overflows(type, options);
     set_up_samplers(type, options);
     type->planned = type->plan.sampler_failures[PMU_LOAD_LATENCY] ? 0 : PMU_BIT(PMU_LATENCY);
     for (int collector = 0; collector < PMU_COLLECTORS; collector++) {
@@ -160,7 +183,6 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
 
 void pmu_core_type_plan_free(struct pmu_core_type_plan *type)
 {
-    pmu_turns_free(&type->turns);
     pmu_plan_free(&type->plan);
     pmu_model_free(type->model);
 }

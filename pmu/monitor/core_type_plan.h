@@ -1,7 +1,10 @@
 /* All that the CPUs of one core type share: model, plan and turns. */
 #pragma once
 
+#include "pmu/count/tally.h"
+#include "pmu/monitor/event_sets.h"
 #include "pmu/monitor/monitor.h"
+#include "pmu/monitor/overflows.h"
 #include "pmu/monitor/turns.h"
 
 struct pmu_core_type_plan {
@@ -13,7 +16,10 @@ struct pmu_core_type_plan {
     bool *wanted;                 /* By counter. */
     struct pmu_request request;
     struct pmu_plan plan;
-    struct pmu_turns turns;
+    struct pmu_round round;
+    struct pmu_event_sets sets;
+    enum pmu_clock_cause clock_cause; /* As the plan and its trial found. */
+    uint64_t first_quantum;
     struct pmu_sampler_setup samplers[PMU_SAMPLERS];
 
     /* By counter: ESTIMATE if it is planned, MISSED if others hold its counters, else ABSENT. */
@@ -21,7 +27,23 @@ struct pmu_core_type_plan {
     struct pmu_problem problems[PMU_COLLECTORS]; /* What the plan leaves out. */
 
     struct cpuset starved; /* CPUs on which a group didn't run in the last interval. */
+    struct pmu_span while_busy; /* Work, and the time that the scheduler says it took. */
+
+    /* In this interval: the time that a core's turns should be apart, by work and by the clock. */
+    int64_t spacing_ns, tick_ns;
 };
+
+/* Whether we switch a group off and on. */
+static inline bool pmu_core_type_plan_gives_turns(const struct pmu_core_type_plan *type, int group)
+{
+    return type->round.size && type->plan.groups[group].role != PMU_ALWAYS_ON;
+}
+
+/* Whether its pacers are opened to overflow. */
+static inline bool pmu_core_type_plan_overflows(const struct pmu_core_type_plan *type)
+{
+    return type->first_quantum;
+}
 
 /* Finds the model. Needs `core`. */
 int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_options *options,

@@ -1,50 +1,63 @@
 #include "pmu/monitor/cpu_counters.h"
 
-#include <math.h>
-
 static int open_group(struct pmu_cpu_counters *cpu, int index, int *culprit)
 {
     struct pmu_core_type_plan *type = cpu->type;
     const struct pmu_plan_group *planned = &type->plan.groups[index];
     AUTO(pmu_group_cleanup) struct pmu_group *group = NULL;
+    cpu->overflows.pacers[index].fd = -1;
     int rc = pmu_plan_open(&type->request, planned, cpu->place.id, &group, culprit);
     if (!rc && planned->sampler >= 0) {
         *culprit = planned->sampled;
         rc = pmu_sampler_new(&type->samplers[planned->sampler], pmu_group_fd(group, *culprit),
                              cpu->place.id, &cpu->samplers[planned->sampler]);
     }
-    if (!rc) {
-        cpu->groups[index] = group;
-        group = NULL;
-    }
-    return rc;
+    if (rc < 0)
+        return rc;
+    if (planned->quantum)
+        cpu->overflows.pacers[index] =
+            (struct pmu_pacer){pmu_group_fd(group, planned->pacer), planned->quantum};
+    pmu_tallies_note_open(&cpu->tallies, index);
+    cpu->groups[index] = group;
+    group = NULL;
+    return 0;
 }
 
-int pmu_cpu_counters_open(struct pmu_cpu_counters *cpu, struct pmu_problem *why)
+static bool allocate(struct pmu_cpu_counters *cpu)
 {
     struct pmu_model *model = cpu->type->model;
-    const struct pmu_plan *plan = &cpu->type->plan;
-    cpu->groups = arena_alloc(&model->arena, plan->n_groups, sizeof(*cpu->groups));
-    cpu->rates = arena_alloc(&model->arena, model->n_events, sizeof(*cpu->rates));
+    int n_groups = cpu->type->plan.n_groups;
+    cpu->groups = arena_alloc(&model->arena, n_groups, sizeof(*cpu->groups));
+    cpu->overflows.pacers = arena_alloc(&model->arena, n_groups, sizeof(struct pmu_pacer));
     cpu->gaps = arena_alloc(&model->arena, model->n_counters + 1, 1);
-    if (!cpu->groups || !cpu->rates || !cpu->gaps) {
+    return cpu->groups && cpu->overflows.pacers && cpu->gaps &&
+           pmu_tallies_init(&cpu->tallies, cpu->type);
+}
+
+int pmu_cpu_counters_open(struct pmu_cpu_counters *cpu, int watch, int tag, struct pmu_problem *why)
+{
+    const struct pmu_core_type_plan *type = cpu->type;
+    if (!allocate(cpu)) {
         pmu_cpu_counters_close(cpu);
         *why = (struct pmu_problem){PMU_ERROR};
         return error_no_memory(&why->error);
     }
-    for (int i = 0; i < model->n_events; i++)
-        cpu->rates[i] = NAN;
     /* A counter that has never had an estimate is withheld after its first miss. */
-    memset(cpu->gaps, PMU_LONGEST_GAP - 1, model->n_counters + 1);
+    memset(cpu->gaps, PMU_LONGEST_GAP - 1, type->model->n_counters + 1);
 
     int first_failure = 0;
-    for (int i = 0; i < plan->n_groups; i++) {
+    for (int i = 0; i < type->plan.n_groups; i++) {
         int culprit, rc = open_group(cpu, i, &culprit);
         if (rc < 0 && !first_failure) {
             first_failure = rc;
-            pmu_open_problem(model->target.paths, rc,
-                             model->events[plan->groups[i].events[culprit]].name, why);
+            pmu_open_problem(type->model->target.paths, rc,
+                             type->model->events[type->plan.groups[i].events[culprit]].name, why);
         }
+    }
+    cpu->overflows.cause = type->clock_cause;
+    if (pmu_core_type_plan_overflows(type)) {
+        const struct pmu_group *owner = cpu->groups[type->round.pacer_group];
+        pmu_overflows_open(&cpu->overflows, type->plan.n_groups, owner ? pmu_group_fd(owner, 0) : -1, watch, tag);
     }
     return first_failure;
 }
@@ -53,36 +66,24 @@ void pmu_cpu_counters_close(struct pmu_cpu_counters *cpu)
 {
     for (int id = 0; id < PMU_SAMPLERS; id++)
         pmu_sampler_free(cpu->samplers[id]);
+    pmu_ring_unmap(&cpu->overflows.ring);
     for (int i = 0; cpu->groups && i < cpu->type->plan.n_groups; i++)
         pmu_group_free(cpu->groups[i]);
-    *cpu = (struct pmu_cpu_counters){cpu->place, cpu->type, cpu->siblings};
+    *cpu = (struct pmu_cpu_counters){cpu->place, cpu->type};
 }
 
-static void switch_group(struct pmu_cpu_counters *siblings, int group, bool on)
+void pmu_cpu_counters_switch(struct pmu_cpu_counters *cpu, int group, bool on)
 {
-    array_foreach (cpu, siblings, siblings->siblings) {
-        int rc = cpu->groups && cpu->groups[group] ? pmu_group_switch(cpu->groups[group], on) : 0;
-        if (!cpu->failure)
-            cpu->failure = rc;
-    }
+    if (cpu->groups && cpu->groups[group])
+        cpu->dead |= pmu_group_switch(cpu->groups[group], on) < 0;
 }
 
-/* Off on both siblings before on on either: on Haswell one's events limit the other's. */
-void pmu_core_take_turn(struct pmu_cpu_counters *siblings, bool only_changes)
+bool pmu_cpu_counters_read(struct pmu_cpu_counters *cpu, int group, struct pmu_delta *out)
 {
-    const struct pmu_core_type_plan *type = siblings->type;
-    for (int on = 0; on < 2; on++)
-        for (int i = 0; i < type->plan.n_groups; i++)
-            if ((!only_changes || pmu_turns_changed(&type->turns, &type->plan, i)) &&
-                pmu_turns_want(&type->turns, &type->plan, i) == on)
-                switch_group(siblings, i, on);
-}
-
-void pmu_core_switch_off(struct pmu_cpu_counters *siblings)
-{
-    for (int i = 0; i < siblings->type->plan.n_groups; i++)
-        if (siblings->type->plan.groups[i].role != PMU_ALWAYS_ON)
-            switch_group(siblings, i, false);
+    if (!cpu->groups || !cpu->groups[group] || cpu->dead)
+        return false;
+    cpu->dead = pmu_group_read(cpu->groups[group], out) < 0;
+    return !cpu->dead;
 }
 
 void pmu_cpu_counters_refresh_slots(const struct pmu_cpu_counters *cpu)
@@ -92,18 +93,17 @@ void pmu_cpu_counters_refresh_slots(const struct pmu_cpu_counters *cpu)
             pmu_group_touch(cpu->groups[i]);
 }
 
-void pmu_cpu_counters_poll_samplers(struct pmu_cpu_counters *cpu, int64_t now_ns,
-                                    bool interval_ends)
+void pmu_cpu_counters_drain_samplers(struct pmu_cpu_counters *cpu)
 {
-    const struct pmu_core_type_plan *type = cpu->type;
-    for (int id = 0; id < PMU_SAMPLERS; id++) {
-        if (!cpu->samplers[id])
-            continue;
-        bool takes_turns = type->model->events[type->model->samplers[id].event].code.on_core;
-        bool is_due = !takes_turns || type->turns.next == 0;
-        if (is_due || interval_ends)
+    for (int id = 0; id < PMU_SAMPLERS; id++)
+        if (cpu->samplers[id])
             pmu_sampler_drain(cpu->samplers[id]);
-        if (is_due)
+}
+
+void pmu_cpu_counters_adapt_samplers(struct pmu_cpu_counters *cpu, int64_t now_ns)
+{
+    pmu_cpu_counters_drain_samplers(cpu);
+    for (int id = 0; id < PMU_SAMPLERS; id++)
+        if (cpu->samplers[id])
             pmu_sampler_adapt(cpu->samplers[id], now_ns);
-    }
 }

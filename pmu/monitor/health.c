@@ -5,6 +5,22 @@ const struct pmu_problem pmu_starved = {
     {"its events get no time on the counters", "stop the profiler or agent that holds them"},
     PMU_SETTING_INTERVAL};
 
+const struct pmu_problem pmu_displaced = {
+    PMU_STARVED,
+    {"another program's pinned events take the counters whenever it runs",
+     "stop that program; on a KVM host, turn off the guests' virtual PMU, or leave out their CPUs"},
+    PMU_SETTING_CPUS};
+
+const struct pmu_problem pmu_stopped = {
+    PMU_STOPPED,
+    {"the exporter didn't run for a while, and nothing is estimated for that time",
+     "if nobody stopped or froze it, give it a higher CPU limit or priority"}};
+
+const struct pmu_problem pmu_no_samples = {
+    PMU_UNSUPPORTED,
+    {"the counters' overflow interrupts don't arrive, so nothing is sampled",
+     "in a guest, update the hypervisor or choose another instance type"}};
+
 const struct pmu_problem pmu_implausible = {
     PMU_IMPLAUSIBLE,
     {"the counters run, but count next to nothing on a busy CPU",

@@ -7,9 +7,11 @@
 /* One CPU's interval on its way to the observer. */
 struct assessment {
     struct pmu_session *session;
+    const struct pmu_core *core;
     struct pmu_cpu_counters *cpu;
     const struct pmu_cpu_interval *interval;
     const struct pmu_problem *core_problem; /* Why the core's sums are no good. */
+    bool stopped; /* The exporter, during a turn of this core. */
     struct pmu_cpu_reading reading;
     bool counting[PMU_COLLECTORS];
     const struct pmu_problem *problems[PMU_COLLECTORS];
@@ -32,16 +34,57 @@ static void note_coverage(struct assessment *job, enum pmu_collector collector, 
     job->reading.coverage[collector] = fmin(job->reading.coverage[collector], fmin(coverage, 1));
 }
 
-/* Why an event's counts can't be used, or NULL. */
+/* Why the counts of a set of events can't be used, or NULL. */
 static const struct pmu_problem *obstacle(const struct assessment *job,
-                                          enum pmu_collector collector,
-                                          const struct pmu_tally *tally, bool is_hardware)
+                                          enum pmu_collector collector, int set, bool is_hardware)
 {
     if (job->interval->dead)
         return &pmu_reopened;
-    if (tally->span_ns <= 0)
+    if (!job->cpu->groups || !job->cpu->tallies.sets[set].open)
         return &job->session->open_problem;
+    if (is_hardware && job->interval->displaced)
+        return &pmu_displaced;
     return is_hardware && job->interval->implausible & PMU_BIT(collector) ? &pmu_implausible : NULL;
+}
+
+/* A counter whose events all ran through the stop gets those counts. Gauges leave the interval out,
+ * because their operands no longer cover the same time. */
+static struct pmu_value with_stop(struct assessment *job, enum pmu_collector collector,
+                                  struct pmu_value value, double unscaled)
+{
+    job->problems[collector] = &pmu_stopped;
+    if (value.state != PMU_ESTIMATE && isnan(unscaled))
+        return (struct pmu_value){PMU_ABSENT};
+    double delta = (isnan(value.delta) ? 0 : value.delta) + (isnan(unscaled) ? 0 : unscaled);
+    return (struct pmu_value){PMU_ESTIMATE, delta, NAN, NAN};
+}
+
+static struct pmu_value evaluate_counter(struct assessment *job, int counter, bool per_core)
+{
+    const struct pmu_formula *formula = job->cpu->type->model->counters[counter].formula;
+    enum pmu_collector collector = pmu_counter_collector(counter);
+    double *const *values = per_core ? job->session->core_sums : job->interval->estimates;
+    int threads = per_core ? job->core->n_cpus : 1;
+    struct pmu_value value = {PMU_ESTIMATE};
+    value.operand = pmu_formula_evaluate(formula, values[FOR_RATIOS], threads) / threads;
+    value.delta = pmu_formula_evaluate(formula, values[FOR_TOTALS], threads) / threads;
+    if (isnan(value.delta)) {
+        bool ran = pmu_formula_has_operands(formula, values[FOR_TOTALS]);
+        note_gap(job, collector, counter, ran ? &pmu_undefined : &pmu_starved);
+        value.state = PMU_MISSED;
+    } else {
+        note_gap(job, collector, counter, NULL);
+        value.variance =
+            pmu_formula_variance(formula, values[FOR_RATIOS], threads, job->cpu, job->interval);
+    }
+
+    bool took_turns = false;
+    for (int i = 0; i < formula->n_events; i++)
+        took_turns |= job->interval->sets[job->cpu->type->sets.places[formula->events[i]].set].by_turn;
+    if (!took_turns || !job->stopped)
+        return value;
+    return with_stop(job, collector, value,
+                     pmu_formula_evaluate(formula, values[UNSCALED], threads) / threads);
 }
 
 static struct pmu_value assess_counter(struct assessment *job, int counter)
@@ -54,16 +97,13 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
     if (type->expected[counter].state != PMU_ESTIMATE)
         return type->expected[counter];
 
-    bool per_core = type->model->per_core & PMU_BIT(collector), ran = true;
-    double *const *values = per_core ? job->session->core_sums : job->interval->estimates;
+    bool per_core = type->model->per_core & PMU_BIT(collector);
     const struct pmu_problem *problem = NULL;
     double coverage = 1;
     for (int i = 0; !problem && i < formula->n_events; i++) {
-        int event = formula->events[i];
-        const struct pmu_tally *tally = &job->interval->tallies[event];
-        problem = obstacle(job, collector, tally, type->model->events[event].code.on_core);
-        coverage = problem ? 0 : fmin(coverage, tally->running_ns / tally->span_ns);
-        ran &= !isnan(values[FOR_TOTALS][event]);
+        int event = formula->events[i], set = type->sets.places[event].set;
+        problem = obstacle(job, collector, set, type->model->events[event].code.on_core);
+        coverage = problem ? 0 : fmin(coverage, job->interval->sets[set].coverage);
     }
     if (!problem && per_core)
         problem = job->core_problem;
@@ -72,13 +112,22 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
         return (struct pmu_value){PMU_ABSENT};
     }
     note_coverage(job, collector, coverage);
-    int threads = per_core ? job->cpu->siblings : 1;
-    double operand = pmu_formula_evaluate(formula, values[FOR_RATIOS], threads) / threads;
-    double delta = pmu_formula_evaluate(formula, values[FOR_TOTALS], threads) / threads;
-    if (isnan(delta))
-        problem = ran ? &pmu_undefined : &pmu_starved;
-    note_gap(job, collector, counter, problem);
-    return (struct pmu_value){problem ? PMU_MISSED : PMU_ESTIMATE, delta, operand};
+    return evaluate_counter(job, counter, per_core);
+}
+
+/* What a sample stands for. In our turns that is the same for every sample, so that a turn which met
+ * little work doesn't give its few samples much weight. */
+static double latency_scale(const struct assessment *job, int group)
+{
+    const struct pmu_round *round = &job->cpu->type->round;
+    const struct pmu_set_tally *tally = &job->cpu->tallies.sets[group];
+    if (!round->size)
+        return 1 / job->interval->sets[group].coverage;
+    if (job->stopped)
+        return 1;
+    bool is_ibs = job->cpu->type->plan.groups[group].role == PMU_IBS;
+    double shared = tally->running_ns > 0 ? tally->enabled_ns / tally->running_ns : 1;
+    return shared * round->size / (is_ibs ? round->size - round->rests : 1);
 }
 
 static void assess_samplers(struct assessment *job)
@@ -91,20 +140,22 @@ static void assess_samplers(struct assessment *job)
     if (!(cpu->type->collectors & PMU_BIT(PMU_LATENCY)) ||
         cpu->type->plan.sampler_failures[PMU_LOAD_LATENCY])
         return;
-    const struct pmu_tally *tally = &job->interval->latency;
-    job->problems[PMU_LATENCY] = obstacle(job, PMU_LATENCY, tally, true);
+    int group = 0;
+    while (cpu->type->plan.groups[group].sampler != PMU_LOAD_LATENCY)
+        group++;
+    const struct pmu_sampler *sampler = cpu->samplers[PMU_LOAD_LATENCY];
+    job->problems[PMU_LATENCY] = obstacle(job, PMU_LATENCY, group, true);
+    if (!job->problems[PMU_LATENCY] && cpu->overflows.cause == PMU_OVERFLOWS_MISSING &&
+        !sampler->taken)
+        job->problems[PMU_LATENCY] = &pmu_no_samples;
     if (job->problems[PMU_LATENCY])
         return;
 
-    const struct pmu_sampler *sampler = cpu->samplers[PMU_LOAD_LATENCY];
-    double activity = job->interval->activity;
-    double scale = pmu_estimate(tally, pmu_is_mostly_idle(activity) ? 0 : activity, NULL);
-    /* A turn that met little work would give its few samples too much weight. */
-    scale = MIN(scale, 4 * tally->span_ns / tally->running_ns) * pmu_sampler_correction(sampler);
-    bool ran = tally->running_ns > 0;
+    bool ran = !isnan(job->interval->sets[group].work);
+    double scale = ran ? latency_scale(job, group) * pmu_sampler_correction(sampler) : 0;
     job->reading.latency = &sampler->latency;
     job->reading.latency_scale = (struct pmu_value){ran ? PMU_ESTIMATE : PMU_MISSED, scale};
-    note_coverage(job, PMU_LATENCY, tally->running_ns / tally->span_ns);
+    note_coverage(job, PMU_LATENCY, job->interval->sets[group].coverage);
     note_gap(job, PMU_LATENCY, cpu->type->model->n_counters, ran ? NULL : &pmu_starved);
 }
 
@@ -113,7 +164,7 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
     struct pmu_session *session = job->session;
     struct pmu_cpu_counters *cpu = job->cpu;
     job->reading =
-        (struct pmu_cpu_reading){&cpu->place, cpu->type->core_type, span_ns, session->values};
+        (struct pmu_cpu_reading){&cpu->place, cpu->type->core_type, span_ns, session->values, job->interval->work.span.work};
     for (int i = 0; i < session->n_sockets; i++)
         if (session->sockets[i].socket == cpu->place.socket)
             memcpy(job->reading.coverage, session->sockets[i].coverage,
@@ -133,40 +184,48 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
 }
 
 /* Sums the siblings' estimates for the formulas that describe a whole core. */
-static const struct pmu_problem *sum_core(struct pmu_session *session,
-                                          const struct pmu_cpu_counters *siblings)
+static const struct pmu_problem *sum_core(struct pmu_session *session, const struct pmu_core *core)
 {
-    if (!siblings->type->model->per_core)
+    const struct pmu_model *model = core->type->model;
+    if (!model->per_core)
         return NULL;
     const struct pmu_problem *problem = NULL;
-    for (int i = 0; i < siblings->siblings; i++) {
+    for (int i = 0; i < core->n_cpus; i++) {
         const struct pmu_cpu_interval *interval = &session->intervals[i];
-        if (interval->dead || interval->implausible & siblings->type->model->per_core)
+        if (interval->displaced)
+            problem = &pmu_displaced;
+        if (interval->dead || interval->implausible & model->per_core)
             problem = interval->dead ? &pmu_reopened : &pmu_implausible;
         for (int purpose = 0; purpose < PMU_PURPOSES; purpose++) {
             double *sums = session->core_sums[purpose];
-            for (int event = 0; event < siblings->type->model->n_events; event++)
+            for (int event = 0; event < model->n_events; event++)
                 sums[event] = (i ? sums[event] : 0) + interval->estimates[purpose][event];
         }
     }
-    return siblings->siblings < siblings->place.threads ? &pmu_sibling_missing : problem;
+    return core->n_cpus < core->cpus->place.threads ? &pmu_sibling_missing : problem;
 }
 
-static void measure_core(struct pmu_session *session, struct pmu_cpu_counters *siblings,
-                         int64_t span_ns, struct pmu_health_sum *sums)
+static void measure_core(struct pmu_session *session, struct pmu_core *core, int64_t span_ns,
+                         struct pmu_health_sum *sums)
 {
     struct pmu_cpu_interval *intervals = session->intervals;
-    pmu_core_estimate(siblings, span_ns, intervals);
-    const struct pmu_problem *core_problem = sum_core(session, siblings);
-    for (int i = 0; i < siblings->siblings; i++) {
+    pmu_core_estimate(core, span_ns, intervals);
+    const struct pmu_problem *core_problem = sum_core(session, core);
+    bool stopped = false;
+    for (int i = 0; i < core->n_cpus; i++)
+        stopped |= intervals[i].work.stopped_ns > 0;
+    for (int i = 0; i < core->n_cpus; i++) {
+        struct pmu_cpu_counters *cpu = &core->cpus[i];
         if (intervals[i].dead)
             pmu_session_look_at_online(session);
         session->died |= intervals[i].dead;
         if (intervals[i].starved)
-            cpuset_add(&siblings->type->starved, siblings[i].place.id);
-        if (cpuset_has(&session->online, siblings[i].place.id))
-            report_cpu(&(struct assessment){session, &siblings[i], &intervals[i], core_problem},
+            cpuset_add(&core->type->starved, cpu->place.id);
+        if (cpuset_has(&session->online, cpu->place.id))
+            report_cpu(&(struct assessment){session, core, cpu, &intervals[i], core_problem, stopped},
                        span_ns, sums);
+        if (cpu->groups)
+            pmu_tallies_begin_interval(&cpu->tallies);
     }
 }
 
@@ -192,7 +251,8 @@ static void note_busy(void *session, int id, double seconds)
     }
 }
 
-void pmu_session_note_busy(struct pmu_session *session)
+/* Notes how long each CPU has been busy, so that the next interval can be held against it. */
+static void note_busy_cpus(struct pmu_session *session)
 {
     /* Should procfs fail once, the next difference would span two intervals. */
     array_foreach (cpu, session->cpus, session->n_cpus) {
@@ -204,14 +264,12 @@ void pmu_session_note_busy(struct pmu_session *session)
         pmu_busy_read(&session->options->paths, note_busy, session);
 }
 
-void pmu_session_rewind(struct pmu_session *session)
+void pmu_session_start(struct pmu_session *session)
 {
     struct pmu_health_sum ignored[PMU_COLLECTORS] = {0};
-    struct pmu_delta delta;
-    array_foreach (cpu, session->cpus, session->n_cpus)
-        for (int i = 0; cpu->groups && i < cpu->type->plan.n_groups; i++)
-            if (cpu->groups[i] && pmu_turns_want(&cpu->type->turns, &cpu->type->plan, i))
-                pmu_group_read(cpu->groups[i], &delta);
+    note_busy_cpus(session);
+    array_foreach (core, session->cores, session->n_cores)
+        pmu_core_start(core);
     for (int i = 0; i < session->n_sockets; i++)
         measure_socket(session, &session->sockets[i], 1, ignored);
 }
@@ -225,10 +283,10 @@ void pmu_session_measure(struct pmu_session *session, int64_t span_ns,
         measure_socket(session, &session->sockets[i], span_ns, sums);
         observer->on_socket(observer->context, &session->sockets[i]);
     }
-    pmu_session_note_busy(session);
+    note_busy_cpus(session);
     for (int i = 0; i < session->n_types; i++)
         session->types[i].starved = (struct cpuset){0};
-    for (int i = 0; i < session->n_cpus; i += session->cpus[i].siblings)
-        measure_core(session, &session->cpus[i], span_ns, sums);
+    array_foreach (core, session->cores, session->n_cores)
+        measure_core(session, core, span_ns, sums);
     pmu_session_health(session, sums, health);
 }

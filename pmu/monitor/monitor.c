@@ -17,7 +17,6 @@ struct pmu_monitor {
 
     struct pmu_schedule schedule;
     int64_t start_ns; /* Of the interval. */
-    int64_t rounds, round_cost_ns, cpu_time_ns;
 };
 
 static void announce(struct pmu_monitor *monitor, const char *news)
@@ -36,8 +35,9 @@ int pmu_monitor_new(const struct pmu_options *options, struct pmu_monitor **out,
         if (options->collectors & PMU_BIT(i))
             monitor->options.collectors |= pmu_collectors[i].needs;
 
-    int rc =
-        pmu_session_new(&monitor->options, &monitor->replan.trial_cpus, &monitor->session, err);
+    int rc = pmu_schedule_open(&monitor->schedule, err);
+    rc = rc ?: pmu_session_new(&monitor->options, &monitor->replan.trial_cpus,
+                               monitor->schedule.watch, &monitor->session, err);
     rc = rc ?: pmu_session_check_custom(monitor->session, bad_custom, err);
     if (rc < 0) {
         pmu_monitor_free(monitor);
@@ -50,83 +50,42 @@ int pmu_monitor_new(const struct pmu_options *options, struct pmu_monitor **out,
 
 void pmu_monitor_free(struct pmu_monitor *monitor)
 {
-    if (monitor)
-        pmu_session_free(monitor->session);
+    if (!monitor)
+        return;
+    pmu_session_free(monitor->session);
+    pmu_schedule_close(&monitor->schedule);
     free(monitor);
 }
 
-static void apply_turns(struct pmu_session *session, bool only_changes)
+static void begin_interval(struct pmu_monitor *monitor, bool first, int64_t end_ns,
+                           int64_t length_ns)
 {
-    for (int i = 0; i < session->n_cpus; i += session->cpus[i].siblings)
-        pmu_core_take_turn(&session->cpus[i], only_changes);
-}
-
-static void next_turns(struct pmu_session *session, bool only_changes)
-{
-    for (int i = 0; i < session->n_types; i++)
-        pmu_turns_advance(&session->types[i].turns);
-    apply_turns(session, only_changes);
-}
-
-static void poll_samplers(struct pmu_session *session, int64_t now_ns, bool interval_ends)
-{
-    for (int i = 0; i < session->n_cpus; i++)
-        pmu_cpu_counters_poll_samplers(&session->cpus[i], now_ns, interval_ends);
-}
-
-/* Once a round, or at each tick if there are no turns. */
-static void refresh_slots(const struct pmu_session *session)
-{
-    array_foreach (cpu, session->cpus, session->n_cpus) {
-        const struct pmu_turns *turns = &cpu->type->turns;
-        if (!turns->size || (turns->current.slots && turns->slots_turns == 1))
-            pmu_cpu_counters_refresh_slots(cpu);
-    }
-}
-
-static int64_t count_ticks(struct pmu_monitor *monitor, int64_t length_ns)
-{
-    int turns = 0;
-    bool needs_polling = false;
-    for (int i = 0; !monitor->closed.reason && i < monitor->session->n_types; i++) {
-        const struct pmu_core_type_plan *type = &monitor->session->types[i];
-        turns = MAX(turns, type->turns.size);
-        for (int id = 0; id < PMU_SAMPLERS; id++)
-            needs_polling |= !type->plan.sampler_failures[id];
-        for (int group = 0; group < type->plan.n_groups; group++)
-            needs_polling |= type->plan.groups[group].role == PMU_SLOTS;
-    }
-    monitor->rounds =
-        turns ? pmu_rounds(length_ns, monitor->options.slice_ns, turns, monitor->round_cost_ns) : 0;
-    if (turns)
-        return monitor->rounds * turns;
-    return needs_polling ? 1 + (length_ns - 1) / NS_PER_SECOND : 1; /* Each second. */
-}
-
-/* If planning took more than half of the interval, its end is put off. */
-static void begin_interval(struct pmu_monitor *monitor, int64_t end_ns, int64_t length_ns)
-{
-    int64_t ticks = count_ticks(monitor, length_ns);
-    for (int i = 0; i < monitor->session->n_types; i++)
-        monitor->session->types[i].turns.next = 0;
-    next_turns(monitor->session, false);
-    int64_t now_ns = kernel_now_ns();
-    pmu_schedule_begin(&monitor->schedule, now_ns, MAX(end_ns, now_ns + length_ns / 2), ticks);
+    if (first && !monitor->closed.reason)
+        pmu_session_start(monitor->session);
+    if (first)
+        monitor->start_ns = kernel_now_ns();
+    pmu_schedule_begin_interval(&monitor->schedule, monitor->session, monitor->closed.reason, first,
+                                end_ns, length_ns);
 }
 
 void pmu_monitor_start(struct pmu_monitor *monitor, int64_t first_interval_ns)
 {
-    apply_turns(monitor->session, false);
-    pmu_session_note_busy(monitor->session);
-    pmu_session_rewind(monitor->session);
-    monitor->start_ns = kernel_now_ns();
-    monitor->cpu_time_ns = 0;
-    begin_interval(monitor, monitor->start_ns + first_interval_ns, first_interval_ns);
+    begin_interval(monitor, true, kernel_now_ns() + first_interval_ns, first_interval_ns);
+}
+
+int pmu_monitor_watch(struct pmu_monitor *monitor, int fd)
+{
+    return pmu_schedule_watch(&monitor->schedule, fd);
 }
 
 int64_t pmu_monitor_deadline(const struct pmu_monitor *monitor)
 {
-    return monitor->schedule.deadline_ns;
+    return pmu_schedule_deadline(&monitor->schedule);
+}
+
+bool pmu_monitor_wait(struct pmu_monitor *monitor, int64_t until_ns)
+{
+    return pmu_schedule_wait(&monitor->schedule, until_ns);
 }
 
 static void rebuild(struct pmu_monitor *monitor)
@@ -134,17 +93,15 @@ static void rebuild(struct pmu_monitor *monitor)
     struct pmu_session *session;
     pmu_session_close(monitor->session);
     monitor->generation++;
-    monitor->cpu_time_ns = 0;
     monitor->news = NULL;
-    if (pmu_session_new(&monitor->options, &monitor->replan.trial_cpus, &session,
-                        &monitor->closed.error)) {
+    if (pmu_session_new(&monitor->options, &monitor->replan.trial_cpus, monitor->schedule.watch,
+                        &session, &monitor->closed.error)) {
         monitor->closed.reason = PMU_ERROR;
         return;
     }
     monitor->closed.reason = PMU_FINE;
     pmu_session_free(monitor->session);
     monitor->session = session;
-    pmu_session_note_busy(session);
 }
 
 static void rebuild_if_needed(struct pmu_monitor *monitor)
@@ -191,53 +148,42 @@ static void report(struct pmu_monitor *monitor, int64_t now_ns)
     monitor->options.observer.on_interval(monitor->options.observer.context, now_ns, span_ns);
 }
 
-/* All of an interval's work is charged to its rounds, so their cost is never too low. */
-static void note_cost(struct pmu_monitor *monitor)
-{
-    if (!monitor->rounds || !monitor->options.slice_may_grow)
-        return;
-    int64_t cpu_time_ns = kernel_thread_cpu_ns();
-    if (monitor->cpu_time_ns)
-        monitor->round_cost_ns = (cpu_time_ns - monitor->cpu_time_ns) / monitor->rounds;
-    monitor->cpu_time_ns = cpu_time_ns;
-}
-
-static void end_interval(struct pmu_monitor *monitor)
+/* Returns when it ended. */
+static int64_t end_interval(struct pmu_monitor *monitor)
 {
     struct pmu_session *session = monitor->session;
-    /* A group that is off is read without an interrupt. */
-    for (int i = 0; i < session->n_types; i++)
-        session->types[i].turns.current.group = -1;
-    apply_turns(session, false);
+    pmu_schedule_end_turns(&monitor->schedule, session);
 
     /* A measured CPU that leaves shows in its groups. Other changes can wait for half a second. */
     bool measures_all = session->topology.complete && session->n_cpus == session->topology.n_cpus &&
                         !session->incomplete;
     if (!measures_all && kernel_now_ns() - session->looked_ns > NS_PER_SECOND / 2)
         pmu_session_look_at_online(session);
-    poll_samplers(session, kernel_now_ns(), true);
-    int64_t now_ns = kernel_now_ns(), interval_ns = monitor->options.interval_ns;
+    array_foreach (cpu, session->cpus, session->n_cpus) {
+        if (cpu->type->round.size)
+            pmu_cpu_counters_drain_samplers(cpu);
+        else
+            pmu_cpu_counters_adapt_samplers(cpu, kernel_now_ns());
+    }
+    int64_t now_ns = kernel_now_ns(), span_ns = MAX(now_ns - monitor->start_ns, 1);
     report(monitor, now_ns);
-    note_cost(monitor);
-    rebuild_if_needed(monitor);
-
-    /* If the interval ended late, the next starts from now. */
-    bool on_time = now_ns - monitor->schedule.end_ns < interval_ns / 4;
-    begin_interval(monitor, (on_time ? monitor->schedule.end_ns : now_ns) + interval_ns,
-                   interval_ns);
+    pmu_schedule_end_interval(&monitor->schedule, session, span_ns);
+    return now_ns;
 }
 
 void pmu_monitor_step(struct pmu_monitor *monitor)
 {
-    if (!monitor->schedule.ticks_left) {
-        end_interval(monitor);
+    if (!pmu_schedule_step(&monitor->schedule, monitor->session))
         return;
-    }
-    int64_t now_ns = kernel_now_ns();
-    poll_samplers(monitor->session, now_ns, false);
-    refresh_slots(monitor->session);
-    next_turns(monitor->session, true);
-    pmu_schedule_advance(&monitor->schedule, now_ns);
+    int64_t now_ns = end_interval(monitor), interval_ns = monitor->options.interval_ns;
+    unsigned generation = monitor->generation;
+    rebuild_if_needed(monitor);
+
+    /* If the interval ended late, the next starts from now. */
+    int64_t planned_ns = monitor->schedule.ticks.end_ns;
+    bool on_time = now_ns - planned_ns < interval_ns / 4;
+    begin_interval(monitor, generation != monitor->generation,
+                   (on_time ? planned_ns : now_ns) + interval_ns, interval_ns);
 }
 
 void pmu_monitor_pause(struct pmu_monitor *monitor, const struct error *why)
@@ -247,6 +193,8 @@ void pmu_monitor_pause(struct pmu_monitor *monitor, const struct error *why)
         return;
     int64_t interval_ns = monitor->options.interval_ns;
     if (paused) {
+        if (!monitor->closed.reason)
+            end_interval(monitor);
         pmu_session_close(monitor->session);
         monitor->closed = (struct pmu_problem){PMU_PAUSED, *why};
         report(monitor, kernel_now_ns());
@@ -280,6 +228,14 @@ const struct pmu_health *pmu_monitor_health(const struct pmu_monitor *monitor)
     return monitor->health;
 }
 
+const struct error *pmu_monitor_clock_cause(const struct pmu_monitor *monitor)
+{
+    array_foreach (core, monitor->session->cores, monitor->session->n_cores)
+        if (pmu_core_clock_cause(core))
+            return pmu_clock_cause_text(pmu_core_clock_cause(core));
+    return NULL;
+}
+
 const struct pmu_problem *pmu_monitor_refusal(const struct pmu_monitor *monitor,
                                               enum pmu_collector collector)
 {
@@ -296,7 +252,7 @@ bool pmu_monitor_core_type(const struct pmu_monitor *monitor, int index,
         return false;
     const struct pmu_core_type_plan *type = &monitor->session->types[index];
     *out = (struct pmu_core_type_view){&type->core,     type->model,      &type->plan,
-                                       type->core_type, type->collectors, type->turns.size};
+                                       type->core_type, type->collectors, type->round.size};
     return true;
 }
 

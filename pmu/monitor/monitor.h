@@ -16,7 +16,8 @@ struct pmu_value {
         PMU_ESTIMATE, /* `delta` is for this interval. A formula that subtracts can be below 0. */
     } state;
     double delta;
-    double operand; /* The same as an operand of ratios; see pmu_is_mostly_idle(). */
+    double operand;  /* The same as an operand of ratios; NAN to leave the interval out of them. */
+    double variance; /* Of the operand; NAN if it can't be estimated. */
 };
 
 /* One CPU in one interval. Valid during the call that it is passed to. */
@@ -25,6 +26,7 @@ struct pmu_cpu_reading {
     const char *core_type;
     int64_t span_ns;
     const struct pmu_value *counters;  /* CPU_COUNTERS, then the custom events. */
+    double work; /* About its cycles; 0 if no event measures that. */
     double coverage[PMU_COLLECTORS];   /* NAN where nothing is counted. */
     const struct pmu_latency *latency; /* NULL if it isn't sampled. */
     struct pmu_value latency_scale;    /* What to multiply `latency` by. */
@@ -96,11 +98,19 @@ void pmu_monitor_free(struct pmu_monitor *monitor); /* Accepts NULL. */
 /* Begins counting, with a first interval of that length. */
 void pmu_monitor_start(struct pmu_monitor *monitor, int64_t first_interval_ns);
 
-/* When pmu_monitor_step() is next due, by kernel_now_ns(). */
+/* Lets a descriptor of the caller's end pmu_monitor_wait() whenever more can be read from it. */
+int pmu_monitor_watch(struct pmu_monitor *monitor, int fd);
+
+/* When pmu_monitor_step() is next due at the latest, by kernel_now_ns(). */
 int64_t pmu_monitor_deadline(const struct pmu_monitor *monitor);
+
+/* Waits until there is something to do, or until that time. True if the caller's descriptor is ready. */
+bool pmu_monitor_wait(struct pmu_monitor *monitor, int64_t until_ns);
+
+/* Does what is due, which may be nothing. */
 void pmu_monitor_step(struct pmu_monitor *monitor);
 
-/* Closes every counter, and gives `why` as the reason. NULL opens them again. */
+/* Ends the interval, closes every counter, and gives `why` as the reason. NULL opens them again. */
 void pmu_monitor_pause(struct pmu_monitor *monitor, const struct error *why);
 
 /* Fails as pmu_monitor_new() would with that catalog, or if it leaves nothing to count. */
@@ -113,6 +123,9 @@ void pmu_monitor_set_descriptors(struct pmu_monitor *monitor, size_t descriptors
 
 /* What follows is valid until the monitor is next stepped or paused. */
 const struct pmu_health *pmu_monitor_health(const struct pmu_monitor *monitor); /* By collector. */
+
+/* Why turns go by the clock on some cores and not by work; NULL if they don't. It is a constant. */
+const struct error *pmu_monitor_clock_cause(const struct pmu_monitor *monitor);
 
 /* Why a client must keep its events closed, or NULL if it may open them. */
 const struct pmu_problem *pmu_monitor_refusal(const struct pmu_monitor *monitor,

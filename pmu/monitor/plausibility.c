@@ -29,12 +29,14 @@ static bool is_silent(const struct pmu_core_type_plan *type,
                       const struct pmu_cpu_interval *interval, int counter)
 {
     const struct pmu_formula *formula = type->model->counters[counter].formula;
-    if (type->expected[counter].state != PMU_ESTIMATE)
+    if (type->expected[counter].state != PMU_ESTIMATE ||
+        interval->work.span.work < surely_active_cycles)
         return false;
     for (int i = 0; i < formula->n_events; i++) {
         int event = formula->events[i];
         /* Intel's Top-Down metrics come in steps of 1/255, so a small share does read zero. */
-        if (interval->tallies[event].busy < surely_active_cycles ||
+        int set = type->sets.places[event].set;
+        if (!(interval->sets[set].work >= surely_active_cycles) || type->sets.sets[set].by_time ||
             type->model->events[event].leader >= 0)
             return false;
     }
@@ -47,9 +49,9 @@ static bool counts_no_cycles(struct pmu_cpu_counters *cpu, const struct pmu_cpu_
     const struct pmu_model *model = cpu->type->model;
     bool silent = false;
     for (int i = 0; i < model->n_pacers; i++) {
-        const struct pmu_tally *tally = &interval->tallies[model->pacers[i]];
+        int set = cpu->type->sets.places[model->pacers[i]].set;
         /* One that ran only briefly may have met idle moments. */
-        silent |= tally->running_ns > tally->span_ns / 2 &&
+        silent |= set >= 0 && cpu->tallies.sets[set].running_ns > (double)span_ns / 2 &&
                   interval->estimates[FOR_RATIOS][model->pacers[i]] <
                       fewest_cycles_a_second * cpu->busy_seconds;
     }

@@ -35,7 +35,7 @@ static bool has_better_plan(struct pmu_session *session, const struct pmu_core_t
     struct pmu_plan plan;
     struct error ignored;
     request.cpu = cpu;
-    pmu_core_switch_off(pmu_session_core(session, pmu_session_cpu(session, cpu)));
+    pmu_core_switch_off(pmu_session_core(session, cpu), (struct pmu_turn_end){PMU_NEVER});
     if (pmu_plan_make(&request, &plan, &ignored) < 0)
         return false;
 
@@ -64,7 +64,7 @@ bool pmu_replan_is_due(struct pmu_replan *replan, struct pmu_session *session, i
     bool troubled = session->incomplete, shares_counters = false;
     for (int i = 0; i < session->n_types; i++) {
         troubled |= is_troubled(replan, session, i);
-        shares_counters |= session->types[i].turns.size || session->types[i].request.kernel_turns;
+        shares_counters |= session->types[i].round.size || session->types[i].request.kernel_turns;
     }
     bool newly_troubled = troubled && !replan->trouble_since_ns;
     if (newly_troubled || !troubled)

@@ -2,143 +2,177 @@
 
 #include <math.h>
 
-struct pace {
-    double busy, ns;
-};
+#include "pmu/machine/kernel.h"
+#include "pmu/monitor/pacing.h"
+#include "pmu/monitor/turn_counts.h"
 
-static double activity_of(struct pace pace)
-{
-    return pace.ns > 0 ? pace.busy / pace.ns : 0;
-}
+/* Below this activity, most of the kernel's turns miss the work. We see only their sum, so scaling it
+ * by work would lean towards the idle mix. Scaling by the clock is noisy but unbiased. */
+static const double least_steady_activity = PMU_NOMINAL_ACTIVITY / 8;
 
-static bool read_groups(struct pmu_cpu_counters *cpu, struct pmu_cpu_interval *interval)
+/* Displaced for more than this share of the time, a core goes by the clock. */
+static const double most_displaced_share = 0.02;
+
+static void read_groups(struct pmu_cpu_counters *cpu, struct pmu_cpu_interval *interval)
 {
-    if (cpu->failure)
-        return false;
-    for (int i = 0; cpu->groups && i < cpu->type->plan.n_groups; i++) {
+    const struct pmu_core_type_plan *type = cpu->type;
+    struct pmu_span counted = {0};
+    for (int i = 0; i < type->plan.n_groups; i++) {
+        const struct pmu_plan_group *group = &type->plan.groups[i];
         struct pmu_delta *delta = &interval->deltas[i];
-        if (!cpu->groups[i])
+        delta->enabled_ns = delta->running_ns = 0;
+        delta->unbroken = false;
+        if (pmu_core_type_plan_gives_turns(type, i) || !pmu_cpu_counters_read(cpu, i, delta))
             continue;
-        if (pmu_group_read(cpu->groups[i], delta) < 0 || (delta->unbroken && !delta->enabled_ns))
-            return false;
-        interval->starved |= !delta->running_ns;
-    }
-    return true;
-}
-
-static void add_to_tally(struct pmu_tally *tally, struct pmu_tally more)
-{
-    tally->count += more.count;
-    tally->running_ns += more.running_ns;
-    tally->busy += more.busy;
-    tally->span_ns = more.span_ns;
-}
-
-static void tally_groups(const struct pmu_cpu_counters *cpu, int64_t span_ns,
-                         struct pmu_cpu_interval *interval)
-{
-    const struct pmu_plan *plan = &cpu->type->plan;
-    struct pace all = {0}, rotating = {0};
-    for (int i = 0; i < plan->n_groups; i++) {
-        if (!cpu->groups[i] || plan->groups[i].pacer < 0)
-            continue;
-        const struct pmu_delta *delta = &interval->deltas[i];
-        struct pace own = {(double)delta->counts[plan->groups[i].pacer], (double)delta->running_ns};
-        all = (struct pace){all.busy + own.busy, all.ns + own.ns};
-        if (plan->groups[i].role == PMU_ROTATING)
-            rotating = (struct pace){rotating.busy + own.busy, rotating.ns + own.ns};
-    }
-    interval->activity = activity_of(all);
-
-    for (int i = 0; i < plan->n_groups; i++) {
-        const struct pmu_plan_group *group = &plan->groups[i];
-        const struct pmu_delta *delta = &interval->deltas[i];
-        if (!cpu->groups[i])
-            continue;
-        /* In our own turns, the slots group saw the same work as the rotating ones together. */
-        bool borrows = group->role == PMU_SLOTS && cpu->type->turns.size && rotating.ns > 0;
-        struct pmu_tally tally = {
-            .count = 1,
-            .running_ns = (double)delta->running_ns,
-            .span_ns = pmu_delta_span(delta, span_ns),
-        };
-        tally.busy = group->pacer >= 0 ? (double)delta->counts[group->pacer]
-                                       : tally.running_ns * activity_of(borrows ? rotating : all);
-        if (group->sampler == PMU_LOAD_LATENCY)
-            interval->latency = tally;
-        for (int member = 0; member < group->size; member++) {
-            tally.count = (double)delta->counts[member];
-            if (group->sampler < 0 || member == group->pacer)
-                add_to_tally(&interval->tallies[group->events[member]], tally);
+        cpu->dead |= delta->unbroken && !delta->enabled_ns;
+        if (group->pacer >= 0)
+            pmu_span_add(&counted, (struct pmu_span){(double)delta->counts[group->pacer],
+                                                     (double)delta->running_ns});
+        /* Our own groups displace one another only if we leave the turns to the kernel. */
+        if (group->role == PMU_ROTATING && !type->request.kernel_turns) {
+            cpu->work.sums.enabled_ns += (double)delta->enabled_ns;
+            cpu->work.sums.displaced_ns += (double)(delta->enabled_ns - delta->running_ns);
         }
     }
+    if (!type->round.size)
+        pmu_work_add_sample(&cpu->work, kernel_now_ns(), counted);
 }
 
-static void estimate(struct pmu_cpu_counters *cpu, struct pmu_cpu_interval *interval, int event,
-                     const struct pmu_tally *tally, double activity)
+/* Such a group's whole interval is tallied as one turn. */
+static void tally_group(struct pmu_core *core, struct pmu_cpu_interval *intervals, int group)
 {
-    /* Cycles are busy time themselves, whatever the mix. */
-    bool by_clock = pmu_is_mostly_idle(activity);
-    for (int i = 0; i < cpu->type->model->n_pacers; i++)
-        by_clock &= event != cpu->type->model->pacers[i];
-    double paced = pmu_estimate(tally, activity, &cpu->rates[event]);
-    interval->estimates[FOR_RATIOS][event] = paced;
-    interval->estimates[FOR_TOTALS][event] = by_clock ? pmu_estimate(tally, 0, NULL) : paced;
-}
-
-/* A group with events that count for the whole core is scaled by the whole core's busy time. */
-static void estimate_core_wide(struct pmu_cpu_counters *siblings,
-                               struct pmu_cpu_interval *intervals, int event)
-{
-    double seen_activity = 0, activity = 0;
-    for (int i = 0; i < siblings->siblings; i++) {
-        const struct pmu_tally *tally = &intervals[i].tallies[event];
-        if (tally->running_ns <= 0)
-            return;
-        seen_activity += tally->busy / tally->running_ns; /* The siblings' times can differ. */
-        activity += intervals[i].activity;
-    }
-    for (int i = 0; i < siblings->siblings; i++) {
-        struct pmu_tally tally = intervals[i].tallies[event];
-        tally.busy = seen_activity * tally.running_ns;
-        estimate(&siblings[i], &intervals[i], event, &tally, activity);
-    }
-}
-
-static void estimate_events(struct pmu_cpu_counters *siblings, struct pmu_cpu_interval *intervals)
-{
-    const struct pmu_core_type_plan *type = siblings->type;
-    array_foreach (group, type->plan.groups, type->plan.n_groups) {
-        for (int member = 0; group->sampler < 0 && member < group->size; member++) {
-            int event = group->events[member];
-            if (group->core_wide && member != group->pacer && !type->model->events[event].fixed)
-                estimate_core_wide(siblings, intervals, event);
-            for (int i = 0; i < siblings->siblings; i++)
-                if (isnan(intervals[i].estimates[FOR_RATIOS][event]))
-                    estimate(&siblings[i], &intervals[i], event, &intervals[i].tallies[event],
-                             intervals[i].activity);
+    int pacer = core->type->plan.groups[group].pacer;
+    for (int i = 0; pacer >= 0 && i < core->n_cpus; i++)
+        core->cpus[i].turn = intervals[i].deltas[group];
+    for (int i = 0; i < core->n_cpus; i++) {
+        struct pmu_cpu_counters *cpu = &core->cpus[i];
+        const struct pmu_delta *delta = &intervals[i].deltas[group];
+        if (!cpu->groups || !delta->enabled_ns)
+            continue;
+        struct pmu_pace own = {0}, pace = {0};
+        if (pacer >= 0) {
+            own = (struct pmu_pace){(double)delta->counts[pacer], pmu_work_sparse_limit(&cpu->work)};
+            pace = pmu_turn_pace(core, cpu, group);
         }
+        pmu_tallies_add_part(&cpu->tallies, group, delta, own);
+        pmu_tallies_add_turn(&cpu->tallies, group, delta, pace);
     }
 }
 
-void pmu_core_estimate(struct pmu_cpu_counters *siblings, int64_t span_ns,
-                       struct pmu_cpu_interval *intervals)
+static struct pmu_span span_to_estimate(const struct pmu_core *core,
+                                        const struct pmu_cpu_interval *intervals, int sibling,
+                                        const struct pmu_event_set *set)
 {
-    int n_events = siblings->type->model->n_events;
-    for (int i = 0; i < siblings->siblings; i++) {
-        struct pmu_cpu_interval *interval = &intervals[i];
-        *interval = (struct pmu_cpu_interval){
-            .deltas = interval->deltas,
-            .tallies = interval->tallies,
-            .estimates = {interval->estimates[0], interval->estimates[1]}};
-        memset(interval->tallies, 0, n_events * sizeof(*interval->tallies));
-        for (int event = 0; event < n_events; event++)
-            interval->estimates[FOR_RATIOS][event] = interval->estimates[FOR_TOTALS][event] = NAN;
-        interval->dead = !read_groups(&siblings[i], interval);
-        if (!interval->dead && siblings[i].groups)
-            tally_groups(&siblings[i], span_ns, interval);
+    struct pmu_span span = intervals[sibling].work.span;
+    if (set->by_time)
+        return (struct pmu_span){span.ns, span.ns};
+    for (int i = 0; set->core_wide && i < core->n_cpus; i++)
+        if (i != sibling)
+            span.work += intervals[i].work.span.work;
+    return span;
+}
+
+/* Whether the pacer saw enough of the interval to know its work. By the clock, any part is fair. */
+static bool knows_work(const struct pmu_core *core, const struct pmu_work_sums *work)
+{
+    if (core->by_work)
+        return work->unknown_ns <= work->span.ns / 2;
+    return work->counted.ns > 0;
+}
+
+static void estimate_set(const struct pmu_core *core, struct pmu_cpu_interval *intervals,
+                         int sibling, int index, int64_t span_ns)
+{
+    const struct pmu_event_set *set = &core->type->sets.sets[index];
+    struct pmu_set_tally *tally = &core->cpus[sibling].tallies.sets[index];
+    struct pmu_cpu_interval *interval = &intervals[sibling];
+    struct pmu_set_result *result = &interval->sets[index];
+    double estimates[PMU_GROUP_MAX], increases[PMU_GROUP_MAX];
+    double work = pmu_tally_estimate(tally->tally, span_to_estimate(core, intervals, sibling, set),
+estimates, increases);
+    bool starved = tally->enabled_ns > 0 && !tally->running_ns;
+    interval->starved |= starved;
+    if (starved || (!set->by_time && !knows_work(core, &interval->work)))
+        work = NAN;
+
+    *result = (struct pmu_set_result){tally->running_ns / (double)span_ns, work,
+                                      .by_turn = core->type->round.size};
+    if (core->by_work && !starved)
+        result->coverage = tally->work_share * fmax(1 - interval->work.stopped_ns / (double)span_ns, 0);
+    else if (!core->by_work)
+        tally->work_share = result->coverage;
+    for (int i = 0; !isnan(work) && i < set->size; i++) {
+        interval->estimates[FOR_RATIOS][set->events[i]] = estimates[i];
+        interval->estimates[FOR_TOTALS][set->events[i]] = increases[i];
     }
-    estimate_events(siblings, intervals);
-    for (int i = 0; i < siblings->siblings; i++)
-        intervals[i].implausible = pmu_implausible_collectors(&siblings[i], &intervals[i], span_ns);
+}
+
+/* Replaces the tallies' estimates where a group's own times say more. */
+static void refine_group(const struct pmu_cpu_counters *cpu, struct pmu_cpu_interval *interval,
+                         int group, int64_t span_ns)
+{
+    const struct pmu_core_type_plan *type = cpu->type;
+    const struct pmu_delta *delta = &interval->deltas[group];
+    bool whole = pmu_delta_is_whole(delta);
+    bool is_quiet = pmu_activity(interval->work.span) < least_steady_activity;
+    if (!delta->running_ns)
+        return;
+    interval->sets[group].by_turn = false;
+    interval->sets[group].coverage = (double)delta->running_ns / pmu_delta_span(delta, span_ns);
+    interval->sets[group].exact = whole;
+    for (int member = 0; member < type->plan.groups[group].size; member++) {
+        const struct pmu_event_place *place =
+            pmu_event_sets_find(&type->sets, &type->plan, group, member);
+        int event = type->plan.groups[group].events[member];
+        if (!place || (place->set != group && !whole))
+            continue;
+        interval->sets[place->set].coverage = interval->sets[group].coverage;
+        interval->sets[place->set].exact = whole;
+        double by_clock = pmu_delta_scale(delta, member, span_ns);
+        if (whole || type->sets.sets[group].by_time)
+            interval->estimates[FOR_RATIOS][event] = by_clock;
+        if (whole || type->sets.sets[group].by_time || is_quiet)
+            interval->estimates[FOR_TOTALS][event] = by_clock;
+    }
+}
+
+static void begin_cpu(struct pmu_cpu_counters *cpu, struct pmu_cpu_interval *interval)
+{
+    interval->starved = interval->displaced = false;
+    interval->implausible = 0;
+    for (int event = 0; event < cpu->type->model->n_events; event++) {
+        interval->estimates[FOR_RATIOS][event] = interval->estimates[FOR_TOTALS][event] = NAN;
+        interval->estimates[UNSCALED][event] = cpu->groups ? cpu->tallies.unscaled[event] : NAN;
+    }
+    read_groups(cpu, interval);
+    interval->dead = cpu->dead;
+    interval->work = pmu_work_end_interval(&cpu->work);
+}
+
+static void finish_cpu(struct pmu_core *core, struct pmu_cpu_interval *intervals, int sibling,
+                       int64_t span_ns)
+{
+    struct pmu_cpu_counters *cpu = &core->cpus[sibling];
+    struct pmu_cpu_interval *interval = &intervals[sibling];
+    pmu_tallies_share_work(&cpu->tallies);
+    for (int set = 0; set < core->type->sets.count; set++)
+        estimate_set(core, intervals, sibling, set, span_ns);
+    for (int group = 0; group < core->type->plan.n_groups; group++)
+        refine_group(cpu, interval, group, span_ns);
+    core->displaced |= interval->work.displaced_ns > most_displaced_share * interval->work.span.ns;
+    interval->displaced = pmu_is_displaced_by_work(cpu, &interval->work);
+    interval->implausible = pmu_implausible_collectors(cpu, interval, span_ns);
+}
+
+void pmu_core_estimate(struct pmu_core *core, int64_t span_ns, struct pmu_cpu_interval *intervals)
+{
+    for (int i = 0; i < core->n_cpus; i++)
+        begin_cpu(&core->cpus[i], &intervals[i]);
+    for (int group = 0; group < core->type->plan.n_groups; group++)
+        if (!pmu_core_type_plan_gives_turns(core->type, group))
+            tally_group(core, intervals, group);
+    core->displaced = false;
+    for (int i = 0; i < core->n_cpus; i++)
+        if (core->cpus[i].groups && !intervals[i].dead)
+            finish_cpu(core, intervals, i, span_ns);
 }

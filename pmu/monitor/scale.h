@@ -1,28 +1,45 @@
-/* Reads the groups of a core's CPUs, and estimates each event over the whole interval. */
+/* Estimates each event of a core's CPUs over a whole interval. */
 #pragma once
 
-#include "pmu/count/estimate.h"
-#include "pmu/monitor/cpu_counters.h"
+#include "pmu/monitor/core.h"
 
-/* They differ only on a CPU that is mostly idle. */
-enum pmu_purpose { FOR_RATIOS, FOR_TOTALS, PMU_PURPOSES };
+/* The first two differ only on a quiet CPU: see tally.h, and least_steady_activity. The last is what
+ * was counted while the exporter was stopped. */
+enum pmu_purpose { FOR_RATIOS, FOR_TOTALS, UNSCALED, PMU_PURPOSES };
+
+/* How one set of events fared. */
+struct pmu_set_result {
+    double coverage;
+    double work;  /* That its estimates rest on; NAN if there are none. */
+    bool exact;   /* It was on throughout. */
+    bool by_turn; /* It was read after each turn, so its scatter is known. */
+};
 
 /* What one CPU yields. Its arrays are reused from core to core. */
 struct pmu_cpu_interval {
-    bool dead;                 /* Its groups can't be read; nothing else is valid. */
-    bool starved;              /* Some group didn't run. */
-    uint32_t implausible;      /* The collectors whose hardware counts are not to be believed. */
-    double activity;           /* See pmu_estimate(). */
-    struct pmu_delta *deltas;  /* By group. */
-    struct pmu_tally *tallies; /* By event. Without a span, the event isn't open. */
+    bool dead;            /* Its groups can't be read; nothing else is valid. */
+    bool starved;         /* Some group didn't run. */
+    bool displaced;       /* Others took the counters whenever there was work. */
+    uint32_t implausible; /* The collectors whose hardware counts are not to be believed. */
+    struct pmu_work_sums work;
+    struct pmu_delta *deltas;        /* By group: of those that take no turns from us. */
+    struct pmu_set_result *sets;     /* By set of events. */
     double *estimates[PMU_PURPOSES]; /* By event; NAN for none. */
-    struct pmu_tally latency;        /* Of the latency sampler's group, with a count of 1. */
 };
 
-/* Fills in one interval for each of the siblings. `span_ns` is the interval's length. */
-void pmu_core_estimate(struct pmu_cpu_counters *siblings, int64_t span_ns,
-                       struct pmu_cpu_interval *intervals);
+/* Fills in one interval for each of the core's CPUs. `span_ns` is the interval's length. */
+void pmu_core_estimate(struct pmu_core *core, int64_t span_ns, struct pmu_cpu_interval *intervals);
+
+/* The variance that one CPU's turns give to a formula's result. `values` are that CPU's estimates, or
+ * the core's; they are changed and put back. NAN if it can't be estimated. */
+double pmu_formula_variance(const struct pmu_formula *formula, double *values, int threads,
+                            const struct pmu_cpu_counters *cpu,
+                            const struct pmu_cpu_interval *interval);
 
 /* The collectors whose hardware counts on that CPU are not to be believed. */
 uint32_t pmu_implausible_collectors(struct pmu_cpu_counters *cpu,
                                     const struct pmu_cpu_interval *interval, int64_t span_ns);
+
+/* Whether what displaced the CPU's groups came with its work, so that they missed that work. It also
+ * learns, for the type of core, what the pacer counts in a busy second. */
+bool pmu_is_displaced_by_work(const struct pmu_cpu_counters *cpu, const struct pmu_work_sums *work);

@@ -22,15 +22,17 @@ static void note_socket(struct pmu_session *session, int socket)
         (struct pmu_socket_reading){socket, pmu_socket_node(&session->topology, socket)};
 }
 
-static void count_siblings(struct pmu_session *session)
+/* The topology lists a core's CPUs together. */
+static void find_cores(struct pmu_session *session)
 {
-    for (int first = 0, end; first < session->n_cpus; first = end) {
-        const struct pmu_cpu_counters *cpu = &session->cpus[first];
-        for (end = first; end < session->n_cpus && session->cpus[end].type == cpu->type &&
-                          session->cpus[end].place.first_sibling == cpu->place.first_sibling;)
-            end++;
-        for (int i = first; i < end; i++)
-            session->cpus[i].siblings = end - first;
+    struct pmu_core *core = NULL;
+    array_foreach (cpu, session->cpus, session->n_cpus) {
+        if (!core || core->type != cpu->type ||
+            core->cpus->place.first_sibling != cpu->place.first_sibling) {
+            core = &session->cores[session->n_cores++];
+            *core = (struct pmu_core){cpu, .type = cpu->type, .due_ns = PMU_NEVER};
+        }
+        core->n_cpus++;
     }
 }
 
@@ -41,6 +43,7 @@ static int lay_out(struct pmu_session *session, struct error *err)
     cpuset_foreach (cpu, &topology->online)
         session->highest_cpu = cpu;
     session->cpus = arena_alloc(&session->arena, topology->n_cpus, sizeof(*session->cpus));
+    session->cores = arena_alloc(&session->arena, topology->n_cpus, sizeof(*session->cores));
     session->sockets = arena_alloc(&session->arena, topology->n_cpus, sizeof(*session->sockets));
     session->index_of_cpu = arena_alloc(&session->arena, session->highest_cpu + 1, sizeof(int));
     if (session->arena.failed)
@@ -60,7 +63,7 @@ static int lay_out(struct pmu_session *session, struct error *err)
         session->index_of_cpu[cpu->id] = session->n_cpus;
         session->cpus[session->n_cpus++] = (struct pmu_cpu_counters){*cpu, type};
     }
-    count_siblings(session);
+    find_cores(session);
     if (!session->n_cpus)
         return error_set(err, ENODEV, "bring one online, or choose others",
                          "none of the chosen CPUs is online");
@@ -151,20 +154,29 @@ static int plan_within_limit(struct pmu_session *session, const struct cpuset *t
     return rc;
 }
 
-/* Returns whether a ring was refused. */
+/* Returns whether a sampler's ring was refused. */
+static bool open_core(struct pmu_session *session, int index)
+{
+    array_foreach (cpu, session->cores[index].cpus, session->cores[index].n_cpus) {
+        struct pmu_problem why;
+        int rc = pmu_cpu_counters_open(cpu, session->watch, index, &why);
+        if (rc < 0 && !session->open_problem.reason)
+            session->open_problem = why;
+        session->incomplete |= rc < 0 && why.reason != PMU_UNSUPPORTED;
+        session->incomplete |= !rc && cpu->overflows.cause == PMU_NO_RING;
+        if (rc == PMU_RING_REFUSED)
+            return true;
+    }
+    return false;
+}
+
 static bool open_all(struct pmu_session *session)
 {
     session->open_problem.reason = PMU_FINE;
     bool within_limit = count_descriptors(session) <= session->options->descriptors;
-    for (int i = 0; within_limit && i < session->n_cpus; i++) {
-        struct pmu_problem why;
-        int rc = pmu_cpu_counters_open(&session->cpus[i], &why);
-        if (rc < 0 && !session->open_problem.reason)
-            session->open_problem = why;
-        session->incomplete |= rc < 0 && why.reason != PMU_UNSUPPORTED;
-        if (rc == PMU_RING_REFUSED)
+    for (int i = 0; within_limit && i < session->n_cores; i++)
+        if (open_core(session, i))
             return true;
-    }
     for (int i = 0; i < session->n_uncores; i++)
         if (pmu_uncore_open(&session->uncores[i], &session->options->paths) < 0)
             session->incomplete |= session->uncores[i].problem.reason != PMU_UNSUPPORTED;
@@ -174,11 +186,13 @@ static bool open_all(struct pmu_session *session)
 static void describe_locked_memory(const struct pmu_session *session, struct error *why)
 {
     size_t bytes = 0;
-    array_foreach (type, session->types, session->n_types)
+    array_foreach (type, session->types, session->n_types) {
+        size_t each = pmu_core_type_plan_overflows(type) ? pmu_ring_locked_size(0) : 0;
         for (int id = 0; id < PMU_SAMPLERS; id++)
             if (!type->plan.sampler_failures[id])
-                bytes += pmu_ring_locked_size(type->samplers[id].ring_bytes) *
-                         cpuset_count(&type->core.cpus);
+                each += pmu_ring_locked_size(type->samplers[id].ring_bytes);
+        bytes += each * cpuset_count(&type->core.cpus);
+    }
     error_set(why, ENOBUFS, "raise LimitMEMLOCK (ulimit -l) or kernel.perf_event_mlock_kb",
               "the sample rings need %zu KiB of locked memory, and the kernel refuses",
               bytes >> 10);
@@ -201,11 +215,14 @@ static int plan_and_open(struct pmu_session *session, const struct cpuset *trial
 static int make_room_to_work(struct pmu_session *session, struct error *err)
 {
     struct arena *arena = &session->arena;
-    int threads = 1, events = 1, groups = 1;
-    array_foreach (cpu, session->cpus, session->n_cpus) {
-        threads = MAX(threads, cpu->siblings);
-        events = MAX(events, cpu->type->model->n_events);
-        groups = MAX(groups, cpu->type->plan.n_groups);
+    int threads = 1, events = 1, groups = 1, sets = 1;
+    array_foreach (core, session->cores, session->n_cores) {
+        threads = MAX(threads, core->n_cpus);
+        events = MAX(events, core->type->model->n_events);
+        groups = MAX(groups, core->type->plan.n_groups);
+        sets = MAX(sets, core->type->sets.count);
+        uint64_t seed = (uint64_t)kernel_now_ns() + ((uint64_t)core->cpus->place.id << 48);
+        pmu_turns_init(&core->turns, &core->type->round, seed, arena);
     }
     session->values =
         arena_alloc(arena, session->types->model->n_counters, sizeof(struct pmu_value));
@@ -214,7 +231,7 @@ static int make_room_to_work(struct pmu_session *session, struct error *err)
         session->core_sums[purpose] = arena_alloc(arena, events, sizeof(double));
     array_foreach (interval, session->intervals, threads) {
         interval->deltas = arena_alloc(arena, groups, sizeof(*interval->deltas));
-        interval->tallies = arena_alloc(arena, events, sizeof(*interval->tallies));
+        interval->sets = arena_alloc(arena, sets, sizeof(*interval->sets));
         for (int purpose = 0; purpose < PMU_PURPOSES; purpose++)
             interval->estimates[purpose] = arena_alloc(arena, events, sizeof(double));
     }
@@ -222,12 +239,13 @@ static int make_room_to_work(struct pmu_session *session, struct error *err)
 }
 
 int pmu_session_new(const struct pmu_options *options, const struct cpuset *trial_cpus,
-                    struct pmu_session **out, struct error *err)
+ int watch, struct pmu_session **out, struct error *err)
 {
     struct pmu_session *session = calloc(1, sizeof(*session));
     if (!session)
         return error_no_memory(err);
     session->options = options;
+    session->watch = watch;
     session->collectors = options->collectors;
     file_take_trouble();
     int rc = pmu_topology_read(&options->paths, &session->topology, err) ?: lay_out(session, err);
@@ -251,6 +269,8 @@ void pmu_session_close(struct pmu_session *session)
 {
     for (int i = 0; i < session->n_cpus; i++)
         pmu_cpu_counters_close(&session->cpus[i]);
+    array_foreach (core, session->cores, session->n_cores)
+        *core = (struct pmu_core){core->cpus, core->n_cpus, core->type, .due_ns = PMU_NEVER};
     for (int i = 0; i < session->n_uncores; i++)
         pmu_uncore_close(&session->uncores[i]);
 }
@@ -284,11 +304,10 @@ struct pmu_cpu_counters *pmu_session_cpu(const struct pmu_session *session, int 
     return measured ? &session->cpus[session->index_of_cpu[cpu]] : NULL;
 }
 
-struct pmu_cpu_counters *pmu_session_core(const struct pmu_session *session,
-                                          struct pmu_cpu_counters *cpu)
+struct pmu_core *pmu_session_core(const struct pmu_session *session, int cpu)
 {
-    while (cpu > session->cpus && cpu[-1].place.first_sibling == cpu->place.first_sibling &&
-           cpu[-1].type == cpu->type)
-        cpu--;
-    return cpu;
+    struct pmu_core *core = session->cores;
+    while (core->cpus + core->n_cpus <= pmu_session_cpu(session, cpu))
+        core++;
+    return core;
 }

@@ -15,6 +15,9 @@ struct pmu_session {
     int n_types;
     struct pmu_cpu_counters *cpus;
     int n_cpus;
+    struct pmu_core *cores;
+    int n_cores;
+    int watch;         /* Overflows make it ready, with their core's index. The monitor's. */
     int *index_of_cpu; /* By CPU number, up to the highest online; -1 if it isn't measured. */
     int highest_cpu;
     struct pmu_uncore uncores[SOCKET_COUNTERS]; /* One for each collector of a socket. */
@@ -37,7 +40,7 @@ struct pmu_session {
 
 /* Plans, on the CPUs of `trial_cpus` where it can, and opens everything, switched off. */
 int pmu_session_new(const struct pmu_options *options, const struct cpuset *trial_cpus,
-                    struct pmu_session **out, struct error *err);
+ int watch, struct pmu_session **out, struct error *err);
 
 /* Gives the counters up, and keeps the description. */
 void pmu_session_close(struct pmu_session *session);
@@ -57,9 +60,8 @@ void pmu_session_look_at_online(struct pmu_session *session);
 /* NULL if that CPU isn't measured. */
 struct pmu_cpu_counters *pmu_session_cpu(const struct pmu_session *session, int cpu);
 
-/* The first measured CPU of that CPU's core. */
-struct pmu_cpu_counters *pmu_session_core(const struct pmu_session *session,
-                                          struct pmu_cpu_counters *cpu);
+/* The core of a measured CPU. */
+struct pmu_core *pmu_session_core(const struct pmu_session *session, int cpu);
 
 /* -EINVAL: the custom event with the index *bad_custom means nothing on any type of core. */
 int pmu_session_check_custom(const struct pmu_session *session, int *bad_custom, struct error *err);
@@ -69,11 +71,8 @@ int pmu_session_check_custom(const struct pmu_session *session, int *bad_custom,
 int pmu_session_check_catalog(const struct pmu_session *session, const struct pmu_catalog *catalog,
                               int *bad_custom, struct error *err);
 
-/* Notes how long each CPU has been busy, so that the next interval can be held against it. */
-void pmu_session_note_busy(struct pmu_session *session);
-
-/* Throws away what has been counted so far, so that groups that never pause count exactly. */
-void pmu_session_rewind(struct pmu_session *session);
+/* Switches on what never pauses, and counts from now. */
+void pmu_session_start(struct pmu_session *session);
 
 /* CPUs that are no longer online are left out. */
 void pmu_session_measure(struct pmu_session *session, int64_t span_ns,

@@ -15,7 +15,7 @@ void pmu_session_health(const struct pmu_session *session, const struct pmu_heal
 }
 
 static void add_expected(const struct pmu_session *session, const struct pmu_cpu_counters *cpu,
-                         struct pmu_health_sum *sums)
+ int siblings,                          struct pmu_health_sum *sums)
 {
     const struct pmu_core_type_plan *type = cpu->type;
     bool all_open = cpu->groups, any_open = false;
@@ -27,13 +27,17 @@ static void add_expected(const struct pmu_session *session, const struct pmu_cpu
         if (pmu_collectors[i].scope != PMU_PER_CPU)
             continue;
         bool planned = type->planned & PMU_BIT(i);
-        bool halved = type->model->per_core & PMU_BIT(i) && cpu->siblings < cpu->place.threads;
+        bool halved = type->model->per_core & PMU_BIT(i) && siblings < cpu->place.threads;
+        bool silent = i == PMU_LATENCY && cpu->overflows.cause == PMU_OVERFLOWS_MISSING;
         const struct pmu_problem *problem = &type->problems[i];
         if (planned && !all_open)
             problem = &session->open_problem;
         else if (planned && halved)
             problem = &pmu_sibling_missing;
-        pmu_health_sum_add(&sums[i], cpu->place.id, planned && any_open && !halved, problem);
+        else if (planned && silent)
+            problem = &pmu_no_samples;
+        pmu_health_sum_add(&sums[i], cpu->place.id, planned && any_open && !halved && !silent,
+                           problem);
     }
 }
 
@@ -41,8 +45,9 @@ void pmu_session_expected_health(const struct pmu_session *session,
                                  struct pmu_health health[PMU_COLLECTORS])
 {
     struct pmu_health_sum sums[PMU_COLLECTORS] = {0};
-    for (int i = 0; i < session->n_cpus; i++)
-        add_expected(session, &session->cpus[i], sums);
+    array_foreach (core, session->cores, session->n_cores)
+        array_foreach (cpu, core->cpus, core->n_cpus)
+            add_expected(session, cpu, core->n_cpus, sums);
     for (int i = 0; i < session->n_uncores; i++) {
         const struct pmu_uncore *uncore = &session->uncores[i];
         pmu_health_sum_add(&sums[uncore->collector], 0, !uncore->problem.reason,

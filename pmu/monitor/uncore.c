@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "pmu/count/estimate.h"
 #include "pmu/events/terms.h"
 
 struct pmu_box {
@@ -172,10 +171,8 @@ static const struct pmu_problem *read_box(struct pmu_uncore *uncore, struct pmu_
         uncore->died = true;
         return &pmu_reopened;
     }
-    struct pmu_tally tally = {(double)delta.counts[0], (double)delta.running_ns,
-                              pmu_delta_span(&delta, span_ns)};
-    *coverage = fmin(*coverage, fmin(tally.running_ns / tally.span_ns, 1));
-    *amount = pmu_estimate(&tally, 0, NULL) * box->scale;
+    *coverage = fmin(*coverage, fmin((double)delta.running_ns / pmu_delta_span(&delta, span_ns), 1));
+    *amount = pmu_delta_scale(&delta, 0, span_ns) * box->scale;
     return isnan(*amount) ? &pmu_starved : NULL;
 }
 

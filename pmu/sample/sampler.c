@@ -102,7 +102,7 @@ void pmu_sampler_adapt(struct pmu_sampler *sampler, int64_t now_ns)
 {
     const struct pmu_sampler_setup *setup = sampler->setup;
     double seconds = (double)(now_ns - sampler->window.start_ns) / NS_PER_SECOND;
-    double taken = sampler->window.taken, wanted = seconds * setup->rate;
+    double taken = sampler->window.taken, wanted = fmin(seconds, PMU_RING_SECONDS) * setup->rate;
     if ((seconds < 0.5 || wanted < MIN_SAMPLES) && taken < setup->rate + MIN_SAMPLES)
         return;
 

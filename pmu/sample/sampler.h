@@ -7,6 +7,10 @@
 typedef void pmu_sample_sink(void *context, enum pmu_sampler_id id, int cpu,
                              const struct pmu_sample *sample);
 
+/* A round's samples may all come in one turn. The ring has room for those of this many seconds, and
+ * a longer round gets no more. */
+enum { PMU_RING_SECONDS = 5 };
+
 /* The same for all CPUs of a type. */
 struct pmu_sampler_setup {
     enum pmu_sampler_id id;

@@ -3,6 +3,7 @@
 #include "exporter/budget.h"
 
 size_t fake_descriptors = 1 << 20;
+int64_t fake_first_interval_ns;
 
 struct descriptor_budget budget_claim(void)
 {
@@ -22,7 +23,7 @@ int fake_exporter_start(struct fake_exporter *exporter, struct pmu_paths paths,
     int rc = config_parse(&exporter->config, argc, (char **)argv, &exporter->error);
     rc = rc ?: publisher_new(&exporter->config, &exporter->publisher, &is_usage, &exporter->error);
     if (!rc)
-        publisher_start(exporter->publisher, exporter->config.interval_ns);
+        publisher_start(exporter->publisher, fake_first_interval_ns ?: exporter->config.interval_ns);
     return rc;
 }
 
@@ -36,7 +37,7 @@ struct snapshot *fake_exporter_next(struct fake_exporter *exporter)
 {
     AUTO(snapshot_cleanup) struct snapshot *old = publisher_snapshot(exporter->publisher);
     for (int64_t end_ns = fake.now_ns + 10 * exporter->config.interval_ns; fake.now_ns < end_ns;) {
-        fake.now_ns = MAX(fake.now_ns, publisher_deadline(exporter->publisher));
+        publisher_wait(exporter->publisher, INT64_MAX);
         publisher_step(exporter->publisher);
         struct snapshot *latest = publisher_snapshot(exporter->publisher);
         if (latest != old)

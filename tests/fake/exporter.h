@@ -15,6 +15,9 @@ struct fake_exporter {
 /* What the fake budget_claim() gives: fake events take no real descriptors. */
 extern size_t fake_descriptors;
 
+/* The service's is a second. With 0 it is like the others. */
+extern int64_t fake_first_interval_ns;
+
 /* Starts counting. `flags` ends with NULL. Stop it even if it fails. */
 int fake_exporter_start(struct fake_exporter *exporter, struct pmu_paths paths,
                         const char *const *flags);

@@ -1,35 +1,50 @@
 #include "tests/fake/kernel.h"
 
 #include <errno.h>
+#include <math.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "pmu/base/clock.h"
 #include "pmu/base/cpuset.h"
 #include "pmu/count/group.h"
 
 struct fake_kernel fake = {.now_ns = NS_PER_SECOND, .counters = 4};
 
+#define NEVER INT64_MAX
+
 /* The fields from `size` on are a leader's. */
 struct event {
     int cpu, leader, next; /* The next member, or the next free descriptor; 0 for none. */
     bool general;
-    double rate, background_rate;
+    double rates[FAKE_KINDS];
     uint64_t period, sample_type;
+    double overflow_count; /* For a pacer: its count at the next overflow. */
+    int output;            /* The event whose ring it writes to. */
     struct perf_event_mmap_page *ring;
 
-    int size, n_general, sampler;
-    bool on, running, dead, is_slots;
+    int size, n_general, sampler, pacer;
+    bool on, running, dead, is_slots, is_software;
     int64_t since_ns, enabled_ns, running_ns;
-    double busy_ns;
+    struct fake_work work;
 };
 
 /* Static, so that a test's failing allocations spare it. Untouched pages cost nothing. */
 static struct event events[1 << 19];
-static int n_events = 1, first_free;
-static int general_in_use[CPUSET_SIZE], groups_on[CPUSET_SIZE];
+static int n_events = 1, first_free, n_cpus, n_watches;
+static int client_fd = -1, client_tag;
+
+static struct cpu {
+    int general_in_use, general_groups_on, groups_on;
+    int paced;           /* The running group whose pacer overflows; 0 for none. */
+    int64_t overflow_ns; /* When it next does. */
+    int watch, tag;      /* Of its ring; the watch is 0 for none. */
+    int64_t ready_ns;    /* Since when that has been ready; 0 if it isn't. */
+} cpus[CPUSET_SIZE];
 
 double fake_rate(uint64_t config)
 {
@@ -50,17 +65,87 @@ static bool fails(void)
     return fake.should_fail && fake.should_fail();
 }
 
+static void spend(long *count, int64_t ns)
+{
+    ++*count;
+    if (!fake.real_time)
+        fake.now_ns += ns;
+}
+
+/* What a running group will have seen by then. */
+static struct fake_work work_at(const struct event *leader, int64_t at_ns)
+{
+    struct fake_work sum = leader->work, from = {{(double)leader->since_ns}}, to = {{(double)at_ns}};
+    if (fake.work) {
+        from = fake.work(leader->cpu, leader->since_ns);
+        to = fake.work(leader->cpu, at_ns);
+    }
+    for (int kind = 0; kind < FAKE_KINDS; kind++)
+        sum.ns[kind] += to.ns[kind] - from.ns[kind];
+    return sum;
+}
+
+static double count_of(const struct event *event, struct fake_work work)
+{
+    return event->rates[0] * work.ns[0] + event->rates[1] * work.ns[1];
+}
+
+/* By bisection, to a microsecond. */
+static int64_t find_overflow_ns(const struct event *leader)
+{
+    const struct event *pacer = &events[leader->pacer];
+    int64_t before_ns = leader->since_ns, step_ns = NS_PER_MS;
+    for (; count_of(pacer, work_at(leader, before_ns + step_ns)) < pacer->overflow_count;
+         step_ns *= 2) {
+        if (step_ns > 100000 * NS_PER_SECOND)
+            return NEVER;
+        before_ns += step_ns;
+    }
+    while (step_ns > 1000) {
+        step_ns = (step_ns + 1) / 2;
+        if (count_of(pacer, work_at(leader, before_ns + step_ns)) < pacer->overflow_count)
+            before_ns += step_ns;
+    }
+    return before_ns + step_ns;
+}
+
+static void write_record(struct perf_event_mmap_page *ring, const struct perf_event_header *record)
+{
+    if (!ring || ring->data_head + record->size - ring->data_tail > ring->data_size)
+        return;
+    memcpy((char *)ring + getpagesize() + ring->data_head % ring->data_size, record, record->size);
+    ring->data_head += record->size;
+}
+
+/* As in Linux, what a pacer counts beyond an overflow goes towards the next. */
+static void overflow(struct event *leader)
+{
+    struct event *pacer = &events[leader->pacer];
+    struct cpu *cpu = &cpus[leader->cpu];
+    double periods = floor((count_of(pacer, leader->work) - pacer->overflow_count) / (double)pacer->period);
+    pacer->overflow_count += (fmax(periods, 0) + 1) * (double)pacer->period;
+    if (fake.overflows != FAKE_WITHHELD) {
+        struct perf_event_mmap_page *ring = events[pacer->output].ring;
+        fake.overflow_interrupts += (long)fmax(periods, 0) + 1;
+        if (fake.overflows == FAKE_THROTTLED)
+            write_record(ring, &(struct perf_event_header){PERF_RECORD_THROTTLE, 0, 8});
+        write_record(ring, &(struct perf_event_header){PERF_RECORD_SAMPLE, 0, 8});
+        cpu->ready_ns = cpu->ready_ns ?: cpu->overflow_ns;
+    }
+    cpu->overflow_ns = find_overflow_ns(leader);
+}
+
 static void advance(struct event *leader)
 {
     int64_t now_ns = kernel_now_ns(), ns = now_ns - leader->since_ns;
     leader->enabled_ns += leader->on ? ns : 0;
     if (leader->running) {
         leader->running_ns += ns;
-        leader->busy_ns += fake.busy_ns ? fake.busy_ns(leader->cpu, now_ns) -
-                                              fake.busy_ns(leader->cpu, leader->since_ns)
-                                        : (double)ns;
+        leader->work = work_at(leader, now_ns);
     }
     leader->since_ns = now_ns;
+    if (cpus[leader->cpu].paced == leader - events && cpus[leader->cpu].overflow_ns <= now_ns)
+        overflow(leader);
 }
 
 static bool needs_general_counter(const struct perf_event_attr *attr)
@@ -85,25 +170,33 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
         return -ENOMEM;
     if (has_wrong_guest_bit(attr))
         return -EINVAL;
-    bool general = needs_general_counter(attr);
+    if (attr->sample_period && fake.overflows == FAKE_REFUSED)
+        return -EOPNOTSUPP;
+    bool general = needs_general_counter(attr), is_pacer = attr->wakeup_events == 1;
     if (leader_fd > 0 && events[leader_fd].n_general + general > fake.counters)
         return -EINVAL;
     int fd = first_free ?: n_events++;
     first_free = first_free ? events[fd].next : 0;
-    double noise = fake.noisy ? 0.5 + (double)((fd * 2654435761U) >> 8) / 0x1p24 : 1;
+    double noise = fake.noisy && attr->config != 0x300 && attr->config != 0x76 ? 0.5 + (double)((fd * 2654435761U) >> 8) / 0x1p24 : 1;
     events[fd] = (struct event){cpu,
                                 leader_fd > 0 ? leader_fd : fd,
                                 0,
                                 general,
-                                fake_rate(attr->config) * noise,
                                 .period = attr->sample_period,
-                                .sample_type = attr->sample_type};
-    events[fd].background_rate = attr->config && attr->config == fake.background_config ? 1e-3 : 0;
+                                .sample_type = attr->sample_type,
+                                .overflow_count = (double)attr->sample_period,
+                                .output = fd,
+                                .is_software = attr->type == PERF_TYPE_SOFTWARE};
+    for (int kind = 0; kind < FAKE_KINDS; kind++)
+        events[fd].rates[kind] =
+            noise * (fake.rate ? fake.rate(attr->config, kind) : fake_rate(attr->config));
+    n_cpus = MAX(n_cpus, cpu + 1);
     struct event *leader = &events[events[fd].leader], *last = leader;
     while (last->next)
         last = &events[last->next];
     last->next = leader_fd > 0 ? fd : 0;
-    leader->sampler = attr->sample_period ? fd : leader->sampler;
+    if (attr->sample_period)
+        *(is_pacer ? &leader->pacer : &leader->sampler) = fd;
     leader->is_slots |= attr->config == 0x400;
     leader->size++;
     leader->n_general += general;
@@ -115,34 +208,45 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
 static void leave_sample(const struct event *event)
 {
     const uint64_t l2_hit = 0x400100442, cycles = 14;
-    if (!event->ring ||
+    if (fake.overflows == FAKE_WITHHELD ||
         event->sample_type != (PERF_SAMPLE_PERIOD | PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC))
         return;
     struct {
         struct perf_event_header header;
         uint64_t fields[3];
     } record = {{PERF_RECORD_SAMPLE, 0, sizeof(record)}, {event->period, cycles, l2_hit}};
-    memcpy((char *)event->ring + getpagesize() + event->ring->data_head % event->ring->data_size,
-           &record, sizeof(record));
-    event->ring->data_head += sizeof(record);
+    write_record(event->ring, &record.header);
 }
 
 static void switch_group(struct event *leader, bool on)
 {
     advance(leader);
-    int *in_use = &general_in_use[leader->cpu];
+    struct cpu *cpu = &cpus[leader->cpu];
     if (leader->running)
-        *in_use -= leader->n_general;
-    if (leader->n_general)
-        groups_on[leader->cpu] += on - leader->on;
-    fake.most_on = MAX(fake.most_on, groups_on[leader->cpu]);
+        cpu->general_in_use -= leader->n_general;
+    cpu->general_groups_on += leader->n_general ? on - leader->on : 0;
+    cpu->groups_on += leader->is_software ? 0 : on - leader->on;
+    fake.most_on = MAX(fake.most_on, cpu->general_groups_on);
+    fake.metrics_resets += leader->is_slots && leader->running && !on;
     leader->on = on;
-    leader->running =
-        on && (!leader->n_general || *in_use + leader->n_general <= fake.counters - fake.held);
-    if (leader->running)
-        *in_use += leader->n_general;
-    if (leader->running && leader->sampler)
+    leader->running = on && (!leader->n_general ||
+                             cpu->general_in_use + leader->n_general <= fake.counters - fake.held);
+    if (cpu->paced == leader - events)
+        cpu->paced = 0;
+    if (!leader->running)
+        return;
+    cpu->general_in_use += leader->n_general;
+    if (leader->sampler)
         leave_sample(&events[leader->sampler]);
+    if (leader->pacer) {
+        cpu->paced = (int)(leader - events);
+        cpu->overflow_ns = find_overflow_ns(leader);
+    }
+}
+
+int fake_groups_on(int cpu)
+{
+    return cpus[cpu].groups_on;
 }
 
 ssize_t kernel_perf_read(int fd, void *into, size_t size)
@@ -153,15 +257,16 @@ ssize_t kernel_perf_read(int fd, void *into, size_t size)
     if (!fake.real_time)
         fake.now_ns++; /* So that a trial sees time pass. */
     if (leader->running)
-        fake.remote_calls++;
+        spend(&fake.remote_calls, fake.remote_call_ns);
+    else
+        spend(&fake.local_reads, fake.local_read_ns);
     fake.metrics_resets += leader->running && leader->is_slots;
     advance(leader);
     uint64_t words[3 + PMU_GROUP_MAX] = {leader->dead ? 1 : leader->size, leader->enabled_ns,
                                          leader->running_ns};
     const struct event *member = leader;
     for (size_t i = 0; i < words[0]; i++, member = &events[member->next])
-        words[3 + i] = (uint64_t)(member->rate * leader->busy_ns +
-                                  member->background_rate * (double)leader->running_ns);
+        words[3 + i] = (uint64_t)count_of(member, leader->work);
     size = MIN(size, (3 + words[0]) * sizeof(*words));
     memcpy(into, words, size);
     return (ssize_t)size;
@@ -171,11 +276,22 @@ int kernel_perf_ioctl(int fd, unsigned long request, void *argument)
 {
     if (fails())
         return -EIO;
-    fake.remote_calls++;
-    if (request == PERF_EVENT_IOC_PERIOD)
-        events[fd].period = *(const uint64_t *)argument;
-    else if (!events[fd].dead)
-        switch_group(&events[fd], request == PERF_EVENT_IOC_ENABLE);
+    spend(&fake.remote_calls, fake.remote_call_ns);
+    struct event *event = &events[fd];
+    if (request == PERF_EVENT_IOC_PERIOD) {
+        event->period = *(const uint64_t *)argument;
+        event->overflow_count = count_of(event, events[event->leader].work) + (double)event->period;
+    } else if (!event->dead) {
+        switch_group(event, request == PERF_EVENT_IOC_ENABLE);
+    }
+    return 0;
+}
+
+int kernel_perf_redirect(int fd, int ring_fd)
+{
+    if (fails())
+        return -ENOMEM;
+    events[fd].output = ring_fd;
     return 0;
 }
 
@@ -221,6 +337,73 @@ void fake_unplug(int cpu)
     }
 }
 
+int kernel_watch_new(void)
+{
+    return fails() ? -EMFILE : ++n_watches;
+}
+
+/* A negative tag marks a real descriptor. */
+int kernel_watch_add(int watch, int fd, int tag)
+{
+    if (fails())
+        return -ENOMEM;
+    if (tag < 0) {
+        client_fd = fd;
+        client_tag = tag;
+    } else {
+        struct cpu *cpu = &cpus[events[fd].cpu];
+        cpu->watch = watch;
+        cpu->tag = tag;
+        cpu->ready_ns = 0;
+    }
+    return 0;
+}
+
+void kernel_watch_close(int watch)
+{
+    (void)watch;
+}
+
+/* The CPU whose ring has been ready for longest, or will be first; NULL for none. */
+static struct cpu *first_ready(int watch, int64_t *at_ns)
+{
+    struct cpu *first = NULL;
+    *at_ns = NEVER;
+    array_foreach (cpu, cpus, n_cpus) {
+        bool overflows = cpu->paced && fake.overflows != FAKE_WITHHELD;
+        int64_t ready_ns = cpu->ready_ns ?: overflows ? cpu->overflow_ns : NEVER;
+        if (cpu->watch == watch && ready_ns < *at_ns) {
+            first = cpu;
+            *at_ns = ready_ns;
+        }
+    }
+    return first;
+}
+
+int kernel_watch_wait(int watch, int64_t until_ns, int tags[KERNEL_WATCH_MAX])
+{
+    int64_t now_ns = kernel_now_ns(), ready_ns;
+    struct cpu *cpu = first_ready(watch, &ready_ns);
+    int64_t whole_ms = (MAX(until_ns - now_ns, 0) + NS_PER_MS - 1) / NS_PER_MS;
+    int64_t wait_ns = MIN(whole_ms * NS_PER_MS, ready_ns - now_ns);
+    if (fake.real_time &&
+        ppoll(&(struct pollfd){client_fd, POLLIN}, 1, TIMESPEC(MAX(wait_ns, 0)), NULL) > 0) {
+        tags[0] = client_tag;
+        return 1;
+    }
+    if (wait_ns > 0)
+        spend(&fake.wakes, wait_ns + fake.wake_ns);
+    int count = 0;
+    for (; count < KERNEL_WATCH_MAX && ready_ns <= kernel_now_ns();
+         cpu = first_ready(watch, &ready_ns)) {
+        if (cpu->paced)
+            advance(&events[cpu->paced]);
+        cpu->ready_ns = 0;
+        tags[count++] = cpu->tag;
+    }
+    return count;
+}
+
 int64_t kernel_now_ns(void)
 {
     struct timespec now;
@@ -231,7 +414,8 @@ int64_t kernel_now_ns(void)
 
 int64_t kernel_thread_cpu_ns(void)
 {
-    return fake.remote_calls * fake.remote_call_ns;
+    return fake.remote_calls * fake.remote_call_ns + fake.local_reads * fake.local_read_ns +
+ fake.wakes * fake.wake_ns;
 }
 
 void kernel_sleep_ns(int64_t ns)

@@ -6,19 +6,32 @@
 
 #include "pmu/machine/kernel.h"
 
+enum { FAKE_KINDS = 2 };
+
+/* Nanoseconds of each kind of work. */
+struct fake_work {
+    double ns[FAKE_KINDS];
+};
+
 struct fake_kernel {
-    bool real_time; /* Otherwise time passes only in kernel_sleep_ns(). */
+    bool real_time; /* Otherwise time passes only in sleeps, waits and remote calls. */
     bool noisy;     /* Rates differ by CPU and event, so that output looks real to gzip. */
     bool amd;       /* A precise core event is passed on to IBS. */
     int64_t now_ns;
-    int counters, held;     /* General ones on each CPU; those of them that others have. */
-    int64_t remote_call_ns; /* The CPU time charged for each call that interrupts a CPU. */
-    double (*busy_ns)(int cpu, int64_t until_ns); /* Since time 0. NULL for always busy. */
-    uint64_t background_config; /* An event that also counts once a microsecond, busy or not. */
-    bool (*should_fail)(void);  /* Asked at each call; may be NULL. */
+    int counters, held; /* General ones on each CPU; those of them that others have. */
 
-    long open_events, mapped_rings, calls, remote_calls;
-    long metrics_resets; /* Reads of a slots group while it was on. */
+    /* What a call that interrupts a CPU takes, what a read of a group that is off takes, and what
+     * it takes to be woken. They are CPU time, and that much time passes. */
+    int64_t remote_call_ns, local_read_ns, wake_ns;
+    enum { FAKE_OVERFLOWS, FAKE_WITHHELD, FAKE_THROTTLED, FAKE_REFUSED } overflows;
+
+    struct fake_work (*work)(int cpu, int64_t until_ns); /* Since time 0. NULL for always busy. */
+    double (*rate)(uint64_t config, int kind);           /* NULL for fake_rate(). */
+    bool (*should_fail)(void);                           /* Asked at each call; may be NULL. */
+
+    long open_events, mapped_rings, calls, remote_calls, local_reads, wakes;
+    long overflow_interrupts;
+    long metrics_resets; /* Times that a slots group was read while on, or switched off. */
     int most_on; /* The most groups with general counters that one CPU has had on at once. */
 };
 
@@ -29,3 +42,6 @@ double fake_rate(uint64_t config);
 
 /* Dissolves the groups of a CPU, as taking it offline does. */
 void fake_unplug(int cpu);
+
+/* How many groups that count on the core, or with IBS, are on. */
+int fake_groups_on(int cpu);

@@ -36,12 +36,12 @@ static void print_families(enum family_kind kind)
     puts("| Family | Collector | Own label | |\n|---|---|---|---|");
     families_foreach (first) {
         const struct family *family = first->family;
-        bool coverage = family->kind == COVERAGE;
-        if ((coverage ? GAUGE : family->kind) != kind)
+        bool by_collector = family_is_by_collector(family->kind);
+        if ((by_collector ? GAUGE : family->kind) != kind)
             continue;
         printf(kind == GAUGE ? "| `%s` | %s | " : "| `pmu_%s_total` | %s | ", family->key,
-               coverage ? "each" : pmu_collector_name(first->collector));
-        bool listed = family->label && !coverage && first->collector != PMU_CUSTOM;
+               by_collector ? "each" : pmu_collector_name(first->collector));
+        bool listed = family->label && !by_collector && first->collector != PMU_CUSTOM;
         if (family->label)
             printf("`%s`%s", family->label, listed ? ":" : "");
         for (const struct member *each = first; listed && each->family == family; each++)

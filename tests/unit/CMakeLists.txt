@@ -30,6 +30,8 @@ unit_test(hotspots exporter)
 
 unit_test(formula pmu)
 unit_test(scaling exporter)
+unit_test(tally pmu)
+unit_test(turns fake)
 unit_test(sampling fake)
 unit_test(catalog fake)
 unit_test(events fake)

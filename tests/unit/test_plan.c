@@ -128,32 +128,35 @@ END_TEST
 START_TEST(each_round_gives_every_group_a_turn_in_a_new_order)
 {
     make_plan("sapphire-rapids", false);
+    struct pmu_round round;
     struct pmu_turns turns;
-    ck_assert_int_eq(pmu_turns_init(&turns, &plan, false, 1, &err), 0);
-    ck_assert_int_gt(turns.size, 3); /* Its events need several groups of four counters. */
-    int opened_round[32] = {0};
-    for (int round = 0; round < 400; round++) {
-        int had_turns[32] = {0}, rests = 0;
-        for (int turn = 0; turn < turns.size; turn++) {
-            pmu_turns_advance(&turns);
+    ck_assert(pmu_round_init(&round, &plan, false, &model->arena));
+    ck_assert(pmu_turns_init(&turns, &round, 1, &model->arena));
+    ck_assert_int_gt(round.size, 3); /* Its events need several groups of four counters. */
+    int opened_round[32] = {0}, paced_first = 0;
+    for (int repeat = 0; repeat < 400; repeat++) {
+        int had_turns[32] = {0}, free_halves = 0;
+        for (int step = 0; step < round.size + 1; step++) {
+            pmu_turns_advance(&turns, &round);
             int on = 0;
             for (int i = 0; i < plan.n_groups; i++) {
-                bool is_on = pmu_turns_want(&turns, &plan, i);
+                bool is_on = pmu_turn_has(turns.current, &plan, i);
                 had_turns[i] += is_on;
-                opened_round[i] += is_on && !turn;
+                opened_round[i] += is_on && !step;
                 on += is_on && plan.groups[i].role != PMU_ALWAYS_ON;
             }
-            rests += !on;
+            free_halves += !on;
+            paced_first += on && turns.first_half;
             int group = turns.current.group;
-            ck_assert(group < 0 || on == (plan.groups[group].role == PMU_SAMPLING ? 1 : 2));
+            ck_assert(group < 0 || on == (plan.groups[group].role == PMU_ROTATING ? 2 : 1));
         }
-        ck_assert_int_eq(rests, 1);
+        ck_assert_int_eq(free_halves, 1);
         for (int i = 0; i < plan.n_groups; i++)
-            ck_assert(plan.groups[i].role < PMU_ROTATING || had_turns[i] == 1);
+            ck_assert(plan.groups[i].role < PMU_PACER || had_turns[i] == 1);
     }
     for (int i = 0; i < plan.n_groups; i++)
-        ck_assert_int_gt(opened_round[i], 400 / turns.size / 2);
-    pmu_turns_free(&turns);
+        ck_assert_int_gt(opened_round[i], 400 / round.size / 4);
+    ck_assert(paced_first > 150 && paced_first < 250);
 }
 END_TEST
 
@@ -192,7 +195,7 @@ START_TEST(pebs_leaves_guests_out_and_ibs_does_not)
     request.samplers = PMU_BIT(precise_samplers[_i].id);
     ck_assert_int_eq(pmu_plan_make(&request, &plan, &err), 0);
     ck_assert_int_eq(plan.sampler_failures[precise_samplers[_i].id], 0);
-    ck_assert_int_eq(plan.groups[plan.n_groups - 1].precise, 2);
+    ck_assert_int_eq(plan.groups[plan.n_groups - 2].precise, 2);
 }
 END_TEST
 

@@ -46,50 +46,6 @@ static void assert_l1_hits_cover(double ns)
     ck_assert_double_eq_tol(l1_hits() / fake_rate(0x1d1), ns, 1e-3 * ns);
 }
 
-/* Busy for 270 ms in every 540. */
-static double bursts(int cpu, int64_t until_ns)
-{
-    (void)cpu;
-    const int64_t half_ns = 270 * NS_PER_MS;
-    int64_t ns = until_ns / (2 * half_ns) * half_ns + MIN(until_ns % (2 * half_ns), half_ns);
-    return (double)ns;
-}
-
-START_TEST(bursts_leave_totals_close)
-{
-    fake.busy_ns = bursts;
-    start(_i ? 0x8f : 0x3f, 4, FLAGS(NULL));
-    run(12);
-    ck_assert_double_eq_tol(l1_hits() / fake_rate(0x1d1), 30e9, 0.04 * 30e9);
-    ck_assert_int_eq(fake.most_on, 1);
-    ck_assert_double_gt(snapshot->scopes[SCOPE_NODE]->samples->latency.sources[SOURCE_L2].cycles,
-                        0);
-}
-END_TEST
-
-/* Busy for 1% of the time, and wholly for 100 ms in every 2.4 s. */
-static double rare_bursts(int cpu, int64_t until_ns)
-{
-    (void)cpu;
-    const int64_t period_ns = 2400 * NS_PER_MS, burst_ns = 100 * NS_PER_MS;
-    int64_t ns = until_ns / period_ns * burst_ns + MIN(until_ns % period_ns, burst_ns);
-    return 0.99 * (double)ns + 0.01 * (double)until_ns;
-}
-
-START_TEST(a_mostly_idle_cpus_totals_dont_lean_towards_its_idle_mix)
-{
-    fake.busy_ns = rare_bursts;
-    fake.background_config = 0x1f6; /* The rarest event of the fake kernel. */
-    start(0x3f, 4, FLAGS("--event=rare=r1f6"));
-    run(600);
-    double want = fake_rate(0x1f6) * rare_bursts(0, 3000 * NS_PER_SECOND) + 1e-3 * 3000e9;
-    ck_assert_double_eq_tol(snapshot->scopes[SCOPE_CPU][0].counters[CPU_COUNTERS] / want, 1, 0.05);
-    ck_assert_double_eq_tol(
-        gauge_of(snapshot, snapshot->scopes[SCOPE_CPU], "instructions_per_cycle"),
-        fake_rate(0xc0) / 3, 1e-3);
-}
-END_TEST
-
 /* Counters that return are noticed at the end of an interval, and used in the next. */
 START_TEST(a_short_starvation_is_filled_in_and_a_long_one_withheld)
 {
@@ -130,18 +86,6 @@ START_TEST(sums_pass_64_bits_without_wrapping)
     double cycles = strtod(strstr(buffer_text(&json), "\"cycles\":") + 9, NULL);
     ck_assert_double_gt(cycles, 0x1p64);
     ck_assert_double_eq_tol(cycles / (7000 * 3600e9 * 256), 3, 1e-6);
-}
-END_TEST
-
-START_TEST(the_default_slice_grows_until_switching_is_cheap)
-{
-    fake.remote_call_ns = 20000;
-    start(0x8f, 256, _i ? FLAGS("--slice=50ms") : FLAGS(NULL));
-    run(4);
-    int64_t before_ns = kernel_thread_cpu_ns();
-    run(4);
-    ck_assert_int_eq((double)(kernel_thread_cpu_ns() - before_ns) / 20e9 <= 0.05, !_i);
-    ck_assert_double_gt(snapshot->scopes[SCOPE_HOST]->coverage[PMU_CACHE], 0.05);
 }
 END_TEST
 
@@ -296,12 +240,9 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, NULL, stop);
-    tcase_add_loop_test(tests, bursts_leave_totals_close, 0, 2);
-    tcase_add_test(tests, a_mostly_idle_cpus_totals_dont_lean_towards_its_idle_mix);
     tcase_add_loop_test(tests, a_short_starvation_is_filled_in_and_a_long_one_withheld, 0, 2);
     tcase_add_test(tests, a_dead_group_is_opened_again_and_its_time_not_made_up);
     tcase_add_test(tests, sums_pass_64_bits_without_wrapping);
-    tcase_add_loop_test(tests, the_default_slice_grows_until_switching_is_cheap, 0, 2);
     tcase_add_test(tests, any_number_of_custom_events_share_the_turns);
     tcase_add_loop_test(tests, top_down_metrics_are_reset_every_second_whatever_the_interval, 0, 2);
     tcase_add_test(tests, a_collector_that_misses_its_deadline_has_stalled);

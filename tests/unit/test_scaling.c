@@ -5,30 +5,24 @@
 #include "exporter/metrics/gauges.h"
 #include "exporter/metrics/total.h"
 #include "pmu/base/number.h"
-#include "pmu/count/estimate.h"
 #include "pmu/monitor/schedule.h"
 #include "tests/unit/unit.h"
 
 static const struct {
     const char *name;
-    struct pmu_tally tally; /* count, running, span, busy */
-    double activity, rate, want;
-} estimates[] = {
-    {"always on", {900, 100, 100, 7}, 3, NAN, 900},
-    {"a quarter of the time, without a pacer", {900, 25, 100, 0}, 0, NAN, 3600},
-    {"count * span exceeds 64 bits", {0x1p60, 32, 64, 0}, 0, NAN, 0x1p61},
-    {"never on is unknown, not zero", {0, 0, 100, 0}, 1, 5, NAN},
-    {"it saw half the work in a quarter of the time", {900, 25, 100, 50}, 1, NAN, 1800},
-    {"it saw none of the work: the last rate stands in", {0, 25, 100, 0}, 1, 5, 500},
-    {"it saw only the idle mix, which isn't stretched", {300, 25, 100, 1}, 1, 5, 1200 + 5 * 96},
-    {"an idle CPU", {0, 25, 100, 0}, 0, 5, 0},
+    struct pmu_delta delta; /* enabled, running, unbroken, count */
+    double want;            /* For an interval of 100. */
+} deltas[] = {
+    {"always on is exact for its own time", {98, 98, true, {900}}, 900},
+    {"a quarter of the time", {100, 25, true, {900}}, 3600},
+    {"count * span exceeds 64 bits", {100, 50, true, {1ULL << 60}}, 0x1p61},
+    {"never on is unknown, not zero", {100, 0, true, {0}}, NAN},
 };
 
-START_TEST(estimates_correct_for_time_off_the_hardware)
+START_TEST(counts_are_corrected_for_time_off_the_hardware)
 {
-    double rate = estimates[_i].rate, want = estimates[_i].want;
-    double got = pmu_estimate(&estimates[_i].tally, estimates[_i].activity, &rate);
-    ck_assert_msg(isnan(want) ? isnan(got) : got == want, "%s: %g", estimates[_i].name, got);
+    double got = pmu_delta_scale(&deltas[_i].delta, 0, 100), want = deltas[_i].want;
+    ck_assert_msg(isnan(want) ? isnan(got) : got == want, "%s: %g", deltas[_i].name, got);
 }
 END_TEST
 
@@ -67,12 +61,15 @@ START_TEST(totals_never_fall_or_overflow)
 {
     uint64_t seed = _i;
     struct total total = {0};
-    double rate = NAN;
+    AUTO(arena_free) struct arena arena = {0};
+    struct pmu_tally *tally = pmu_tally_new(&arena, 1);
     for (int i = 0; i < 20000; i++) {
-        struct pmu_tally tally = {random_magnitude(&seed), random_magnitude(&seed),
-                                  1 + random_magnitude(&seed), random_magnitude(&seed)};
-        double before = total.value, delta = pmu_estimate(&tally, random_magnitude(&seed), &rate);
-        ck_assert(isnan(delta) ? tally.running_ns == 0 : delta >= 0 && isfinite(delta));
+        struct pmu_span turn = {random_magnitude(&seed), 1 + random_magnitude(&seed)};
+        struct pmu_span interval = {random_magnitude(&seed), 1 + random_magnitude(&seed)};
+        pmu_tally_add(tally, &(double){random_magnitude(&seed)}, turn, random_below(&seed, 2));
+        double before = total.value, estimate, delta;
+        pmu_tally_estimate(tally, interval, &estimate, &delta);
+        ck_assert(isfinite(delta) && !(estimate < 0));
         total_add(&total, (struct pmu_value){random_below(&seed, 3), i % 3 ? delta : -delta}, 1000);
         ck_assert(total.value >= before && isfinite(total.value));
     }
@@ -172,29 +169,19 @@ START_TEST(random_numbers_read_back)
 }
 END_TEST
 
-START_TEST(rounds_are_whole_and_within_the_budget)
-{
-    const int64_t interval = 5 * NS_PER_SECOND, slice = 50 * NS_PER_MS;
-    ck_assert_int_eq(pmu_rounds(interval, slice, 19, 0), 5);
-    ck_assert_int_eq(pmu_rounds(100 * NS_PER_MS, slice, 19, 0), 1);
-    ck_assert_int_eq(pmu_rounds(interval, slice, 19, 100 * NS_PER_MS), 2);
-    ck_assert_int_eq(pmu_rounds(interval, slice, 19, NS_PER_SECOND), 1);
-}
-END_TEST
-
 START_TEST(turns_after_a_long_delay_still_get_time)
 {
-    struct pmu_schedule schedule;
-    pmu_schedule_begin(&schedule, 0, 1000, 10);
-    ck_assert_int_eq(schedule.deadline_ns, 100);
-    pmu_schedule_advance(&schedule, 60000);
-    ck_assert_int_eq(schedule.deadline_ns, 60050);
+    struct pmu_ticks ticks;
+    pmu_ticks_begin(&ticks, 0, 1000, 10);
+    ck_assert_int_eq(ticks.deadline_ns, 100);
+    pmu_ticks_advance(&ticks, 60000);
+    ck_assert_int_eq(ticks.deadline_ns, 60050);
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
-    add_table_test(tests, estimates_correct_for_time_off_the_hardware, estimates);
+    add_table_test(tests, counts_are_corrected_for_time_off_the_hardware, deltas);
     add_table_test(tests, short_gaps_are_filled_and_long_ones_withheld, histories);
     tcase_add_loop_test(tests, totals_never_fall_or_overflow, 0, 4);
     tcase_add_loop_test(tests, noise_around_a_small_difference_adds_no_bias, 0, 4);
@@ -202,6 +189,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_wider_scope_divides_sums_over_cpus_with_both_operands);
     add_table_test(tests, numbers_are_written_plainly, numbers);
     tcase_add_test(tests, random_numbers_read_back);
-    tcase_add_test(tests, rounds_are_whole_and_within_the_budget);
     tcase_add_test(tests, turns_after_a_long_delay_still_get_time);
 }

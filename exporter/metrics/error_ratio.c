@@ -1,0 +1,56 @@
+#include "exporter/metrics/error_ratio.h"
+
+#include <math.h>
+
+/* A rarer counter is mostly noise, and nobody acts on it. */
+static const double least_per_cycle = 1e-5;
+
+void error_sum_add(struct error_sum *sum, struct pmu_value value, double work)
+{
+    if (value.state != PMU_ESTIMATE || isnan(value.operand))
+        return;
+    struct error_sum one = {value.operand, work, value.operand, value.variance, 1};
+    if (isnan(value.variance))
+        one = (struct error_sum){value.operand, work, .values = 1, .unjudged = 1};
+    error_sum_merge(sum, &one);
+}
+
+void error_sum_merge(struct error_sum *sum, const struct error_sum *more)
+{
+    sum->count += more->count;
+    sum->work += more->work;
+    sum->judged += more->judged;
+    sum->variance += more->variance;
+    sum->values += more->values;
+    sum->unjudged += more->unjudged;
+}
+
+/* An idle CPU may not have had two turns yet, and shouldn't cost its node the series. */
+static double ratio_of(const struct error_sum *sum)
+{
+    if (!sum->unjudged && !sum->variance)
+        return 0;
+    if (sum->judged <= sum->count / 2)
+        return NAN;
+    return sqrt(sum->variance / (sum->judged * sum->count));
+}
+
+void error_ratios(const struct error_sum *sums, int n_counters, double ratios[PMU_COLLECTORS])
+{
+    uint32_t unknown = 0;
+    for (int collector = 0; collector < PMU_COLLECTORS; collector++)
+        ratios[collector] = NAN;
+    for (int i = 0; i < n_counters; i++) {
+        const struct error_sum *sum = &sums[i];
+        enum pmu_collector collector = pmu_counter_collector(i);
+        bool is_rare = sum->count <= least_per_cycle * sum->work;
+        if (!sum->values || (is_rare && (sum->variance || sum->unjudged)))
+            continue;
+        if (isnan(ratio_of(sum)))
+            unknown |= PMU_BIT(collector);
+        ratios[collector] = fmax(ratios[collector], ratio_of(sum));
+    }
+    for (int collector = 0; collector < PMU_COLLECTORS; collector++)
+        if (unknown & PMU_BIT(collector))
+            ratios[collector] = NAN;
+}

@@ -1,0 +1,56 @@
+#include "pmu/monitor/event_sets.h"
+
+static void add_event(struct pmu_event_sets *sets, int index, int event)
+{
+    struct pmu_event_set *set = &sets->sets[index];
+    if (sets->places[event].set >= 0)
+        return;
+    sets->places[event] = (struct pmu_event_place){index, set->size};
+    set->events[set->size++] = event;
+}
+
+static bool is_counting(const struct pmu_plan_group *group, int member)
+{
+    return group->sampler < 0 || member == group->pacer;
+}
+
+static void add_group(struct pmu_event_sets *sets, const struct pmu_plan_group *group, int index,
+                      const struct pmu_model *model)
+{
+    for (int member = 0; member < group->size; member++) {
+        int event = group->events[member];
+        bool shared = group->pacer >= 0 && (member == group->pacer || model->events[event].fixed);
+        if (is_counting(group, member) && sets->places[event].set < 0)
+            add_event(sets, shared ? sets->count++ : index, event);
+    }
+}
+
+bool pmu_event_sets_init(struct pmu_event_sets *sets, const struct pmu_plan *plan,
+                         const struct pmu_model *model, bool paced_turns, struct arena *arena)
+{
+    sets->sets = arena_alloc(arena, plan->n_groups + PMU_GROUP_MAX, sizeof(*sets->sets));
+    sets->places = arena_alloc(arena, model->n_events, sizeof(*sets->places));
+    if (!sets->sets || !sets->places)
+        return false;
+    sets->count = plan->n_groups;
+    for (int event = 0; event < model->n_events; event++)
+        sets->places[event].set = -1;
+    for (int i = 0; i < plan->n_groups; i++) {
+        const struct pmu_plan_group *group = &plan->groups[i];
+        bool beside_pacer = paced_turns && pmu_runs_beside_turns(group->role);
+        sets->sets[i].by_time = group->pacer < 0 && !beside_pacer;
+        sets->sets[i].core_wide = group->core_wide;
+        add_group(sets, group, i, model);
+    }
+    return true;
+}
+
+const struct pmu_event_place *pmu_event_sets_find(const struct pmu_event_sets *sets,
+                                                  const struct pmu_plan *plan, int group,
+                                                  int member)
+{
+    const struct pmu_plan_group *planned = &plan->groups[group];
+    const struct pmu_event_place *place = &sets->places[planned->events[member]];
+    bool is_shared = place->set >= plan->n_groups && planned->pacer >= 0;
+    return is_counting(planned, member) && (place->set == group || is_shared) ? place : NULL;
+}

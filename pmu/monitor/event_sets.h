@@ -1,0 +1,28 @@
+/* Divides a plan's events into the sets that are tallied together. Set i has the events that only
+ * group i counts. After those, each event that many groups count, such as the pacer, is a set. */
+#pragma once
+
+#include "pmu/count/plan.h"
+
+struct pmu_event_set {
+    int size, events[PMU_GROUP_MAX];
+    bool by_time;   /* No pacer goes with it. */
+    bool core_wide; /* It is scaled by the work of all SMT siblings. */
+};
+
+struct pmu_event_sets {
+    struct pmu_event_set *sets;
+    int count;
+    struct pmu_event_place {
+        int set, index; /* The set is -1 for an event that isn't counted. */
+    } *places;          /* By event. */
+};
+
+/* With `paced_turns`, a pacer is on in every counting turn. False if memory is short. */
+bool pmu_event_sets_init(struct pmu_event_sets *sets, const struct pmu_plan *plan,
+                         const struct pmu_model *model, bool paced_turns, struct arena *arena);
+
+/* Where a group's member is tallied, or NULL if it isn't. */
+const struct pmu_event_place *pmu_event_sets_find(const struct pmu_event_sets *sets,
+                                                  const struct pmu_plan *plan, int group,
+                                                  int member);

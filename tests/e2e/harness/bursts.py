@@ -1,0 +1,155 @@
+"""Bursty loads, on the chip and through the seam, and how far the totals are from the work done."""
+
+import json
+import math
+import runpy
+import subprocess
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass
+
+from . import BUILD
+from .guest import LAB
+from .truth import Truth
+
+COMPUTE, MEMORY = 0, 1
+
+
+@dataclass(frozen=True)
+class Jobs:
+    """Jobs of one workload. Between them a CPU spends `between` of its time on the other."""
+
+    timing: str
+    length_ms: float
+    period_ms: float
+    between: float = 0.01
+
+    def __str__(self):
+        return f"{self.timing}-{self.length_ms:g}-in-{self.period_ms:g}"
+
+
+QUIET_LOADS = [Jobs("periodic", 200, 3100), Jobs("random", 20, 666.7), Jobs("random", 30, 300)]
+ONCE_AN_INTERVAL = Jobs("periodic", 200, 5000)
+
+
+@dataclass
+class Reading:
+    snapshot: dict
+    work: list  # By CPU: the milliseconds of each workload so far.
+    seconds: float = 0
+    calls_ms: float = 0
+    overflows: int = 0
+
+    def counters(self, scope):
+        """By the number of the CPU or node, and the counter's name."""
+        found = {}
+        for place in self.snapshot[f"{scope}s"]:
+            number = place["cpu" if scope == "cpu" else "numa_node"]
+            for family, value in place["counters"].items():
+                members = value.items() if isinstance(value, dict) else [(None, value)]
+                for label, count in members:
+                    found[number, f"{family}.{label}" if label else family] = count
+        return found
+
+
+def true_counts(machine, before, after, threads):
+    """By CPU and counter. Siblings are neighbours on the chip, and half the CPUs apart elsewhere."""
+    kind = Truth(machine).machine
+    work = [[b - a for a, b in zip(*pair)] for pair in zip(before.work, after.work)]
+    pure = Truth(machine, loads={COMPUTE: (100, 0), MEMORY: (0, 100)})
+    siblings = {cpu: [cpu] for cpu in range(len(work))}
+    if threads == 2:
+        step = 1 if not after.calls_ms else len(work) // 2
+        siblings = {cpu: [cpu, cpu ^ step] for cpu in siblings}
+    counts = {}
+    for name, expression in kind.counters.items():
+        per_core = kind.per_core and name.startswith("topdown")
+        if per_core and threads == 1:  # The machine file solves those events for SMT.
+            continue
+        per_ms = [pure.per_second(expression, workload, kind.slots) / 1000 for workload in pure.loads]
+        for cpu in siblings:
+            core = siblings[cpu] if per_core else [cpu]
+            sums = (rate * ms for each in core for rate, ms in zip(per_ms, work[each]))
+            counts[cpu, name] = sum(sums) / len(core)
+    return counts
+
+
+def errors(machine, before, after, threads, scope="cpu"):
+    """The relative error of each total's increase, by the CPU or node and the counter.
+
+    Top-Down's level 2 is left out: its formulas aren't linear, so a mix has no one true value.
+    """
+    nodes = {cpu: node["numa_node"] for node in after.snapshot["nodes"] for cpu in node["cpus"]}
+    wanted = defaultdict(float)
+    for (cpu, name), count in true_counts(machine, before, after, threads).items():
+        wanted[cpu if scope == "cpu" else nodes[cpu], name] += count
+    first, last = before.counters(scope), after.counters(scope)
+    return {
+        place: (last[place] - first[place]) / count - 1
+        for place, count in wanted.items()
+        if count and "level2" not in place[1]
+    }
+
+
+def rms(values):
+    values = list(values)
+    return math.sqrt(sum(value**2 for value in values) / len(values))
+
+
+def worst_bias(errors_by_place):
+    """The largest of the counters' mean errors over the CPUs, and that counter."""
+    by_counter = defaultdict(list)
+    for (_, name), error in errors_by_place.items():
+        by_counter[name].append(error)
+    return max((abs(sum(each) / len(each)), name) for name, each in by_counter.items())
+
+
+def rate_table(machine):
+    launcher = runpy.run_path(str(LAB / "launcher.py"))
+    described = launcher["read_machine"](LAB / f"machines/{machine}.machine", LAB / "workloads.tsv")
+    events = (line for line in described.lines if line.verb == "event" and int(line.args[0], 0))
+    return "".join("{} {} {}\n".format(line.args[0], *line.rates) for line in events)
+
+
+# What calls take on a virtual machine: see docs/performance.md.
+TYPICAL_COSTS = {"remote_ns": 24000, "read_ns": 1500, "wake_ns": 15000}
+
+
+def through_seam(machine, cpus, jobs, workload, *flags, threads=2, **settings):
+    """Yield a Reading for the intervals that `settings` choose: see tests/bench/quiet_host.c."""
+    settings = {
+        **TYPICAL_COSTS,
+        "periodic": int(jobs.timing == "periodic"),
+        "length": jobs.length_ms,
+        "period": jobs.period_ms,
+        "between": jobs.between,
+        "kind": workload,
+        **settings,
+    }
+    words = ",".join(f"{name}={value}" for name, value in settings.items())
+    with tempfile.TemporaryDirectory() as folder:
+        command = [BUILD / "tests/quiet_host", folder, machine, str(cpus), str(threads), words]
+        output = subprocess.check_output([*command, *flags], input=rate_table(machine), text=True)
+    return [Reading(**json.loads(line)) for line in output.splitlines()]
+
+
+def read_chip(guest, cpus):
+    """Just after a snapshot. The CPUs must be nearly idle, or the work would be newer than that."""
+    guest.next_metrics()
+    return Reading(guest.json("/api/v1/metrics"), [guest.work(cpu) for cpu in range(cpus)])
+
+
+def on_chip(guest, loads, seconds, seed=1):
+    """Play `loads`, a (Jobs, workload) for each CPU, to a running exporter. Return two Readings."""
+    mixes = {COMPUTE: "{} 0", MEMORY: "0 {}"}
+    for cpu, (jobs, workload) in enumerate(loads):
+        guest.model(f"load {cpu} " + mixes[1 - workload].format(100 * jobs.between))
+    guest.next_metrics()
+    before = read_chip(guest, len(loads))
+    for cpu, (jobs, workload) in enumerate(loads):
+        timing = f"{jobs.timing} {jobs.length_ms} {jobs.period_ms}"
+        guest.model(f"jobs {cpu} {timing} {mixes[workload].format(100)} {100 * seed + cpu}")
+    end = before.snapshot["timestamp_seconds"] + seconds - 1
+    guest.metrics_when(lambda metrics: metrics.time > end, "the end", timeout=seconds + 120)
+    guest.model(*(f"jobs {cpu} off" for cpu in range(len(loads))))
+    return before, read_chip(guest, len(loads))
