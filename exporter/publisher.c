@@ -65,7 +65,7 @@ static struct status *current_status(struct publisher *publisher)
 
     struct status *last = publisher->status;
     bool same = last && last->generation == pmu_monitor_generation(publisher->monitor) &&
- last->clock_cause == pmu_monitor_clock_cause(publisher->monitor);
+                last->clock_cause == pmu_monitor_clock_cause(publisher->monitor);
     for (int i = 0; i < PMU_COLLECTORS; i++) {
         health_name_flags(&health[i].problem);
         same = same && is_same_health(&last->health[i], &health[i]);

@@ -55,7 +55,8 @@ static void write_caveats(const struct summary *summary, const struct error *clo
     if (is_noisy(summary) || clock_cause)
         buffer_puts(out, "\n");
     if (is_noisy(summary))
-        format_wrapped(out, 2, "+- is relative: the standard error of the noisiest counter in that "
+        format_wrapped(out, 2,
+                       "+- is relative: the standard error of the noisiest counter in that "
                        "figure's collector. Events take turns, and the work changed between them.");
     if (clock_cause)
         format_clock_cause(out, clock_cause->text, clock_cause->remedy);

@@ -58,9 +58,10 @@ static void write_bars(const struct summary *summary, int first, int count,
         snprintf(bar, sizeof(bar), "%.*s%.*s", length, "################", BAR_WIDTH - length,
                  "................");
         /* The error takes the bar's place, because the bar would make the figure look exact. */
-        bool is_noisy = !isnan(value) &&
-                        summary_error(error, &summary->rows[row], gauge_of(summary, category));
-        buffer_printf(out, " %-*s", row + 1 < first + count ? BAR_WIDTH : 0, is_noisy ? error : bar);
+        bool is_noisy =
+            !isnan(value) && summary_error(error, &summary->rows[row], gauge_of(summary, category));
+        buffer_printf(out, " %-*s", row + 1 < first + count ? BAR_WIDTH : 0,
+                      is_noisy ? error : bar);
     }
     buffer_puts(out, "\n");
 }

@@ -33,7 +33,7 @@ struct scope {
     struct label labels[6];        /* They end with a NULL name. */
     double *counters, *rates;      /* By counter: totals, and per second over the window. */
     double *gauges, *coverage;     /* NULL for a socket. */
-    double *errors; /* By collector; NULL except for the host and a node. */
+    double *errors;                /* By collector; NULL except for the host and a node. */
     struct scope_samples *samples; /* NULL except for a node. */
 };
 

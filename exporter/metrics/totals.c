@@ -78,7 +78,8 @@ void totals_add_cpu(struct totals *totals, const struct pmu_cpu_reading *reading
     totals->n_cpus = MAX(totals->n_cpus, place->id + 1);
     totals->n_nodes = MAX(totals->n_nodes, place->node + 1);
     if (!totals->nodes[place->node])
-        totals->nodes[place->node] = calloc(1, sizeof(struct node_totals) + WINDOW * errors_size(totals));
+        totals->nodes[place->node] =
+            calloc(1, sizeof(struct node_totals) + WINDOW * errors_size(totals));
     if (!totals->cpus[place->id] && totals->nodes[place->node])
         totals->cpus[place->id] = scope_new(totals->n_counters);
     struct scope_totals *cpu = totals->cpus[place->id];

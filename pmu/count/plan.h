@@ -28,9 +28,9 @@ static inline bool pmu_runs_beside_turns(enum pmu_role role)
 struct pmu_plan_group {
     enum pmu_role role;
     int size, events[PMU_GROUP_MAX];
-    int pacer;      /* The member that measures busy time, or -1. */
-    bool core_wide; /* It is scaled by the busy time of all SMT siblings. */
-    int refusals;   /* Trials of further members that failed. */
+    int pacer;        /* The member that measures busy time, or -1. */
+    bool core_wide;   /* It is scaled by the busy time of all SMT siblings. */
+    int refusals;     /* Trials of further members that failed. */
     uint64_t quantum; /* Unless 0, the pacer overflows after that many counts. */
 
     int sampler; /* A pmu_sampler_id, or -1. */

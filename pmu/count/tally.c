@@ -5,7 +5,8 @@
 /* The strata are weighted apart only if the CPU was this many times busier in the dense one. */
 static const double least_contrast = 1.3;
 
-/* Sums from an earlier interval are used only if the fresh turns' activity is off by this factor. */
+/* Sums from an earlier interval are used only if the fresh turns' activity is off by this factor.
+ */
 static const double least_imbalance = 1.1;
 
 /* A stratum's weight may be negative, but by no more than this share of the interval's work. */
@@ -73,7 +74,8 @@ struct pmu_tally *pmu_tally_new(struct arena *arena, int size)
     return tally;
 }
 
-/* A pair of turns weighs the square of their harmonic mean of work, so a tiny turn can't dominate. */
+/* A pair of turns weighs the square of their harmonic mean of work, so a tiny turn can't dominate.
+ */
 static void add_scatter(struct pmu_tally *tally, const struct stratum *stratum,
                         const double *counts, struct pmu_span turn)
 {
@@ -177,7 +179,8 @@ static bool has_job(const struct pmu_tally *tally, struct pmu_span interval)
 static bool knows_job(const struct pmu_tally *tally)
 {
     uint64_t dense = tally->strata[DENSE].interval;
-    bool has_waited = tally->deferred.ns && tally->interval - tally->deferred_interval >= SHORT_WAIT;
+    bool has_waited =
+        tally->deferred.ns && tally->interval - tally->deferred_interval >= SHORT_WAIT;
     return dense && (dense >= tally->quiet_interval || has_waited);
 }
 

@@ -1,10 +1,10 @@
 /* From what some events counted in their turns to what happened in a whole interval.
  *
  * Counts are scaled by work, which is what the pacer counts. On a quiet CPU that isn't enough: the
- * ticks and interrupts between jobs have another mix than the jobs, and a group's few turns hold too
- * much or too little of them. So turns are summed in two strata, sparse and dense, by how busy the
- * CPU was in them. The strata are weighted so that together they have both the interval's work and
- * its length. A stratum without a turn in this interval keeps its latest sums. */
+ * ticks and interrupts between jobs have another mix than the jobs, and a group's few turns hold
+ * too much or too little of them. So turns are summed in two strata, sparse and dense, by how busy
+ * the CPU was in them. The strata are weighted so that together they have both the interval's work
+ * and its length. A stratum without a turn in this interval keeps its latest sums. */
 #pragma once
 
 #include "pmu/base/arena.h"
@@ -37,8 +37,8 @@ void pmu_tally_add(struct pmu_tally *tally, const double *counts, struct pmu_spa
 /* Ends an interval of that work and length, and estimates each event over it. Returns the work that
  * the estimates rest on, or NAN, without estimates, if there has never been a turn.
  *
- * When a quiet CPU gets a job, its mix is unknown until there has been a dense turn. `estimates` are
- * then NAN, and `increases` leave the job out. They make up for it once that turn has come. */
+ * When a quiet CPU gets a job, its mix is unknown until there has been a dense turn. `estimates`
+ * are then NAN, and `increases` leave the job out. They make up for it once that turn has come. */
 double pmu_tally_estimate(struct pmu_tally *tally, struct pmu_span interval, double *estimates,
                           double *increases);
 

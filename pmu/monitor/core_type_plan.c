@@ -38,7 +38,8 @@ static void set_up_samplers(struct pmu_core_type_plan *type, const struct pmu_op
         if (pmu_takes_turns(group->role))
             duty /= type->round.size ?: contenders;
         uint64_t fields = pmu_sample_type(&type->request, group->sampler);
-        double bytes = PMU_RING_SECONDS * options->sample_rate * (1 + __builtin_popcountll(fields)) * 8;
+        double bytes =
+            PMU_RING_SECONDS * options->sample_rate * (1 + __builtin_popcountll(fields)) * 8;
         group->period = pmu_first_period(model, options->sample_rate, duty);
         type->samplers[group->sampler] = (struct pmu_sampler_setup){
             .id = group->sampler,

@@ -26,7 +26,7 @@ struct pmu_core_type_plan {
     struct pmu_value *expected;
     struct pmu_problem problems[PMU_COLLECTORS]; /* What the plan leaves out. */
 
-    struct cpuset starved; /* CPUs on which a group didn't run in the last interval. */
+    struct cpuset starved;      /* CPUs on which a group didn't run in the last interval. */
     struct pmu_span while_busy; /* Work, and the time that the scheduler says it took. */
 
     /* In this interval: the time that a core's turns should be apart, by work and by the clock. */

@@ -57,7 +57,8 @@ int pmu_cpu_counters_open(struct pmu_cpu_counters *cpu, int watch, int tag, stru
     cpu->overflows.cause = type->clock_cause;
     if (pmu_core_type_plan_overflows(type)) {
         const struct pmu_group *owner = cpu->groups[type->round.pacer_group];
-        pmu_overflows_open(&cpu->overflows, type->plan.n_groups, owner ? pmu_group_fd(owner, 0) : -1, watch, tag);
+        pmu_overflows_open(&cpu->overflows, type->plan.n_groups,
+                           owner ? pmu_group_fd(owner, 0) : -1, watch, tag);
     }
     return first_failure;
 }

@@ -1,6 +1,6 @@
 /* Others can take the counters during our turn in two ways. The kernel shares them with other
- * system-wide groups by the clock, so what ours saw stands for the rest. A task's pinned event, such
- * as a KVM guest's, takes them exactly while that task runs, and its work is never seen. The
+ * system-wide groups by the clock, so what ours saw stands for the rest. A task's pinned event,
+ * such as a KVM guest's, takes them exactly while that task runs, and its work is never seen. The
  * scheduler's busy time tells the two apart. */
 #include <math.h>
 

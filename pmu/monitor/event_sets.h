@@ -15,7 +15,7 @@ struct pmu_event_sets {
     int count;
     struct pmu_event_place {
         int set, index; /* The set is -1 for an event that isn't counted. */
-    } *places;          /* By event. */
+    } * places;         /* By event. */
 };
 
 /* With `paced_turns`, a pacer is on in every counting turn. False if memory is short. */

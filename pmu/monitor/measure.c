@@ -11,7 +11,7 @@ struct assessment {
     struct pmu_cpu_counters *cpu;
     const struct pmu_cpu_interval *interval;
     const struct pmu_problem *core_problem; /* Why the core's sums are no good. */
-    bool stopped; /* The exporter, during a turn of this core. */
+    bool stopped;                           /* The exporter, during a turn of this core. */
     struct pmu_cpu_reading reading;
     bool counting[PMU_COLLECTORS];
     const struct pmu_problem *problems[PMU_COLLECTORS];
@@ -80,7 +80,8 @@ static struct pmu_value evaluate_counter(struct assessment *job, int counter, bo
 
     bool took_turns = false;
     for (int i = 0; i < formula->n_events; i++)
-        took_turns |= job->interval->sets[job->cpu->type->sets.places[formula->events[i]].set].by_turn;
+        took_turns |=
+            job->interval->sets[job->cpu->type->sets.places[formula->events[i]].set].by_turn;
     if (!took_turns || !job->stopped)
         return value;
     return with_stop(job, collector, value,
@@ -115,8 +116,8 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
     return evaluate_counter(job, counter, per_core);
 }
 
-/* What a sample stands for. In our turns that is the same for every sample, so that a turn which met
- * little work doesn't give its few samples much weight. */
+/* What a sample stands for. In our turns that is the same for every sample, so that a turn which
+ * met little work doesn't give its few samples much weight. */
 static double latency_scale(const struct assessment *job, int group)
 {
     const struct pmu_round *round = &job->cpu->type->round;
@@ -163,8 +164,8 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
 {
     struct pmu_session *session = job->session;
     struct pmu_cpu_counters *cpu = job->cpu;
-    job->reading =
-        (struct pmu_cpu_reading){&cpu->place, cpu->type->core_type, span_ns, session->values, job->interval->work.span.work};
+    job->reading = (struct pmu_cpu_reading){&cpu->place, cpu->type->core_type, span_ns,
+                                            session->values, job->interval->work.span.work};
     for (int i = 0; i < session->n_sockets; i++)
         if (session->sockets[i].socket == cpu->place.socket)
             memcpy(job->reading.coverage, session->sockets[i].coverage,
@@ -222,8 +223,9 @@ static void measure_core(struct pmu_session *session, struct pmu_core *core, int
         if (intervals[i].starved)
             cpuset_add(&core->type->starved, cpu->place.id);
         if (cpuset_has(&session->online, cpu->place.id))
-            report_cpu(&(struct assessment){session, core, cpu, &intervals[i], core_problem, stopped},
-                       span_ns, sums);
+            report_cpu(
+                &(struct assessment){session, core, cpu, &intervals[i], core_problem, stopped},
+                span_ns, sums);
         if (cpu->groups)
             pmu_tallies_begin_interval(&cpu->tallies);
     }

@@ -36,8 +36,9 @@ int pmu_monitor_new(const struct pmu_options *options, struct pmu_monitor **out,
             monitor->options.collectors |= pmu_collectors[i].needs;
 
     int rc = pmu_schedule_open(&monitor->schedule, err);
-    rc = rc ?: pmu_session_new(&monitor->options, &monitor->replan.trial_cpus,
-                               monitor->schedule.watch, &monitor->session, err);
+    rc = rc
+             ?: pmu_session_new(&monitor->options, &monitor->replan.trial_cpus,
+                                monitor->schedule.watch, &monitor->session, err);
     rc = rc ?: pmu_session_check_custom(monitor->session, bad_custom, err);
     if (rc < 0) {
         pmu_monitor_free(monitor);

@@ -26,7 +26,7 @@ struct pmu_cpu_reading {
     const char *core_type;
     int64_t span_ns;
     const struct pmu_value *counters;  /* CPU_COUNTERS, then the custom events. */
-    double work; /* About its cycles; 0 if no event measures that. */
+    double work;                       /* About its cycles; 0 if no event measures that. */
     double coverage[PMU_COLLECTORS];   /* NAN where nothing is counted. */
     const struct pmu_latency *latency; /* NULL if it isn't sampled. */
     struct pmu_value latency_scale;    /* What to multiply `latency` by. */
@@ -104,7 +104,8 @@ int pmu_monitor_watch(struct pmu_monitor *monitor, int fd);
 /* When pmu_monitor_step() is next due at the latest, by kernel_now_ns(). */
 int64_t pmu_monitor_deadline(const struct pmu_monitor *monitor);
 
-/* Waits until there is something to do, or until that time. True if the caller's descriptor is ready. */
+/* Waits until there is something to do, or until that time. True if the caller's descriptor is
+ * ready. */
 bool pmu_monitor_wait(struct pmu_monitor *monitor, int64_t until_ns);
 
 /* Does what is due, which may be nothing. */

@@ -64,7 +64,8 @@ enum pmu_clock_cause pmu_overflows_try(const struct pmu_request *request,
     return cause;
 }
 
-void pmu_overflows_open(struct pmu_overflows *overflows, int n_groups, int owner, int watch, int tag)
+void pmu_overflows_open(struct pmu_overflows *overflows, int n_groups, int owner, int watch,
+                        int tag)
 {
     int rc = owner < 0 ? -EBADF : pmu_ring_map(&overflows->ring, owner, 0);
     for (int i = 0; !rc && i < n_groups; i++)

@@ -16,8 +16,8 @@ enum pmu_clock_cause {
 
 const struct error *pmu_clock_cause_text(enum pmu_clock_cause cause);
 
-/* Finds out whether a pacer can sample, and whether its overflows arrive. If its CPU is too quiet to
- * tell, they are taken to. No other group of ours may be on that core meanwhile. */
+/* Finds out whether a pacer can sample, and whether its overflows arrive. If its CPU is too quiet
+ * to tell, they are taken to. No other group of ours may be on that core meanwhile. */
 enum pmu_clock_cause pmu_overflows_try(const struct pmu_request *request,
                                        const struct pmu_plan_group *pacer_group);
 
@@ -30,12 +30,13 @@ struct pmu_overflows {
         int fd; /* -1 if the group has no pacer that samples. */
         uint64_t quantum;
         double silent; /* Its counts since it last overflowed. */
-    } *pacers;         /* By group. */
+    } * pacers;        /* By group. */
 };
 
 /* Needs `pacers`. The ring is that of the event `owner`, which is -1 if it couldn't be opened. On
  * failure the cause is PMU_NO_RING. */
-void pmu_overflows_open(struct pmu_overflows *overflows, int n_groups, int owner, int watch, int tag);
+void pmu_overflows_open(struct pmu_overflows *overflows, int n_groups, int owner, int watch,
+                        int tag);
 
 /* Whether any have come since the last call. Makes no system call. */
 bool pmu_overflows_take(struct pmu_overflows *overflows);

@@ -6,8 +6,8 @@
 #include "pmu/monitor/pacing.h"
 #include "pmu/monitor/turn_counts.h"
 
-/* Below this activity, most of the kernel's turns miss the work. We see only their sum, so scaling it
- * by work would lean towards the idle mix. Scaling by the clock is noisy but unbiased. */
+/* Below this activity, most of the kernel's turns miss the work. We see only their sum, so scaling
+ * it by work would lean towards the idle mix. Scaling by the clock is noisy but unbiased. */
 static const double least_steady_activity = PMU_NOMINAL_ACTIVITY / 8;
 
 /* Displaced for more than this share of the time, a core goes by the clock. */
@@ -51,7 +51,8 @@ static void tally_group(struct pmu_core *core, struct pmu_cpu_interval *interval
             continue;
         struct pmu_pace own = {0}, pace = {0};
         if (pacer >= 0) {
-            own = (struct pmu_pace){(double)delta->counts[pacer], pmu_work_sparse_limit(&cpu->work)};
+            own =
+                (struct pmu_pace){(double)delta->counts[pacer], pmu_work_sparse_limit(&cpu->work)};
             pace = pmu_turn_pace(core, cpu, group);
         }
         pmu_tallies_add_part(&cpu->tallies, group, delta, own);
@@ -89,7 +90,7 @@ static void estimate_set(const struct pmu_core *core, struct pmu_cpu_interval *i
     struct pmu_set_result *result = &interval->sets[index];
     double estimates[PMU_GROUP_MAX], increases[PMU_GROUP_MAX];
     double work = pmu_tally_estimate(tally->tally, span_to_estimate(core, intervals, sibling, set),
-estimates, increases);
+                                     estimates, increases);
     bool starved = tally->enabled_ns > 0 && !tally->running_ns;
     interval->starved |= starved;
     if (starved || (!set->by_time && !knows_work(core, &interval->work)))
@@ -98,7 +99,8 @@ estimates, increases);
     *result = (struct pmu_set_result){tally->running_ns / (double)span_ns, work,
                                       .by_turn = core->type->round.size};
     if (core->by_work && !starved)
-        result->coverage = tally->work_share * fmax(1 - interval->work.stopped_ns / (double)span_ns, 0);
+        result->coverage =
+            tally->work_share * fmax(1 - interval->work.stopped_ns / (double)span_ns, 0);
     else if (!core->by_work)
         tally->work_share = result->coverage;
     for (int i = 0; !isnan(work) && i < set->size; i++) {

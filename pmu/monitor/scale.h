@@ -3,8 +3,8 @@
 
 #include "pmu/monitor/core.h"
 
-/* The first two differ only on a quiet CPU: see tally.h, and least_steady_activity. The last is what
- * was counted while the exporter was stopped. */
+/* The first two differ only on a quiet CPU: see tally.h, and least_steady_activity. The last is
+ * what was counted while the exporter was stopped. */
 enum pmu_purpose { FOR_RATIOS, FOR_TOTALS, UNSCALED, PMU_PURPOSES };
 
 /* How one set of events fared. */
@@ -30,8 +30,8 @@ struct pmu_cpu_interval {
 /* Fills in one interval for each of the core's CPUs. `span_ns` is the interval's length. */
 void pmu_core_estimate(struct pmu_core *core, int64_t span_ns, struct pmu_cpu_interval *intervals);
 
-/* The variance that one CPU's turns give to a formula's result. `values` are that CPU's estimates, or
- * the core's; they are changed and put back. NAN if it can't be estimated. */
+/* The variance that one CPU's turns give to a formula's result. `values` are that CPU's estimates,
+ * or the core's; they are changed and put back. NAN if it can't be estimated. */
 double pmu_formula_variance(const struct pmu_formula *formula, double *values, int threads,
                             const struct pmu_cpu_counters *cpu,
                             const struct pmu_cpu_interval *interval);
@@ -40,6 +40,6 @@ double pmu_formula_variance(const struct pmu_formula *formula, double *values, i
 uint32_t pmu_implausible_collectors(struct pmu_cpu_counters *cpu,
                                     const struct pmu_cpu_interval *interval, int64_t span_ns);
 
-/* Whether what displaced the CPU's groups came with its work, so that they missed that work. It also
- * learns, for the type of core, what the pacer counts in a busy second. */
+/* Whether what displaced the CPU's groups came with its work, so that they missed that work. It
+ * also learns, for the type of core, what the pacer counts in a busy second. */
 bool pmu_is_displaced_by_work(const struct pmu_cpu_counters *cpu, const struct pmu_work_sums *work);

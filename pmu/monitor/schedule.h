@@ -1,5 +1,6 @@
-/* Decides when each core's turn ends: on its overflow, on a rest's timer, or on a tick of the clock.
- * An interval is a whole number of ticks. Where no core goes by the clock, they are a second apart. */
+/* Decides when each core's turn ends: on its overflow, on a rest's timer, or on a tick of the
+ * clock. An interval is a whole number of ticks. Where no core goes by the clock, they are a second
+ * apart. */
 #pragma once
 
 #include "pmu/machine/kernel.h"

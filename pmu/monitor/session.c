@@ -238,8 +238,8 @@ static int make_room_to_work(struct pmu_session *session, struct error *err)
     return arena->failed ? error_no_memory(err) : 0;
 }
 
-int pmu_session_new(const struct pmu_options *options, const struct cpuset *trial_cpus,
- int watch, struct pmu_session **out, struct error *err)
+int pmu_session_new(const struct pmu_options *options, const struct cpuset *trial_cpus, int watch,
+                    struct pmu_session **out, struct error *err)
 {
     struct pmu_session *session = calloc(1, sizeof(*session));
     if (!session)

@@ -39,8 +39,8 @@ struct pmu_session {
 };
 
 /* Plans, on the CPUs of `trial_cpus` where it can, and opens everything, switched off. */
-int pmu_session_new(const struct pmu_options *options, const struct cpuset *trial_cpus,
- int watch, struct pmu_session **out, struct error *err);
+int pmu_session_new(const struct pmu_options *options, const struct cpuset *trial_cpus, int watch,
+                    struct pmu_session **out, struct error *err);
 
 /* Gives the counters up, and keeps the description. */
 void pmu_session_close(struct pmu_session *session);

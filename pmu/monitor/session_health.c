@@ -15,7 +15,7 @@ void pmu_session_health(const struct pmu_session *session, const struct pmu_heal
 }
 
 static void add_expected(const struct pmu_session *session, const struct pmu_cpu_counters *cpu,
- int siblings,                          struct pmu_health_sum *sums)
+                         int siblings, struct pmu_health_sum *sums)
 {
     const struct pmu_core_type_plan *type = cpu->type;
     bool all_open = cpu->groups, any_open = false;

@@ -117,7 +117,8 @@ static void take_free_time(struct pmu_core *core, struct pmu_cpu_counters *cpu, 
     struct pmu_turn turn = core->turns.current;
     if (!cpu->groups)
         return;
-    if (stopped || (turn.kind == PMU_TURN_REST && core->began_ns - cpu->work.until_ns > PMU_STOP_NS))
+    if (stopped ||
+        (turn.kind == PMU_TURN_REST && core->began_ns - cpu->work.until_ns > PMU_STOP_NS))
         note_stop(core, cpu, now_ns, 0);
     else if (turn.kind == PMU_TURN_REST && core->type->round.pacer_group >= 0)
         pmu_work_add_free_half(&cpu->work, now_ns);

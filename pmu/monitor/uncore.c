@@ -171,7 +171,8 @@ static const struct pmu_problem *read_box(struct pmu_uncore *uncore, struct pmu_
         uncore->died = true;
         return &pmu_reopened;
     }
-    *coverage = fmin(*coverage, fmin((double)delta.running_ns / pmu_delta_span(&delta, span_ns), 1));
+    *coverage =
+        fmin(*coverage, fmin((double)delta.running_ns / pmu_delta_span(&delta, span_ns), 1));
     *amount = pmu_delta_scale(&delta, 0, span_ns) * box->scale;
     return isnan(*amount) ? &pmu_starved : NULL;
 }

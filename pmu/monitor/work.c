@@ -46,7 +46,7 @@ static double fill_gap(struct pmu_work *work, double gap_ns, struct pmu_span aft
 }
 
 void pmu_work_add_turn(struct pmu_work *work, int64_t now_ns, const struct pmu_delta *delta,
-                         int pacer, bool by_work)
+                       int pacer, bool by_work)
 {
     double ns = advance(work, now_ns), enabled_ns = (double)delta->enabled_ns;
     struct pmu_span counted = {pacer < 0 ? 0 : (double)delta->counts[pacer],

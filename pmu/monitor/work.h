@@ -1,6 +1,7 @@
 /* How much work a CPU has done, in the pacer's counts. The pacer sees most of it. The rest falls
  * between two turns, in the free half of a rest, or while others displace a group. That is seldom
- * average time, because a turn ends when there is work, so each kind is filled in by its own rule. */
+ * average time, because a turn ends when there is work, so each kind is filled in by its own rule.
+ */
 #pragma once
 
 #include "pmu/count/tally.h"
@@ -16,8 +17,8 @@ struct pmu_work_sums {
 
 /* Start from {until_ns}. */
 struct pmu_work {
-    int64_t until_ns;               /* What is accounted for. */
-    struct pmu_span last;           /* The latest that the pacer counted. */
+    int64_t until_ns;       /* What is accounted for. */
+    struct pmu_span last;   /* The latest that the pacer counted. */
     struct pmu_span recent; /* Its activity is the mean of the last few seconds. */
     struct pmu_work_sums sums;
     struct {
@@ -26,13 +27,13 @@ struct pmu_work {
     } rest;
 };
 
-/* Accounts for the time until `now_ns`, in which a group was switched on or stayed on. `pacer` is the
- * member, or -1. `by_work` says that an overflow ended the turn before. */
+/* Accounts for the time until `now_ns`, in which a group was switched on or stayed on. `pacer` is
+ * the member, or -1. `by_work` says that an overflow ended the turn before. */
 void pmu_work_add_turn(struct pmu_work *work, int64_t now_ns, const struct pmu_delta *delta,
-                         int pacer, bool by_work);
+                       int pacer, bool by_work);
 
-/* A rest has a free half, and a half with the pacer alone, in random order. The free one is taken to
- * have had the other's work, which is right on average whatever the load. */
+/* A rest has a free half, and a half with the pacer alone, in random order. The free one is taken
+ * to have had the other's work, which is right on average whatever the load. */
 void pmu_work_begin_rest(struct pmu_work *work);
 void pmu_work_add_free_half(struct pmu_work *work, int64_t now_ns);
 void pmu_work_add_paced_half(struct pmu_work *work, int64_t now_ns, const struct pmu_delta *delta,

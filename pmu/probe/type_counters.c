@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "pmu/count/estimate.h"
 #include "pmu/probe/failure.h"
 
 static const struct probe_core_type *type_of(const struct probe_type_counters *counters)
@@ -165,11 +164,27 @@ static double activity(const struct probe_type_counters *counters)
     return ns > 0 ? busy / ns : 0;
 }
 
-static struct pmu_tally tally_event(const struct probe_type_counters *counters, int event,
-                                    double share)
+struct event_sums {
+    double count;
+    double running_ns, span_ns; /* On the hardware; to be estimated. */
+    double busy;                /* What the pacer counted while it was on the hardware. */
+};
+
+/* By busy time, or by the clock where `activity` is 0. NAN if the event never ran. */
+static double scale(const struct event_sums *sums, double activity)
+{
+    if (sums->running_ns <= 0)
+        return NAN;
+    if (sums->running_ns == sums->span_ns || activity <= 0 || sums->busy <= 0)
+        return sums->count * (sums->span_ns / sums->running_ns);
+    return sums->count / sums->busy * activity * sums->span_ns;
+}
+
+static struct event_sums tally_event(const struct probe_type_counters *counters, int event,
+                                     double share)
 {
     int64_t on_type_ns = llround(share * (double)counters->groups[0].total.enabled_ns);
-    struct pmu_tally tally = {0};
+    struct event_sums tally = {0};
     for (int i = 0; i < counters->plan.n_groups; i++) {
         const struct pmu_plan_group *group = &counters->plan.groups[i];
         const struct pmu_delta *total = &counters->groups[i].total;
@@ -197,9 +212,9 @@ int probe_type_estimate(struct probe_type_counters *counters, size_t index, doub
     double coverage = 1;
     for (int i = 0; i < formula->n_events; i++) {
         int event = formula->events[i];
-        struct pmu_tally tally = tally_event(counters, event, share);
+        struct event_sums tally = tally_event(counters, event, share);
         bool paced = type->model->events[event].code.exclude_kernel;
-        counters->estimates[event] = pmu_estimate(&tally, paced ? activity(counters) : 0, NULL);
+        counters->estimates[event] = scale(&tally, paced ? activity(counters) : 0);
         coverage = fmin(coverage, tally.running_ns / tally.span_ns);
     }
     double count = pmu_formula_evaluate(formula, counters->estimates, 1);

@@ -1,6 +1,6 @@
 /* usage: quiet_host DIR CPU_MODEL CPUS THREADS SETTINGS FLAG... <RATES
- * The exporter under bursty load, through the kernel seam and in virtual time. The machine's files go
- * to DIR. Each line of RATES is a config and its counts per millisecond of the two workloads.
+ * The exporter under bursty load, through the kernel seam and in virtual time. The machine's files
+ * go to DIR. Each line of RATES is a config and its counts per millisecond of the two workloads.
  * SETTINGS has the words of `settings` below, as in "length=20,period=600,seconds=120".
  *
  * It prints a line of JSON for the first interval and then for every `every`th: the work that each
@@ -22,9 +22,9 @@ static struct setting {
     const char *name;
     double value;
 } settings[] = {
-    {"periodic"}, {"length"}, {"period", 1e9}, {"between"}, {"kind"},     {"from"},
-    {"seed"},     {"in_step"}, {"seconds"},    {"every", 1}, {"withheld"}, {"remote_ns"},
-    {"read_ns"},  {"wake_ns"},
+    {"periodic"}, {"length"},    {"period", 1e9}, {"between"}, {"kind"},
+    {"from"},     {"seed"},      {"in_step"},     {"seconds"}, {"every", 1},
+    {"withheld"}, {"remote_ns"}, {"read_ns"},     {"wake_ns"},
 };
 
 static struct setting *find(const char *name)
@@ -70,8 +70,8 @@ static void set_up(char *words, int cpus)
     fake.local_read_ns = (int64_t)get("read_ns");
     fake.wake_ns = (int64_t)get("wake_ns");
     fake.overflows = get("withheld") ? FAKE_WITHHELD : FAKE_OVERFLOWS;
-    struct fake_jobs jobs = {get("periodic"), get("length"),        get("period"),
-                             get("between"),  (int)get("kind"),     get("from"),
+    struct fake_jobs jobs = {get("periodic"),     get("length"),         get("period"),
+                             get("between"),      (int)get("kind"),      get("from"),
                              get("seconds") + 60, (unsigned)get("seed"), get("in_step")};
     fake_jobs_start(&jobs, cpus);
 }

@@ -23,7 +23,8 @@ int fake_exporter_start(struct fake_exporter *exporter, struct pmu_paths paths,
     int rc = config_parse(&exporter->config, argc, (char **)argv, &exporter->error);
     rc = rc ?: publisher_new(&exporter->config, &exporter->publisher, &is_usage, &exporter->error);
     if (!rc)
-        publisher_start(exporter->publisher, fake_first_interval_ns ?: exporter->config.interval_ns);
+        publisher_start(exporter->publisher,
+                        fake_first_interval_ns ?: exporter->config.interval_ns);
     return rc;
 }
 

@@ -1,4 +1,5 @@
-/* Gives the fake kernel's CPUs jobs of one kind of work, with some of the other kind between them. */
+/* Gives the fake kernel's CPUs jobs of one kind of work, with some of the other kind between them.
+ */
 #pragma once
 
 #include "tests/fake/kernel.h"
@@ -6,8 +7,8 @@
 struct fake_jobs {
     bool periodic; /* Otherwise the gaps are exponentially distributed. */
     double length_ms, period_ms;
-    double between; /* How busy a CPU is between jobs, from 0 to 1. */
-    int kind;       /* Of the jobs. */
+    double between;         /* How busy a CPU is between jobs, from 0 to 1. */
+    int kind;               /* Of the jobs. */
     double from_s, until_s; /* Jobs start only between these times of the fake clock. */
     unsigned seed;
     bool in_step; /* All CPUs have the same schedule. */

@@ -75,7 +75,8 @@ static void spend(long *count, int64_t ns)
 /* What a running group will have seen by then. */
 static struct fake_work work_at(const struct event *leader, int64_t at_ns)
 {
-    struct fake_work sum = leader->work, from = {{(double)leader->since_ns}}, to = {{(double)at_ns}};
+    struct fake_work sum = leader->work, from = {{(double)leader->since_ns}},
+                     to = {{(double)at_ns}};
     if (fake.work) {
         from = fake.work(leader->cpu, leader->since_ns);
         to = fake.work(leader->cpu, at_ns);
@@ -122,7 +123,8 @@ static void overflow(struct event *leader)
 {
     struct event *pacer = &events[leader->pacer];
     struct cpu *cpu = &cpus[leader->cpu];
-    double periods = floor((count_of(pacer, leader->work) - pacer->overflow_count) / (double)pacer->period);
+    double periods =
+        floor((count_of(pacer, leader->work) - pacer->overflow_count) / (double)pacer->period);
     pacer->overflow_count += (fmax(periods, 0) + 1) * (double)pacer->period;
     if (fake.overflows != FAKE_WITHHELD) {
         struct perf_event_mmap_page *ring = events[pacer->output].ring;
@@ -177,7 +179,9 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
         return -EINVAL;
     int fd = first_free ?: n_events++;
     first_free = first_free ? events[fd].next : 0;
-    double noise = fake.noisy && attr->config != 0x300 && attr->config != 0x76 ? 0.5 + (double)((fd * 2654435761U) >> 8) / 0x1p24 : 1;
+    double noise = fake.noisy && attr->config != 0x300 && attr->config != 0x76
+                       ? 0.5 + (double)((fd * 2654435761U) >> 8) / 0x1p24
+                       : 1;
     events[fd] = (struct event){cpu,
                                 leader_fd > 0 ? leader_fd : fd,
                                 0,
@@ -415,7 +419,7 @@ int64_t kernel_now_ns(void)
 int64_t kernel_thread_cpu_ns(void)
 {
     return fake.remote_calls * fake.remote_call_ns + fake.local_reads * fake.local_read_ns +
- fake.wakes * fake.wake_ns;
+           fake.wakes * fake.wake_ns;
 }
 
 void kernel_sleep_ns(int64_t ns)

@@ -12,7 +12,7 @@ static const struct {
     const char *name;
     struct pmu_delta delta; /* enabled, running, unbroken, count */
     double want;            /* For an interval of 100. */
-} deltas[] = {
+} readings[] = {
     {"always on is exact for its own time", {98, 98, true, {900}}, 900},
     {"a quarter of the time", {100, 25, true, {900}}, 3600},
     {"count * span exceeds 64 bits", {100, 50, true, {1ULL << 60}}, 0x1p61},
@@ -21,8 +21,8 @@ static const struct {
 
 START_TEST(counts_are_corrected_for_time_off_the_hardware)
 {
-    double got = pmu_delta_scale(&deltas[_i].delta, 0, 100), want = deltas[_i].want;
-    ck_assert_msg(isnan(want) ? isnan(got) : got == want, "%s: %g", deltas[_i].name, got);
+    double got = pmu_delta_scale(&readings[_i].delta, 0, 100), want = readings[_i].want;
+    ck_assert_msg(isnan(want) ? isnan(got) : got == want, "%s: %g", readings[_i].name, got);
 }
 END_TEST
 
@@ -181,7 +181,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    add_table_test(tests, counts_are_corrected_for_time_off_the_hardware, deltas);
+    add_table_test(tests, counts_are_corrected_for_time_off_the_hardware, readings);
     add_table_test(tests, short_gaps_are_filled_and_long_ones_withheld, histories);
     tcase_add_loop_test(tests, totals_never_fall_or_overflow, 0, 4);
     tcase_add_loop_test(tests, noise_around_a_small_difference_adds_no_bias, 0, 4);

@@ -105,9 +105,11 @@ static const struct {
     const char *flag;
     double a_second;
 } paces[] = {
-    {1, "--no-collector.hotspots", 20},   {0.1, "--no-collector.hotspots", 20},
+    {1, "--no-collector.hotspots", 20},
+    {0.1, "--no-collector.hotspots", 20},
     {0.01, "--no-collector.hotspots", 6}, /* Turns of 2 ms, at 3 GHz in place of 2.5. */
-    {1, "--slice=200ms", 5},              {1, "--interval=200ms", 40}, /* A round of 8 must fit. */
+    {1, "--slice=200ms", 5},
+    {1, "--interval=200ms", 40}, /* A round of 8 must fit. */
 };
 
 START_TEST(a_cpu_has_about_20_turns_a_second_however_busy_it_is)
