@@ -15,6 +15,7 @@ LABELS = {
     "topdown_ratio": "category",
     "topdown_level2_ratio": "category",
     "coverage_ratio": "collector",
+    "error_ratio": "collector",
 }
 
 

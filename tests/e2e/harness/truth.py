@@ -265,7 +265,8 @@ class Truth:
 
 
 def is_hardware(name):
-    ignored = ("samples_total", "coverage_ratio", "_info", "_up", "_seconds", "custom_events_total")
+    ignored = ("samples_total", "coverage_ratio", "error_ratio", "custom_events_total")
+    ignored += ("_info", "_up", "_seconds")
     return (
         name.startswith("pmu_")
         and name not in SOFTWARE
