@@ -92,6 +92,10 @@ void pmu_work_end_rest(struct pmu_work *work)
     struct pmu_span paced = work->rest.paced, free = work->rest.free;
     if (!free.ns)
         return;
+    if (!work->recent.ns) {
+        work->sums.unknown_ns += free.ns;
+        return;
+    }
     /* Scaling by the halves' lengths would stretch a job's last moment over a long wait. */
     double estimate = paced.work + (free.ns - paced.ns) * pmu_activity(work->recent);
     double scatter = paced.work - work->rest.activity_before * paced.ns;
@@ -101,8 +105,12 @@ void pmu_work_end_rest(struct pmu_work *work)
 
 void pmu_work_add_stop(struct pmu_work *work, int64_t now_ns)
 {
-    work->sums.stopped_ns += (double)(now_ns - work->until_ns);
+    double ns = (double)(now_ns - work->until_ns), kept = exp(-ns / recent_ns);
+    work->sums.stopped_ns += ns;
     work->until_ns = now_ns;
+    /* What came before the stop says little of what follows it. */
+    work->recent = (struct pmu_span){kept * work->recent.work, kept * work->recent.ns};
+    work->last = (struct pmu_span){0};
     work->rest = (typeof(work->rest)){0};
 }
 

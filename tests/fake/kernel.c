@@ -17,6 +17,8 @@ struct fake_kernel fake = {.now_ns = NS_PER_SECOND, .counters = 4};
 
 #define NEVER INT64_MAX
 
+enum { IBS_TYPE = 11, POWER_TYPE }; /* As in machine.c. */
+
 /* The fields from `size` on are a leader's. */
 struct event {
     int cpu, leader, next; /* The next member, or the next free descriptor; 0 for none. */
@@ -28,7 +30,7 @@ struct event {
     struct perf_event_mmap_page *ring;
 
     int size, n_general, sampler, pacer;
-    bool on, running, dead, is_slots, is_software;
+    bool on, running, dead, is_slots, on_core;
     int64_t since_ns, enabled_ns, running_ns;
     struct fake_work work;
 };
@@ -159,8 +161,7 @@ static bool needs_general_counter(const struct perf_event_attr *attr)
 /* IBS refuses exclude_guest. Linux accepts PEBS without it, but some versions then crash guests. */
 static bool has_wrong_guest_bit(const struct perf_event_attr *attr)
 {
-    const uint32_t ibs_type = 11; /* As in machine.c. */
-    if (attr->type == ibs_type || (fake.amd && attr->precise_ip))
+    if (attr->type == IBS_TYPE || (fake.amd && attr->precise_ip))
         return attr->exclude_guest;
     return attr->precise_ip && !attr->exclude_guest;
 }
@@ -190,7 +191,7 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
                                 .sample_type = attr->sample_type,
                                 .overflow_count = (double)attr->sample_period,
                                 .output = fd,
-                                .is_software = attr->type == PERF_TYPE_SOFTWARE};
+                                .on_core = attr->type != PERF_TYPE_SOFTWARE && attr->type != POWER_TYPE};
     for (int kind = 0; kind < FAKE_KINDS; kind++)
         events[fd].rates[kind] =
             noise * (fake.rate ? fake.rate(attr->config, kind) : fake_rate(attr->config));
@@ -229,7 +230,7 @@ static void switch_group(struct event *leader, bool on)
     if (leader->running)
         cpu->general_in_use -= leader->n_general;
     cpu->general_groups_on += leader->n_general ? on - leader->on : 0;
-    cpu->groups_on += leader->is_software ? 0 : on - leader->on;
+    cpu->groups_on += leader->on_core ? on - leader->on : 0;
     fake.most_on = MAX(fake.most_on, cpu->general_groups_on);
     fake.metrics_resets += leader->is_slots && leader->running && !on;
     leader->on = on;

@@ -59,7 +59,8 @@ START_TEST(a_short_starvation_is_filled_in_and_a_long_one_withheld)
     ck_assert_int_eq(!!isnan(l1_hits()), _i);
     run(1);
     ck_assert_int_eq(snapshot->status->health[PMU_CACHE].problem.reason, PMU_FINE);
-    assert_l1_hits_cover(_i ? 10e9 : 20e9);
+    /* Nothing is estimated while the groups are planned again, and a trial waits for 2 x 80 ms. */
+    assert_l1_hits_cover(_i ? 10e9 : 20e9 - 160e6);
 }
 END_TEST
 

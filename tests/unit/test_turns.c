@@ -92,7 +92,8 @@ START_TEST(an_idle_cpu_is_left_alone_and_keeps_its_series)
     long interrupts = fake.remote_calls + fake.overflow_interrupts;
     run(20);
     interrupts = fake.remote_calls + fake.overflow_interrupts - interrupts;
-    ck_assert_int_le(interrupts / machines[_i]->cpus, 2 * 20); /* Two reads an interval. */
+    /* In each interval: the software events, the turn's group, and a socket's energy. */
+    ck_assert_int_le(interrupts / machines[_i]->cpus, 3 * 20);
     ck_assert_double_eq_tol(branches_s(machines[_i]), 7, 0.05);
     for (int collector = PMU_CORE; collector <= PMU_LATENCY; collector++)
         ck_assert(!pmu_reason_may_pass(reason(collector)));
@@ -233,7 +234,7 @@ static const struct {
     {FAKE_WITHHELD, true, "don't arrive"},
     {FAKE_WITHHELD, false, "don't arrive"},
     {FAKE_THROTTLED, false, "throttles"},
-    {FAKE_REFUSED, true, "not interrupt"},
+    {FAKE_REFUSED, true, "PMU can count"},
 };
 
 START_TEST(without_overflows_turns_go_by_the_clock_and_it_says_so)
