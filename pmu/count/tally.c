@@ -2,12 +2,13 @@
 
 #include <math.h>
 
-/* The strata are weighted apart only if the CPU was this many times busier in the dense one. */
-static const double least_contrast = 1.3;
+/* A dense turn is this many times busier than the sparse ones. The strata are weighted apart while
+ * half of that contrast is left. */
+static const double dense_contrast = 1.3, least_contrast = 1.15;
 
 /* Sums from an earlier interval are used only if the fresh turns' activity is off by this factor.
- */
-static const double least_imbalance = 1.1;
+ * A larger one would leave out the jobs that all turns missed, and so bias the totals. */
+static const double least_imbalance = 1.02;
 
 /* A stratum's weight may be negative, but by no more than this share of the interval's work. */
 static const double most_extrapolation = 0.5;
@@ -19,21 +20,30 @@ static const double least_job = 2.5e7;
  * before it is given up if there is none. */
 enum { SHORT_WAIT = 3, LONG_WAIT = 24 };
 
+/* Differences between turns give the right variance for work that changes faster than the turns,
+ * and three times too much for work that changes in rare steps. This is between the two. */
+static const double difference_share = 2.0 / 3;
+
 enum { SPARSE, DENSE, STRATA };
 
 struct stratum {
     uint64_t interval; /* That of its latest turn; 0 for none. */
-    struct pmu_span span, last_turn;
+    struct pmu_span span;
     double work_squares;
-    double *counts, *last_counts;
+    double *counts;
+
+    /* The turn that later ones are compared with, and how many more will be. */
+    struct pmu_span last_turn;
+    double *last_counts;
+    int comparisons_left;
 };
 
 struct pmu_tally {
-    int size;
+    int size, turns_a_round;
     uint64_t interval, scatter_interval;
     struct stratum strata[STRATA];
 
-    /* Sums of products of the differences in rate between successive turns: the lower triangle of a
+    /* Sums of products of the differences in rate between turns: the lower triangle of a
      * matrix over the events and then time. Divided by `scatter_weight`, they are covariances. */
     double *scatter, scatter_weight;
 
@@ -45,6 +55,7 @@ struct pmu_tally {
 
     /* Of the latest estimates. */
     double *per_ns;         /* What each event counts with time, apart from work. */
+    double unweighted_ns;   /* Time that the weights missed. */
     double variance_factor; /* From the variance of one turn's rate to theirs. */
     double room[];
 };
@@ -54,13 +65,14 @@ static size_t scatter_size(size_t size)
     return (size + 1) * (size + 2) / 2;
 }
 
-struct pmu_tally *pmu_tally_new(struct arena *arena, int size)
+struct pmu_tally *pmu_tally_new(struct arena *arena, int size, int turns_a_round)
 {
     size_t doubles = (2 * STRATA + 2) * (size_t)size + scatter_size(size);
     struct pmu_tally *tally = arena_alloc(arena, 1, sizeof(*tally) + doubles * sizeof(double));
     if (!tally)
         return NULL;
     tally->size = size;
+    tally->turns_a_round = turns_a_round;
     tally->interval = 1;
     double *room = tally->room;
     array_foreach (stratum, tally->strata, STRATA) {
@@ -100,36 +112,51 @@ static void add_scatter(struct pmu_tally *tally, const struct stratum *stratum,
 
 void pmu_tally_add(struct pmu_tally *tally, const double *counts, struct pmu_span turn, bool sparse)
 {
+    /* Otherwise a turn that is barely busier would replace what is known of the jobs. */
+    sparse |= pmu_activity(turn) < dense_contrast * pmu_activity(tally->strata[SPARSE].span);
     struct stratum *stratum = &tally->strata[sparse ? SPARSE : DENSE];
     add_scatter(tally, stratum, counts, turn);
     if (stratum->interval != tally->interval) {
-        *stratum = (struct stratum){tally->interval, .counts = stratum->counts,
-                                    .last_counts = stratum->last_counts};
+        stratum->interval = tally->interval;
+        stratum->span = (struct pmu_span){0};
+        stratum->work_squares = 0;
         memset(stratum->counts, 0, tally->size * sizeof(double));
     }
     pmu_span_add(&stratum->span, turn);
     stratum->work_squares += turn.work * turn.work;
-    stratum->last_turn = turn;
-    for (int i = 0; i < tally->size; i++) {
+    for (int i = 0; i < tally->size; i++)
         stratum->counts[i] += counts[i];
-        stratum->last_counts[i] = counts[i];
+    if (--stratum->comparisons_left <= 0) {
+        stratum->comparisons_left = tally->turns_a_round;
+        stratum->last_turn = turn;
+        memcpy(stratum->last_counts, counts, tally->size * sizeof(double));
     }
+}
+
+/* Finds what each event counts with time, if the strata differ enough to tell. */
+static bool separate_time_from_work(struct pmu_tally *tally)
+{
+    const struct stratum *sparse = &tally->strata[SPARSE], *dense = &tally->strata[DENSE];
+    bool differ =
+        sparse->interval && pmu_activity(dense->span) > least_contrast * pmu_activity(sparse->span);
+    double determinant = dense->span.work * sparse->span.ns - sparse->span.work * dense->span.ns;
+    for (int i = 0; i < tally->size; i++) {
+        double excess = dense->span.work * sparse->counts[i] - sparse->span.work * dense->counts[i];
+        tally->per_ns[i] = differ ? excess / determinant : 0;
+    }
+    return differ;
 }
 
 static bool needs_both_strata(const struct pmu_tally *tally, struct pmu_span latest,
                               struct pmu_span interval)
 {
-    const struct stratum *sparse = &tally->strata[SPARSE], *dense = &tally->strata[DENSE];
-    if (!sparse->interval ||
-        pmu_activity(dense->span) <= least_contrast * pmu_activity(sparse->span))
-        return false;
     double seen = pmu_activity(latest), wanted = pmu_activity(interval);
-    return sparse->interval == dense->interval ||
+    return tally->strata[SPARSE].interval == tally->strata[DENSE].interval ||
            MAX(seen, wanted) > least_imbalance * MIN(seen, wanted);
 }
 
 /* Solves for the weights that give the interval's work and its length. */
-static void weigh_both_strata(struct pmu_tally *tally, struct pmu_span interval,
+static void weigh_both_strata(const struct pmu_tally *tally, struct pmu_span interval,
                               double weights[STRATA])
 {
     struct pmu_span sparse = tally->strata[SPARSE].span, dense = tally->strata[DENSE].span;
@@ -141,10 +168,6 @@ static void weigh_both_strata(struct pmu_tally *tally, struct pmu_span interval,
         weights[SPARSE] = fmin(weights[SPARSE], (1 + most_extrapolation) * all);
     }
     weights[DENSE] = (interval.work - weights[SPARSE] * sparse.work) / dense.work;
-    for (int i = 0; i < tally->size; i++)
-        tally->per_ns[i] = (dense.work * tally->strata[SPARSE].counts[i] -
-                            sparse.work * tally->strata[DENSE].counts[i]) /
-                           determinant;
 }
 
 static void weigh(struct pmu_tally *tally, uint64_t latest_interval, struct pmu_span interval,
@@ -154,14 +177,15 @@ static void weigh(struct pmu_tally *tally, uint64_t latest_interval, struct pmu_
     array_foreach (stratum, tally->strata, STRATA)
         if (stratum->interval == latest_interval)
             pmu_span_add(&latest, stratum->span);
-    if (needs_both_strata(tally, latest, interval)) {
+    tally->unweighted_ns = 0;
+    if (separate_time_from_work(tally) && needs_both_strata(tally, latest, interval)) {
         weigh_both_strata(tally, interval, weights);
         return;
     }
     double scale = latest.work > 0 ? interval.work / latest.work : interval.ns / latest.ns;
     for (int i = 0; i < STRATA; i++)
         weights[i] = tally->strata[i].interval == latest_interval ? scale : 0;
-    memset(tally->per_ns, 0, tally->size * sizeof(double));
+    tally->unweighted_ns = interval.ns - scale * latest.ns;
 }
 
 static double weighted_count(const struct pmu_tally *tally, const double weights[STRATA], int event)
@@ -253,7 +277,7 @@ double pmu_tally_variance(const struct pmu_tally *tally, const double *weights)
         return 0;
     if (!tally->scatter_weight)
         return NAN;
-    /* What follows time was accounted for by the strata's weights. */
+    /* What follows time adds an error only for the time that the weights missed. */
     double all[PMU_GROUP_MAX + 1], with_time = 0, sum = 0;
     for (int i = 0; i < tally->size; i++) {
         all[i] = weights[i];
@@ -264,5 +288,7 @@ double pmu_tally_variance(const struct pmu_tally *tally, const double *weights)
     for (int i = 0; i <= tally->size; i++)
         for (int j = 0; j <= i; j++)
             sum += (i == j ? 1 : 2) * all[i] * all[j] * *product++;
-    return fmax(sum, 0) / tally->scatter_weight * tally->variance_factor;
+    double missed = with_time * tally->unweighted_ns;
+    return difference_share * fmax(sum, 0) / tally->scatter_weight * tally->variance_factor +
+           missed * missed;
 }

@@ -28,8 +28,9 @@ static inline void pmu_span_add(struct pmu_span *sum, struct pmu_span more)
 
 struct pmu_tally;
 
-/* For `size` events that are counted together, at most PMU_GROUP_MAX. NULL if memory is short. */
-struct pmu_tally *pmu_tally_new(struct arena *arena, int size);
+/* For `size` events that are counted together, at most PMU_GROUP_MAX, in that many turns of each
+ * round. NULL if memory is short. */
+struct pmu_tally *pmu_tally_new(struct arena *arena, int size, int turns_a_round);
 
 void pmu_tally_add(struct pmu_tally *tally, const double *counts, struct pmu_span turn,
                    bool sparse);
@@ -43,6 +44,6 @@ double pmu_tally_estimate(struct pmu_tally *tally, struct pmu_span interval, dou
                           double *increases);
 
 /* The variance of a sum of the latest estimates, each times its weight. It comes from the
- * differences between successive turns, so that a trend isn't taken for noise. NAN until there have
- * been two turns. */
+ * differences between turns up to a round apart, so that a trend isn't taken for noise. NAN until
+ * there have been two turns. */
 double pmu_tally_variance(const struct pmu_tally *tally, const double *weights);

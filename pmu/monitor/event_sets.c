@@ -25,6 +25,19 @@ static void add_group(struct pmu_event_sets *sets, const struct pmu_plan_group *
     }
 }
 
+/* One sibling's counts scatter widely against the whole core's work, and their sum doesn't. */
+static void find_pooled(struct pmu_event_sets *sets, const struct pmu_model *model)
+{
+    array_foreach (place, sets->places, model->n_events)
+        place->pooled = place->set >= 0 && sets->sets[place->set].core_wide;
+    for (int counter = 0; counter < model->n_counters; counter++) {
+        const struct pmu_formula *formula = model->counters[counter].formula;
+        if (formula && !(model->per_core & PMU_BIT(pmu_counter_collector(counter))))
+            array_foreach (event, formula->events, formula->n_events)
+                sets->places[*event].pooled = false;
+    }
+}
+
 bool pmu_event_sets_init(struct pmu_event_sets *sets, const struct pmu_plan *plan,
                          const struct pmu_model *model, bool paced_turns, struct arena *arena)
 {
@@ -37,11 +50,12 @@ bool pmu_event_sets_init(struct pmu_event_sets *sets, const struct pmu_plan *pla
         sets->places[event].set = -1;
     for (int i = 0; i < plan->n_groups; i++) {
         const struct pmu_plan_group *group = &plan->groups[i];
-        bool beside_pacer = paced_turns && pmu_runs_beside_turns(group->role);
-        sets->sets[i].by_time = group->pacer < 0 && !beside_pacer;
+        sets->sets[i].beside = paced_turns && pmu_runs_beside_turns(group->role);
+        sets->sets[i].by_time = group->pacer < 0 && !sets->sets[i].beside;
         sets->sets[i].core_wide = group->core_wide;
         add_group(sets, group, i, model);
     }
+    find_pooled(sets, model);
     return true;
 }
 

@@ -8,6 +8,7 @@ struct pmu_event_set {
     int size, events[PMU_GROUP_MAX];
     bool by_time;   /* No pacer goes with it. */
     bool core_wide; /* It is scaled by the work of all SMT siblings. */
+    bool beside;    /* It stays on from turn to turn. */
 };
 
 struct pmu_event_sets {
@@ -15,6 +16,7 @@ struct pmu_event_sets {
     int count;
     struct pmu_event_place {
         int set, index; /* The set is -1 for an event that isn't counted. */
+        bool pooled;    /* Only its sum over the siblings is used, so each tallies their mean. */
     } * places;         /* By event. */
 };
 

@@ -12,9 +12,12 @@ bool pmu_tallies_init(struct pmu_tallies *tallies, const struct pmu_core_type_pl
     };
     if (!tallies->sets || !tallies->unscaled)
         return false;
-    for (int i = 0; i < type->sets.count; i++)
-        if (!(tallies->sets[i].tally = pmu_tally_new(arena, type->sets.sets[i].size)))
+    for (int i = 0; i < type->sets.count; i++) {
+        int turns_a_round = i < type->plan.n_groups ? 1 : type->round.size;
+        tallies->sets[i].tally = pmu_tally_new(arena, type->sets.sets[i].size, turns_a_round);
+        if (!tallies->sets[i].tally)
             return false;
+    }
     pmu_tallies_begin_interval(tallies);
     return true;
 }

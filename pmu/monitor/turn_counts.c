@@ -126,6 +126,26 @@ static void take_free_time(struct pmu_core *core, struct pmu_cpu_counters *cpu, 
         pmu_work_add_turn(&cpu->work, now_ns, &(struct pmu_delta){0}, -1, false);
 }
 
+/* What the siblings would have counted on average in that CPU's time. */
+static double siblings_mean(const struct pmu_core *core, const struct pmu_cpu_counters *cpu,
+                            int member)
+{
+    double rates = 0;
+    array_foreach (sibling, core->cpus, core->n_cpus)
+        rates += pmu_activity(span_of(&sibling->turn, member));
+    return rates / core->n_cpus * (double)cpu->turn.running_ns;
+}
+
+static void tally_turn(const struct pmu_core *core, struct pmu_cpu_counters *cpu, int group)
+{
+    const struct pmu_plan_group *planned = &core->type->plan.groups[group];
+    struct pmu_delta turn = cpu->turn;
+    for (int member = 0; planned->core_wide && member < planned->size; member++)
+        if (core->type->sets.places[planned->events[member]].pooled)
+            turn.counts[member] = (uint64_t)siblings_mean(core, cpu, member);
+    pmu_tallies_add_turn(&cpu->tallies, group, &turn, pmu_turn_pace(core, cpu, group));
+}
+
 void pmu_turn_counts_take(struct pmu_core *core, enum pmu_lateness lateness, bool turn_ends)
 {
     int group = core->turns.current.group;
@@ -140,7 +160,7 @@ void pmu_turn_counts_take(struct pmu_core *core, enum pmu_lateness lateness, boo
         return;
     array_foreach (cpu, core->cpus, core->n_cpus)
         if (cpu->groups)
-            pmu_tallies_add_turn(&cpu->tallies, group, &cpu->turn, pmu_turn_pace(core, cpu, group));
+            tally_turn(core, cpu, group);
     array_foreach (cpu, core->cpus, core->n_cpus)
         cpu->turn = (struct pmu_delta){0};
 }

@@ -32,6 +32,18 @@ static double set_variance(const struct pmu_formula *formula, double *slopes, in
     return pmu_tally_variance(cpu->tallies.sets[set].tally, weights);
 }
 
+static double correction(const struct pmu_event_set *set, double coverage, int threads)
+{
+    /* Each sibling has the same error, so theirs don't cancel. */
+    if (set->core_wide)
+        return threads;
+    /* Its spells are longer than the gaps between them. For slowly changing work that overstates
+     * the variance by their ratio, and for fast work not at all. */
+    if (set->beside && coverage > 0.5)
+        return sqrt(fmax(1 - coverage, 0) / coverage);
+    return 1;
+}
+
 double pmu_formula_variance(const struct pmu_formula *formula, double *values, int threads,
                             const struct pmu_cpu_counters *cpu,
                             const struct pmu_cpu_interval *interval)
@@ -54,7 +66,9 @@ double pmu_formula_variance(const struct pmu_formula *formula, double *values, i
     for (int i = 0; i < formula->n_events; i++) {
         int set = places[formula->events[i]].set;
         if (slopes[i] != 0 && !interval->sets[set].exact)
-            variance += set_variance(formula, slopes, set, cpu);
+            variance +=
+                set_variance(formula, slopes, set, cpu) *
+                correction(&cpu->type->sets.sets[set], interval->sets[set].coverage, threads);
     }
     /* The interval's work is itself an estimate, by which all events were scaled. */
     double work = interval->work.span.work;

@@ -62,7 +62,7 @@ START_TEST(totals_never_fall_or_overflow)
     uint64_t seed = _i;
     struct total total = {0};
     AUTO(arena_free) struct arena arena = {0};
-    struct pmu_tally *tally = pmu_tally_new(&arena, 1);
+    struct pmu_tally *tally = pmu_tally_new(&arena, 1, 1);
     for (int i = 0; i < 20000; i++) {
         struct pmu_span turn = {random_magnitude(&seed), 1 + random_magnitude(&seed)};
         struct pmu_span interval = {random_magnitude(&seed), 1 + random_magnitude(&seed)};

@@ -12,7 +12,7 @@ static double estimate, increase;
 
 static void set_up(void)
 {
-    tally = pmu_tally_new(&arena, 1);
+    tally = pmu_tally_new(&arena, 1, 1);
 }
 
 static void tear_down(void)
@@ -113,7 +113,8 @@ START_TEST(a_job_that_gets_no_turn_takes_the_last_ones_mix)
 }
 END_TEST
 
-/* A tenth of the turns are seen. Each has a rate of 1 or 3, so its variance is 1. */
+/* A tenth of the turns are seen. Each has a rate of 1 or 3, so its variance is 1. For work
+ * that changes so fast, 2/3 of it is stated. */
 START_TEST(the_variance_is_that_of_sampling)
 {
     uint64_t seed = 1;
@@ -121,13 +122,13 @@ START_TEST(the_variance_is_that_of_sampling)
         add_turn(1e6, 0, random_below(&seed, 2) ? 1 : 3);
     end_interval(4e10, 0);
     double wanted = 4e10 * 4e10 / 4000 * 0.9;
-    ck_assert_double_eq_tol(pmu_tally_variance(tally, &(double){1}) / wanted, 1, 0.05);
+    ck_assert_double_eq_tol(pmu_tally_variance(tally, &(double){1}) / wanted, 2.0 / 3, 0.04);
 }
 END_TEST
 
 START_TEST(one_turn_has_no_variance_and_a_difference_less_than_its_parts)
 {
-    tally = pmu_tally_new(&arena, 2);
+    tally = pmu_tally_new(&arena, 2, 1);
     double estimates[2], increases[2];
     pmu_tally_add(tally, (double[]){105, 100}, span_of(10, 0), false);
     pmu_tally_estimate(tally, span_of(100, 0), estimates, increases);

@@ -133,6 +133,13 @@ def through_seam(machine, cpus, jobs, workload, *flags, threads=2, **settings):
     return [Reading(**json.loads(line)) for line in output.splitlines()]
 
 
+def pooled_errors(machine, cpus, workload, scope):
+    """Of the totals over two minutes of each quiet load, through the seam."""
+    for jobs in QUIET_LOADS:
+        first, last = through_seam(machine, cpus, jobs, workload, seconds=120, every=24)
+        yield from errors(machine, first, last, 2, scope).values()
+
+
 def read_chip(guest, cpus):
     """Just after a snapshot. The CPUs must be nearly idle, or the work would be newer than that."""
     guest.next_metrics()

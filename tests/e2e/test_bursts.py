@@ -1,0 +1,101 @@
+"""Totals and their stated error under bursty load, through the kernel seam and in virtual time."""
+
+from collections import defaultdict
+
+import pytest
+from harness.bursts import COMPUTE, MEMORY, ONCE_AN_INTERVAL, QUIET_LOADS, Jobs
+from harness.bursts import errors, pooled_errors, rms, through_seam, true_counts, worst_bias
+
+MACHINES = ["cascade-lake", "zen4"]
+COLLECTORS = {
+    "core": ("cycles", "reference_cycles", "instructions"),
+    "branch": ("branch",),
+    "cache": ("cache_", "fill_buffer_hits"),
+    "tlb": ("tlb_",),
+    "topdown": ("topdown_slots",),
+}
+
+
+def variants(*values):
+    return [pytest.param(value, marks=pytest.mark.variant, id=str(value)) for value in values]
+
+
+@pytest.mark.parametrize("workload", [COMPUTE, *variants(MEMORY)])
+@pytest.mark.parametrize("machine", [*MACHINES, *variants("sapphire-rapids")])
+def test_each_of_64_cpus_over_two_minutes(machine, workload):
+    assert rms(pooled_errors(machine, 64, workload, "cpu")) <= 0.03
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("machine", ["cascade-lake", *variants("zen4", "sapphire-rapids")])
+def test_each_node_of_512_cpus_over_two_minutes(machine):
+    assert rms(pooled_errors(machine, 512, COMPUTE, "node")) <= 0.03
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("withheld", [0, 1], ids=["by-work", "overflows-withheld"])
+@pytest.mark.parametrize("jobs", [*QUIET_LOADS, ONCE_AN_INTERVAL], ids=str)
+@pytest.mark.parametrize("machine", ["zen4", *variants("cascade-lake", "sapphire-rapids")])
+def test_no_bias_over_an_hour(machine, jobs, withheld):
+    first, last = through_seam(machine, 8, jobs, COMPUTE, seconds=3600, every=720, withheld=withheld)
+    bias, counter = worst_bias(errors(machine, first, last, 2))
+    assert bias <= 0.01, counter
+
+
+HALF_BUSY = [Jobs("random", 30, 300, between=0.3), Jobs("random", 200, 2000, between=0.5)]
+
+
+@pytest.mark.parametrize("jobs", HALF_BUSY, ids=str)
+def test_jobs_that_all_turns_miss_are_not_left_out_on_a_half_busy_cpu(jobs):
+    first, last = through_seam("cascade-lake", 4, jobs, MEMORY, seconds=1800, every=360)
+    bias, counter = worst_bias(errors("cascade-lake", first, last, 2))
+    assert bias <= 0.01, counter
+
+
+def stated_and_real_errors(machine, cpus, jobs):
+    """By collector: the RMS of the node's stated error, and of its noisiest counter's real one."""
+    readings = through_seam(machine, cpus, jobs, MEMORY, seconds=15 * 42, every=3)[2:]
+    stated, real = defaultdict(list), defaultdict(list)
+    for before, after in zip(readings, readings[1:]):
+        for node in after.snapshot["nodes"]:
+            for collector in COLLECTORS:
+                stated[collector].append(node["derived"]["error_ratio"][collector])
+        counts = true_counts(machine, before, after, 2)
+        for (_, name), error in errors(machine, before, after, 2, "node").items():
+            if counts[0, name] > 1e-5 * counts[0, "cycles"]:
+                real[name].append(error)
+    assert len(readings) > 20
+    return {
+        collector: (
+            rms(stated[collector]),
+            max(rms(each) for name, each in real.items() if name.startswith(prefixes)),
+        )
+        for collector, prefixes in COLLECTORS.items()
+    }
+
+
+CHANGING_IN_KIND = [
+    Jobs("random", 30, 100, between=1),
+    Jobs("random", 200, 1000, between=1),
+    Jobs("periodic", 700, 1900, between=1),
+    Jobs("random", 5, 20, between=1),
+    Jobs("periodic", 2000, 7000, between=1),
+    Jobs("random", 30, 300, between=0.3),
+]
+
+
+@pytest.mark.parametrize("jobs", CHANGING_IN_KIND, ids=str)
+@pytest.mark.parametrize("machine", [*MACHINES, "sapphire-rapids"])
+def test_the_stated_error_is_near_the_real_one(machine, jobs):
+    for collector, (stated, real) in stated_and_real_errors(machine, 4, jobs).items():
+        assert real / 2 <= stated <= 2 * real or max(stated, real) < 0.01, collector
+
+
+@pytest.mark.parametrize("busy", [1, 0.03])
+@pytest.mark.parametrize("machine", [*MACHINES, "sapphire-rapids"])
+def test_a_steady_load_has_a_small_stated_error(machine, busy):
+    steady = Jobs("random", 0, 1e9, between=busy)
+    for reading in through_seam(machine, 4, steady, MEMORY, seconds=60)[2:]:
+        for place in (reading.snapshot["host"], *reading.snapshot["nodes"]):
+            stated = place["derived"]["error_ratio"]
+            assert COLLECTORS.keys() <= stated.keys() and max(stated.values()) < 0.01
