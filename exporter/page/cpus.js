@@ -13,6 +13,7 @@ function categoryColoring(reading) {
       present.map((key) => el("span", {}, swatch(key), CATEGORIES[key].name)),
       el("span", {}, swatch("track"), "Idle or not counted"),
     ],
+    collectors: ["topdown"],
     look(cpu) {
       if (isIdle(cpu, reading)) return { style: "", value: "idle", text: "idle" };
       const key = largest(LEVEL_1, (category) => shareOf(cpu, category));
@@ -25,10 +26,11 @@ function categoryColoring(reading) {
 }
 
 /** Stronger for more. @param {Figure} figure @param {Reading} reading @returns {Coloring} */
-function figureColoring({ name, help, value, format }, reading) {
+function figureColoring({ name, help, collectors, value, format }, reading) {
   const peak = Math.max(...reading.cpus.map((cpu) => value(cpu) ?? 0));
   return {
     legend: [el("span", {}, "0", el("i.ramp"), format(peak)), el("span", {}, help)],
+    collectors,
     look(cpu) {
       const amount = value(cpu);
       if (amount === undefined) return { style: "", value: "–", text: "not counted" };
@@ -62,10 +64,17 @@ function nodeCells(node, scope, reading, coloring) {
   });
   const busy = cpus.filter((cpu) => (activityOf(cpu) ?? 0) >= IDLE_HERTZ).length;
   const usage = activityOf(node) === undefined ? "" : `, ${busy} active`;
+  // The cells share their node's error, so it stands once above them.
+  const mark = errorMark(node, ...coloring.collectors);
   return el(
     "div",
     {},
-    el("h3", {}, scopeLink(node), el("small", {}, counted(cpus.length, "CPU") + usage)),
+    el(
+      "h3",
+      {},
+      scopeLink(node),
+      el("small", {}, counted(cpus.length, "CPU") + usage, mark && ["; figures", mark]),
+    ),
     el(reading.cpus.length > ROOMY_CPUS ? "div.cells" : "div.cells.roomy", {}, cells),
   );
 }

@@ -86,11 +86,26 @@ function swatch(key) {
   return el("i.swatch", { style: `background:var(--${key})` });
 }
 
-/** A share as a bar and a number. @param {number | undefined} share @param {string} color */
-function meter(share, color) {
+/**
+ * "±12%", to stand after a figure of these collectors, if one of them is noisy.
+ * @param {Scope} scope @param {string[]} collectors
+ */
+function errorMark({ errors }, ...collectors) {
+  const error = Math.max(...collectors.map((collector) => errors[collector] ?? 0));
+  if (error <= NOTABLE_ERROR) return undefined;
+  const text = `±${Math.min(Math.round(100 * error), 999)}%`;
+  return [" ", el("abbr.error", { title: ERROR_MEANING }, text)];
+}
+
+/**
+ * A share as a bar and a number.
+ * @param {number | undefined} share @param {string} color @param {Child} [mark] Its error.
+ */
+function meter(share, color, mark) {
   const style = `width:${100 * Math.min(share ?? 0, 1)}%;background:var(--${color})`;
   const track = el("span.track", {}, el("i", { style }));
-  return el("span.meter", {}, share !== undefined && track, el("b", {}, percent(share)));
+  const known = share !== undefined;
+  return el("span.meter", {}, known && track, el("b", {}, percent(share)), known && mark);
 }
 
 /** @param {string[]} headings @param {Child[]} rows */

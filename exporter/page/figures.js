@@ -8,60 +8,70 @@ const FIGURES = {
   activity: {
     name: "Activity",
     help: "Cycles a second per CPU; zero when idle.",
+    collectors: ["core"],
     value: activityOf,
     format: inUnit("Hz"),
   },
   ipc: {
     name: "Instructions per cycle",
     help: "Higher is better. Below 1, a CPU mostly waits.",
+    collectors: ["core"],
     value: (scope) => pick(scope.derived, "instructions_per_cycle"),
     format: digits,
   },
   l3_misses: {
     name: "L3 misses",
     help: "Per 1,000 instructions. Most go to DRAM.",
+    collectors: ["cache"],
     value: (scope) => pick(scope.derived, "cache_misses_per_1000_instructions", "l3"),
     format: digits,
   },
   remote_dram: {
     name: "Remote DRAM",
     help: "DRAM loads that another node serves.",
+    collectors: ["numa"],
     value: (scope) => pick(scope.derived, "remote_dram_ratio"),
     format: percent,
   },
   contention: {
     name: "Contended loads",
     help: "Per 1,000 instructions: another core had changed the data.",
+    collectors: ["snoop", "numa"],
     value: contentionOf,
     format: digits,
   },
   branch_misses: {
     name: "Branch misses",
     help: "Branches that the CPU guessed wrongly.",
+    collectors: ["branch"],
     value: (scope) => pick(scope.derived, "branch_miss_ratio"),
     format: percent,
   },
   bandwidth: {
     name: "Memory traffic",
     help: "Read from and written to DRAM.",
+    collectors: ["bandwidth"],
     value: (scope) => pick(scope.rates, "memory_bytes"),
     format: inUnit("B/s"),
   },
   power: {
     name: "Power",
     help: "Drawn by the processor packages.",
+    collectors: ["energy"],
     value: (scope) => pick(scope.rates, "energy_joules", "package"),
     format: inUnit("W"),
   },
   context_switches: {
     name: "Context switches",
     help: "How often a CPU changes task.",
+    collectors: ["software"],
     value: (scope) => pick(scope.rates, "context_switches"),
     format: inUnit("/s"),
   },
   page_faults: {
     name: "Page faults",
     help: "Memory touched before it was mapped.",
+    collectors: ["software"],
     value: (scope) => pick(scope.rates, "page_faults"),
     format: inUnit("/s"),
   },
@@ -120,7 +130,7 @@ function chart(label, ...paths) {
 
 /** @param {string} key @param {Scope} scope @param {Moment[]} history */
 function figureTile(key, scope, history) {
-  const { name, help, value, format } = FIGURES[key];
+  const { name, help, collectors, value, format } = FIGURES[key];
   const values = history.map((moment) => moment.values.get(scope.id)?.[key]);
   if (!hasFigure(key, scope) && values.every((past) => past === undefined)) return undefined;
   const now = value(scope);
@@ -131,7 +141,7 @@ function figureTile(key, scope, history) {
     "div.card.figure",
     { id: key, title: range },
     el("h3", {}, name),
-    el("b", {}, now === undefined ? "–" : format(now)),
+    el("b", {}, now === undefined ? "–" : [format(now), errorMark(scope, ...collectors)]),
     el("p.note", {}, help),
     chart(
       range,

@@ -27,7 +27,7 @@ function problemRows({ collectors }) {
       names,
       state === "partial" && "Measured only in part. ",
       sentence(message ?? reason ?? "no reason given"),
-      remedy && ` ${sentence(remedy)}`,
+      [REASON_EFFECTS[reason ?? ""], remedy].map((text) => text && ` ${sentence(text)}`),
     ),
   );
 }
@@ -45,6 +45,17 @@ function disabledRow({ collectors }) {
     "Switched off. Start with ",
     flags,
     ".",
+  );
+}
+
+/** @param {Status} status */
+function clockNote({ pacing: { by, message, remedy } }) {
+  if (by !== "clock") return undefined;
+  return el(
+    "p",
+    { id: "pacing" },
+    "Turns go by the clock instead of the work, so a quiet CPU's counts are noisier.",
+    [message, remedy].map((text) => text && ` ${sentence(text)}`),
   );
 }
 
@@ -68,7 +79,7 @@ function gapsCard(status, reading) {
   );
   const estimates =
     `The CPU has fewer counters than there are events, so they take turns and counts are ` +
-    `estimates. The least counted event was on the hardware ${percent(coverage)} of the time.`;
+    `estimates. The least counted event saw ${percent(coverage)} of the CPUs' work.`;
   return card(
     "gaps",
     "What is not measured",
@@ -76,6 +87,7 @@ function gapsCard(status, reading) {
       ? "These are left out above, never shown as zero."
       : "Every collector works.",
     el("ul", {}, rows),
-    coverage < 0.99 && el("p.note", {}, estimates),
+    clockNote(status),
+    coverage < 0.99 && [el("p.note", {}, estimates), el("p.note", {}, ERROR_MEANING)],
   );
 }

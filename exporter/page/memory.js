@@ -30,12 +30,15 @@ function cachesCard(scope, reading) {
   const rows = Object.entries(SOURCES).map(([source, name]) => {
     const hitRatio = pick(scope.derived, "cache_hit_ratio", source);
     if (shares[source] === undefined && hitRatio === undefined) return undefined;
+    // Every share is divided by the loads, which the cache collector counts.
+    const isBeyondL3 = pick(scope.counts, "l3_miss_loads", source) !== undefined;
+    const mark = errorMark(scope, "cache", isBeyondL3 ? "numa" : "cache");
     return el(
       "tr",
       { id: `served-${source}` },
       el("th", { scope: "row" }, swatch(source), source === "other" ? "Beyond L3" : name),
-      el("td.wide", {}, meter(shares[source], source)),
-      el("td", {}, hitRatio !== undefined && percent(hitRatio)),
+      el("td.wide", {}, meter(shares[source], source, mark)),
+      el("td", {}, hitRatio !== undefined && [percent(hitRatio), errorMark(scope, "cache")]),
     );
   });
   if (!rows.some(Boolean)) return undefined;

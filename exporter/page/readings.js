@@ -74,6 +74,7 @@ function totalsOf(snapshot) {
     counts: entry.counters ?? {},
     derived: entry.derived ?? {},
     rates: {},
+    errors: /** @type {Shares} */ (entry.derived?.error_ratio ?? {}),
   });
   /** @type {Scope[]} */
   const nodes = snapshot.nodes.map((node) => ({
@@ -144,7 +145,9 @@ function readingOf(latest, earlier) {
     {},
   );
   for (const cpu of reading.cpus) {
-    cpu.latency = reading.nodes.find((node) => node.node === cpu.node)?.latency ?? {};
+    const node = reading.nodes.find(({ node }) => node === cpu.node);
+    cpu.latency = node?.latency ?? {};
+    cpu.errors = node?.errors ?? {};
   }
   return reading;
 }
@@ -165,6 +168,11 @@ function hasRestarted(latest, earlier) {
 function shareOf(scope, category) {
   const family = LEVEL_1.includes(category) ? "topdown_ratio" : "topdown_level2_ratio";
   return pick(scope.derived, family, category);
+}
+
+/** The collector that counts a Top-Down category. @param {string} category */
+function collectorOf(category) {
+  return LEVEL_1.includes(category) ? "topdown" : "topdown2";
 }
 
 /** Cycles a second on the scope's average CPU. @param {Scope} scope */

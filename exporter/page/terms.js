@@ -1,6 +1,14 @@
 // The exporter's labels in plain words.
 "use strict";
 
+/** An error ratio is shown once it passes this, as in the summary. */
+const NOTABLE_ERROR = 0.05;
+
+const ERROR_MEANING =
+  `± marks an estimate whose standard error is over ${100 * NOTABLE_ERROR}%, because the work ` +
+  "changed between the turns of its events. It is relative: 40% ±10% is likely 36% to 44%. " +
+  "It is the error of the noisiest counter of that kind, and a CPU shows its node's.";
+
 /** Top-Down: level 1, whose `parts` name level 2. @type {Record<string, Category>} */
 const CATEGORIES = {
   retiring: {
@@ -116,6 +124,11 @@ const HOTSPOT_EVENTS = {
   load_latency: { name: "Waiting for loads", share: "of the waiting for loads" },
   l3_misses: { name: "L3 misses", share: "of the L3 misses" },
   branch_misses: { name: "Branch misses", share: "of the mispredicted branches" },
+};
+
+/** What a problem does to the figures that remain. @type {Partial<Record<string, string>>} */
+const REASON_EFFECTS = {
+  stopped: "Figures may be off for the next three intervals.",
 };
 
 /** @type {Partial<Record<string, string>>} */

@@ -23,7 +23,7 @@ function categoryRow(key, scope) {
     isLevel1 ? "div.category" : "div.category.part",
     { id: key, title: meaning },
     el("span", {}, isLevel1 && swatch(key), name, el("small", {}, key.replace("_", " "))),
-    meter(share, key),
+    meter(share, key, errorMark(scope, collectorOf(key))),
     isLevel1 && el("p.note", {}, meaning),
   );
 }
@@ -52,7 +52,10 @@ function topdownCard(scope, reading, history) {
   if (!scope.derived.topdown_ratio) return undefined;
   const rows = LEVEL_1.flatMap((key) => [key, ...(CATEGORIES[key].parts ?? [])]);
   const nodes = scope === reading.host && reading.nodes.length > 1 ? reading.nodes : [];
-  const bars = nodes.map((node) => [scopeLink(node), topdownBar(node)]);
+  const bars = nodes.map((node) => [
+    el("span", {}, scopeLink(node), errorMark(node, "topdown")),
+    topdownBar(node),
+  ]);
   return card(
     "topdown",
     "Where the CPU's capacity goes",
@@ -61,7 +64,7 @@ function topdownCard(scope, reading, history) {
     el(
       "div.stacks",
       {},
-      el("span", {}, nodes.length ? "All" : scope.name),
+      el("span", {}, nodes.length ? "All" : scope.name, errorMark(scope, "topdown")),
       topdownBar(scope),
       bars,
     ),

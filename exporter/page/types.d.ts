@@ -46,6 +46,8 @@ interface CollectorStatus {
 interface Status {
   version: string;
   models: { vendor: string; model: string }[];
+  /** What ends a turn. If it is the clock, the message says why. */
+  pacing: { by: "work" | "clock" | "kernel" | "none"; message?: string; remedy?: string };
   collectors: Record<string, CollectorStatus>;
 }
 
@@ -72,6 +74,8 @@ interface Scope {
   rates: Values;
   /** Sampled loads by source, over the window. A CPU has its node's. */
   latency: Record<string, Histogram>;
+  /** The relative standard error by collector. A CPU has its node's. */
+  errors: Shares;
 }
 
 interface Reading {
@@ -93,6 +97,8 @@ interface Moment {
 interface Figure {
   name: string;
   help: string;
+  /** Whose error it has. */
+  collectors: string[];
   value(scope: Scope): number | undefined;
   format(value: number): string;
 }
@@ -109,6 +115,7 @@ interface Category {
 /** How the cells of CPUs are coloured and labelled, and the legend to it. */
 interface Coloring {
   legend: Child;
+  collectors: string[];
   look(cpu: Scope): { style: string; value: string; text: string };
 }
 

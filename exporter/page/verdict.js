@@ -49,6 +49,11 @@ function scopeLink(scope) {
   return el("a", { href: choosing("scope", scope.id) }, scope.name);
 }
 
+/** A Top-Down share with its error. @param {Scope} scope @param {string} category */
+function shareText(scope, category) {
+  return [percent(shareOf(scope, category)), errorMark(scope, collectorOf(category))];
+}
+
 /** The function behind the bottleneck. @param {Scope} scope @param {Reading} reading */
 function codeFinding(scope, reading) {
   const event = tellingEvent(scope, reading);
@@ -71,7 +76,11 @@ function memoryCauses(scope) {
   const remote = pick(scope.derived, "remote_dram_ratio") ?? 0;
   if (remote >= NOTABLE_REMOTE_SHARE) {
     causes.push({
-      fact: `It gets ${percent(remote)} of its DRAM loads from a remote node, which is slower.`,
+      fact: [
+        `It gets ${percent(remote)}`,
+        errorMark(scope, "numa"),
+        " of its DRAM loads from a remote node, which is slower.",
+      ],
       advice: "Keep each process and its memory on one node, for instance with numactl.",
     });
   }
@@ -102,16 +111,17 @@ function bottleneckVerdict(key, scope, reading) {
   const category = CATEGORIES[key];
   const place = (scope === reading.host && worstNode(key, reading)) || scope;
   const causes = category.event === "load_latency" ? memoryCauses(place) : [];
-  const facts = causes.map((cause) => cause.fact).join(" ");
-  const losing = [scopeLink(place), ` loses the most (${percent(shareOf(place, key))}). `];
+  const facts = causes.map((cause) => [cause.fact, " "]);
+  const losing = [scopeLink(place), " loses the most (", shareText(place, key), "). "];
   return {
     color: key,
     headline: `The bottleneck: ${category.name[0].toLowerCase()}${category.name.slice(1)}`,
-    summary:
-      `${percent(shareOf(scope, key))} of the capacity is lost this way, and ` +
-      `${percent(shareOf(scope, "retiring"))} does useful work. ${category.meaning}`,
+    summary: [
+      [shareText(scope, key), " of the capacity is lost this way, and "],
+      [shareText(scope, "retiring"), ` does useful work. ${category.meaning}`],
+    ],
     findings: [
-      place !== scope ? finding("Where", losing, facts) : facts && finding("Why", facts),
+      place !== scope ? finding("Where", losing, facts) : facts.length > 0 && finding("Why", facts),
       codeFinding(scope, reading),
       finding(
         "Try",
@@ -133,7 +143,7 @@ function plainVerdict(scope, reading, status) {
   const code = codeFinding(scope, reading);
   if (ipc !== undefined) {
     return {
-      headline: `${digits(ipc)} instructions per cycle`,
+      headline: [digits(ipc), errorMark(scope, "core"), " instructions per cycle"],
       summary:
         "Well below 1, a CPU mostly waits, often for memory; above 2, it mostly computes. " +
         "Top-Down, which would name the cause, is not measured here.",
@@ -152,7 +162,7 @@ function plainVerdict(scope, reading, status) {
 
 /**
  * @param {Scope} scope @param {Reading} reading @param {Status} status
- * @returns {{color?: string, headline: string, summary: string, findings: Child[]}}
+ * @returns {{color?: string, headline: Child, summary: Child, findings: Child[]}}
  */
 function verdictOf(scope, reading, status) {
   if (isIdle(scope, reading)) {
@@ -170,7 +180,7 @@ function verdictOf(scope, reading, status) {
   return {
     color: key,
     headline: "No bottleneck stands out",
-    summary: `${percent(shareOf(scope, key))} of the capacity does useful work.`,
+    summary: [shareText(scope, key), " of the capacity does useful work."],
     findings: [codeFinding(scope, reading), finding("Try", CATEGORIES.retiring.advice)],
   };
 }
