@@ -24,11 +24,13 @@ groups:
           runbook: Read the exporter's log, then restart it.
 
       # A collector that never worked on this machine is no news, and a pause is someone's wish.
+      # `stopped` replaces the reason for one interval; the range keeps the alert from starting over.
       - alert: PmuCollectorWentDown
         expr: |
-          pmu_collector_problem_info{reason!="paused"}
+          last_over_time(pmu_collector_problem_info{reason!="paused"}[5m])
           and on (job, instance, collector)
           (pmu_collector_up == 0 and max_over_time(pmu_collector_up[1d]) == 1)
+          unless on (job, instance, collector) pmu_collector_problem_info{reason="paused"}
         for: 10m
         labels:
           severity: warning

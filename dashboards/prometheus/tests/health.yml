@@ -61,3 +61,33 @@ tests:
             exp_annotations:
               summary: "taken lost its cache collector: starved."
               runbook: Read the cause and remedy at the exporter's /api/v1/status.
+
+  - name: a stop of the exporter neither raises nor ends an alert
+    interval: 1m
+    input_series:
+      - {series: 'pmu_collector_up{instance="taken", collector="cache"}', values: 1x9 0x30}
+      - series: pmu_collector_problem_info{instance="taken", collector="cache", reason="starved"}
+        values: _x10 1x14 stale 1x14
+      - series: pmu_collector_problem_info{instance="taken", collector="cache", reason="stopped"}
+        values: _x25 1 stale
+      - {series: 'pmu_collector_up{instance="once", collector="cache"}', values: 1x24 0 1x14}
+      - series: pmu_collector_problem_info{instance="once", collector="cache", reason="stopped"}
+        values: _x25 1 stale
+      - {series: 'pmu_collector_up{instance="often", collector="cache"}', values: 1x40}
+      - series: pmu_collector_problem_info{instance="often", collector="cache", reason="stopped"}
+        values: 1x40
+      - {series: 'pmu_collector_up{instance="then-paused", collector="cache"}', values: 1x9 0x30}
+      - series: pmu_collector_problem_info{instance="then-paused", collector="cache", reason="starved"}
+        values: _x10 1x14 stale
+      - series: pmu_collector_problem_info{instance="then-paused", collector="cache", reason="paused"}
+        values: _x25 1x15
+    alert_rule_test:
+      - eval_time: 25m
+        alertname: PmuCollectorWentDown
+        exp_alerts: &still_starved
+          - exp_labels: {severity: warning, instance: taken, collector: cache, reason: starved}
+            exp_annotations:
+              summary: "taken lost its cache collector: starved."
+              runbook: Read the cause and remedy at the exporter's /api/v1/status.
+      - {eval_time: 27m, alertname: PmuCollectorWentDown, exp_alerts: *still_starved}
+      - {eval_time: 38m, alertname: PmuCollectorWentDown, exp_alerts: *still_starved}
