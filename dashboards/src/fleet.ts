@@ -2,11 +2,20 @@
 
 import * as units from "@grafana/grafana-foundation-sdk/units";
 import { BoardSpec, HOST_UID, MEMORY_UID, Section } from "./board.js";
-import { largestLoss } from "./measures.js";
+import { hostErrors, largestLoss } from "./measures.js";
 import { PanelBuilder, Spec, lines } from "./panels.js";
 import { HOST, hosts } from "./promql.js";
 import { PER_HOST, Recording } from "./recording.js";
-import { IPC, L3_MISSES, MEMORY_BOUND, REMOTE_DRAM, problems } from "./shared-panels.js";
+import {
+  ERROR,
+  ERROR_SHOWN,
+  IPC,
+  L3_MISSES,
+  MEMORY_BOUND,
+  REMOTE_DRAM,
+  errorColumn,
+  problems,
+} from "./shared-panels.js";
 import { Column, bottleneckColumns, linked, shareColumn, table } from "./tables.js";
 
 /** Gives the query for one of the per-host measures. */
@@ -27,7 +36,7 @@ function ranking(read: Reader): PanelBuilder {
       "Each host now. Bottleneck is the largest share of its CPUs' capacity that does no useful " +
       "work. Activity is the cycles run a second by all its CPUs: the shares of an idle host " +
       "matter little. Vendors count somewhat differently, so trust only large differences " +
-      "between models.",
+      `between models. ${ERROR_SHOWN}`,
     advice: "sort by any column, then follow a host's link.",
     columns: [
       HOST_COLUMN,
@@ -38,6 +47,7 @@ function ranking(read: Reader): PanelBuilder {
       shareColumn("Waiting for memory", read(PER_HOST.memoryBound)),
       { heading: "L3 misses / 1,000 instr.", query: read(PER_HOST.l3Misses), unit: units.NoUnit },
       shareColumn("Remote DRAM", read(PER_HOST.remoteDram)),
+      errorColumn(HOST, hostErrors(["core", "topdown", "topdown2", "cache", "numa"])),
     ],
     sortBy: "Lost to it",
     descending: true,
@@ -68,11 +78,24 @@ function worstOverTime(read: Reader): Section {
   };
 }
 
+function noisyCollectors(): PanelBuilder {
+  const error = errorColumn([...HOST, "collector"], hostErrors([".+"]));
+  return table({
+    title: "Collectors that are noisy",
+    means: `${ERROR.means} ${ERROR_SHOWN}`,
+    advice: ERROR.advice,
+    absent: "No collector reports a large error",
+    columns: [HOST_COLUMN, { heading: "Collector", label: "collector" }, error],
+    sortBy: error.heading,
+    descending: true,
+  });
+}
+
 function sections(read: Reader): Section[] {
   return [
     { title: "Which host is held up, and by what?", lines: [[ranking(read)]] },
     worstOverTime(read),
-    { title: "What is not measured?", lines: [[problems([HOST_COLUMN])]] },
+    { title: "What is not measured?", lines: [[problems([HOST_COLUMN]), noisyCollectors()]] },
   ];
 }
 

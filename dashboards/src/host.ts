@@ -3,9 +3,18 @@
 import * as units from "@grafana/grafana-foundation-sdk/units";
 import { BoardSpec, HOST_UID, MEMORY_UID, Section } from "./board.js";
 import * as measure from "./measures.js";
-import { cpuHeatMap, distribution, figure, lines, stacked } from "./panels.js";
-import { NODE, hosts, nodes, ratio, sum } from "./promql.js";
-import { IPC, hotspots, memoryFigures, problems } from "./shared-panels.js";
+import { cpuHeatMap, distribution, lines, stacked } from "./panels.js";
+import { NODE, hosts, max, nodes, ratio, sum } from "./promql.js";
+import {
+  ERROR,
+  ERROR_SHOWN,
+  IPC,
+  errorColumn,
+  estimate,
+  hotspots,
+  memoryFigures,
+  problems,
+} from "./shared-panels.js";
 import { bottleneckColumns, linked, shareColumn, table } from "./tables.js";
 import { LEVEL_1, LEVEL_2 } from "./terms.js";
 
@@ -24,7 +33,7 @@ const overview: Section = {
   title: "What holds the CPUs up?",
   lines: [
     [
-      figure({
+      estimate("topdown", {
         title: "Bottleneck",
         means: "The largest share of the CPUs' capacity that does no useful work.",
         advice: "below about 20% nothing stands out. Above it, Top-Down level 2 names the cause.",
@@ -32,8 +41,12 @@ const overview: Section = {
         queries: { "{{category}}": measure.largestLoss([], measure.losses(nodes, [])) },
         terms: LEVEL_1,
       }),
-      figure({ ...ACTIVITY, title: "Activity", queries: { cycles: measure.cycles(nodes, []) } }),
-      figure({
+      estimate("core", {
+        ...ACTIVITY,
+        title: "Activity",
+        queries: { cycles: measure.cycles(nodes, []) },
+      }),
+      estimate("core", {
         ...IPC,
         title: "Instructions per cycle",
         queries: { IPC: measure.ipc(nodes, []) },
@@ -75,7 +88,7 @@ const byNode: Section = {
     [
       table({
         title: "NUMA nodes",
-        means: "A node is a group of CPUs with memory of its own. This is each node now.",
+        means: `A node is a group of CPUs with memory of its own. This is each node now. ${ERROR_SHOWN}`,
         advice: "follow the link of a node that waits for memory more than the others.",
         columns: [
           { heading: "Host", label: "instance" },
@@ -89,6 +102,7 @@ const byNode: Section = {
           ...bottleneckColumns(measure.largestLoss(NODE, measure.losses(nodes, NODE))),
           shareColumn("Waiting for memory", measure.topdownLevel2("memory_bound")(nodes, NODE)),
           shareColumn("Remote DRAM", measure.remoteDram(nodes, NODE)),
+          errorColumn(NODE, measure.nodeErrors(["core", "topdown", "topdown2", "numa"])),
         ],
         sortBy: "Node",
       }).height(6),
@@ -215,14 +229,20 @@ const trust: Section = {
       lines({
         title: "Coverage",
         means:
-          "Events take turns on the CPU's few counters. This is the share of the time for which " +
-          "each collector's least counted event had one. The less, the noisier under bursty load.",
+          "Events take turns on the CPU's few counters. This is the share of the CPUs' work " +
+          "that each collector's least counted event saw. A small share is enough for steady " +
+          "work: the error beside it says how far to trust the counts.",
         advice: "switch off the collectors that you don't need, so that the rest get more turns.",
         unit: units.PercentUnit,
         queries: {
           "{{collector}}": `min by (collector) (${nodes.select("pmu_node_coverage_ratio")})`,
         },
       }).max(1),
+      lines({
+        ...ERROR,
+        title: "Error of the estimates",
+        queries: { "{{collector}}": max(["collector"], measure.chosenErrors([".+"])) },
+      }),
     ],
   ],
 };

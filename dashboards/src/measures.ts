@@ -1,6 +1,6 @@
 // Each formula once, for the dashboards and the recording rules alike.
 
-import { Source, ratio, shares, sum } from "./promql.js";
+import { HOST, Source, hosts, max, nodes, ratio, shares, sum } from "./promql.js";
 
 /** A query with one series for each combination of the labels `by`. */
 export type Measure = (from: Source, by: string[]) => string;
@@ -78,6 +78,32 @@ export const slowLoads: Measure = (from, by) => {
   const all = from.rate("pmu_load_latency_cycles_count", missed);
   return `1 - ${sum(by, quick)}\n/\n(${sum(by, all)} > 0)`;
 };
+
+/** An error ratio is shown once it passes this, as on the live page. */
+export const NOTABLE_ERROR = 0.05;
+
+const among = (collectors: string[]): string => `collector=~"${collectors.join("|")}"`;
+
+export const hostErrors = (collectors: string[]): string =>
+  hosts.select("pmu_host_error_ratio", among(collectors));
+
+export const nodeErrors = (collectors: string[]): string =>
+  nodes.select("pmu_node_error_ratio", among(collectors));
+
+/**
+ * The errors of what a dashboard's variables choose. With all its nodes chosen, that is the host's
+ * own error: a quiet node can be noisy and yet add next to nothing to the host's figures.
+ */
+export function chosenErrors(collectors: string[]): string {
+  const leftOut = hosts.select("pmu_node_coverage_ratio", 'numa_node!~"$numa_node"');
+  const wholeHosts = `${hostErrors(collectors)} unless on (${HOST.join(", ")}) ${leftOut}`;
+  return `(${wholeHosts})\nor on (${HOST.join(", ")}, collector)\n${nodeErrors(collectors)}`;
+}
+
+/** The largest of the errors, where it is worth showing. */
+export function notable(by: string[], errors: string): string {
+  return `${max(by, errors)} > ${NOTABLE_ERROR}`;
+}
 
 export function latencyQuantile(quantile: number): Measure {
   return (from, by) => {

@@ -31,6 +31,10 @@ export function sum(by: string[], vector: string): string {
   return by.length ? `sum by (${by.join(", ")}) (${vector})` : `sum(${vector})`;
 }
 
+export function max(by: string[], vector: string): string {
+  return by.length ? `max by (${by.join(", ")}) (${vector})` : `max(${vector})`;
+}
+
 /**
  * Divides sums, over the CPUs that count both operands: on a hybrid processor, or among hosts of
  * several vendors, some count only one. A zero divisor gives no series. `own` is a further label

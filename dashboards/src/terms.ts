@@ -47,5 +47,6 @@ export const REASONS: Record<string, string> = {
   starved: "Another program holds the counters",
   implausible: "The counts make no sense, so they are withheld",
   paused: "Paused",
+  stopped: "The exporter didn't run for a while: if that recurs, raise its CPU limit",
   error: "Failed: see the exporter's log",
 };
