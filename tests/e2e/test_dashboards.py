@@ -3,6 +3,7 @@
 They share a file so that they share each guest.
 """
 
+import json
 import re
 import time
 
@@ -23,6 +24,7 @@ LEVEL_1 = ["retiring", "bad_speculation", "frontend_bound", "backend_bound"]
 
 FLAGS = ["--interval=2s", "--collector.hotspots"]
 PROBLEMS = "Collectors that are down, and why"
+ERROR = "± error"
 PER_CPU = {"Instructions per cycle of each CPU", "Activity of each CPU", "How many CPUs are busy"}
 
 TRUTH = Truth("haswell-ep", loads=dict(enumerate(MIXES)))
@@ -67,16 +69,50 @@ def eventually(check):
 
 
 def panels_with(has_data, prometheus):
-    """The titles of the panels that have a query with data, or one without."""
+    """The titles of the panels that have a query with data, or one without.
+
+    Errors that show only when they are large are left out.
+    """
     found = set()
     for board in boards():
         for title, panel in panels(board).items():
             for target in panel["targets"]:
                 values = [value for _, value in prometheus.query(target["expr"])]
                 assert all(0 <= value < float("inf") for value in values), (title, values)
-                if bool(values) == has_data:
+                if bool(values) == has_data and target["legendFormat"] != ERROR:
                     found.add(title)
     return found
+
+
+def without_error(shown):
+    return {name: value for name, value in shown.items() if name != ERROR}
+
+
+# By node, and None for the host. Each collector has its own, so that a mix-up shows.
+ERRORS = {
+    None: {"core": 0.05, "branch": 0.06, "cache": 0.12, "numa": 0.2, "topdown2": 0.3},
+    0: {},
+    1: {"core": 0.07, "cache": 0.4, "snoop": 25, "topdown": 0.09},
+}
+
+
+def with_errors(snapshot):
+    """The lab's work is steady, so large errors are put in on the way."""
+    for scope in snapshot["host"], *snapshot["nodes"]:
+        ratios = scope["derived"]["error_ratio"]
+        ratios.update(dict.fromkeys(ratios, 0.01), **ERRORS[scope.get("numa_node")])
+    return snapshot
+
+
+def text_with_errors(text):
+    """The same for Prometheus text."""
+
+    def replace(found):
+        errors = ERRORS[found["node"] and int(found["node"])]
+        return f"{found[1]} {errors.get(found['collector'], 0.01)}"
+
+    labels = r'(numa_node="(?P<node>\d+)",)?collector="(?P<collector>\w+)"'
+    return re.sub(rf"^(pmu_\w+_error_ratio{{{labels}}}) .*", replace, text, flags=re.M)
 
 
 def number(browser, selector):
@@ -168,7 +204,7 @@ class TestIntelServer:
 
     def test_host_leads_to_the_node_and_the_process(self, prometheus):
         def host(title):
-            return prometheus.panel("pmu-host", title, instance="lab")
+            return without_error(prometheus.panel("pmu-host", title, instance="lab"))
 
         @eventually
         def _():
@@ -195,7 +231,7 @@ class TestIntelServer:
 
     def test_memory_explains_the_node(self, prometheus):
         def memory(title):
-            return prometheus.panel("pmu-memory", title, instance="lab", numa_node=1)
+            return without_error(prometheus.panel("pmu-memory", title, instance="lab", numa_node=1))
 
         def rate(signal):
             return near(per_1000_instructions(signal, NODE_1))
@@ -225,6 +261,121 @@ class TestIntelServer:
             assert 8 < memory("Median latency by source")["l2"] < 32
             assert 256 < memory("99th percentile by source")["remote_dram"] <= 512
             assert memory("Load latency")["+Inf"] == near(1)
+
+    def test_dashboards_show_errors_over_5_percent(self, guest):
+        def beside_figures(**variables):
+            figures = [title for title, p in panels("pmu-host").items() if p["type"] == "stat"]
+            shown = {title: prometheus.panel("pmu-host", title, **variables) for title in figures}
+            assert all(map(without_error, shown.values()))
+            return {title: values[ERROR] for title, values in shown.items() if ERROR in values}
+
+        def column(board, title, key):
+            rows = prometheus.table(board, title, key, instance="lab")
+            return {name: row[ERROR] for name, row in rows.items() if ERROR in row}
+
+        l3_misses = "L3 misses per 1,000 instructions"
+        with Proxy(guest) as proxy:
+            proxy.edits["/metrics"] = text_with_errors
+            with Prometheus(proxy.server_port, ("lab", "twin"), Proxy.PREFIX) as prometheus:
+
+                @eventually
+                def _():
+                    whole = {"Waiting for memory": 0.3, l3_misses: 0.12, "Remote DRAM": 0.2}
+                    assert beside_figures() == beside_figures(numa_node="(0|1)") == whole
+                    assert beside_figures(numa_node=0) == {}
+                    assert beside_figures(numa_node=1) == {
+                        "Bottleneck": 0.09, "Activity": 0.07, "Instructions per cycle": 0.07,
+                        l3_misses: 0.4,
+                    }
+                    assert column("pmu-host", "NUMA nodes", "numa_node") == {"1": 0.09}
+                    graph = prometheus.panel("pmu-host", "Error of the estimates")
+                    assert (graph["cache"], graph["tlb"]) == (0.12, 0.01)
+                    for board in "pmu-fleet", "pmu-fleet-recorded":
+                        assert column(board, "Hosts", "instance") == {"lab": 0.3}
+                        assert column(board, "Collectors that are noisy", "collector") == {
+                            "branch": 0.06, "cache": 0.12, "numa": 0.2, "topdown2": 0.3,
+                        }
+
+                proxy.edits["/metrics"] = lambda text: re.sub(
+                    r"(?m)^pmu_l3_miss_loads_total.*\n", "", text_with_errors(text)
+                )
+
+                @eventually
+                def _():
+                    assert prometheus.panel("pmu-memory", "Remote DRAM") == {}
+
+    def test_page_shows_errors_over_5_percent(self, guest, browser):
+        def marks(*places):
+            return [" ".join(browser.texts(f"{place} .error")) for place in places]
+
+        with Proxy(guest, with_errors) as proxy:
+            browser.open(proxy.server_port, Proxy.PREFIX)
+
+            @eventually
+            def _():
+                assert marks("#ipc", "#l3_misses", "#branch_misses") == ["", "±12%", "±6%"]
+                assert marks("#remote_dram", "#contention", "#power") == ["±20%", "±20%", ""]
+                assert marks("#backend_bound", "#memory_bound", ".stacks") == ["", "±30%", "±9%"]
+                assert marks("#served-l2", "#served-local_dram") == ["±12% ±12%", "±20%"]
+                assert marks("#verdict", "#cpus") == ["±30%", "±9%"]
+
+            meaning = browser.evaluate("document.querySelector('.error').title")
+            assert "relative" in meaning and meaning in browser.text("#gaps")
+            assert "of the CPUs' work" in browser.text("#gaps")
+            assert_sound(browser)
+            browser.screenshot("errors")
+
+            browser.open(proxy.server_port, f"{Proxy.PREFIX}#scope=cpu2", width=360, scheme="dark")
+
+            @eventually
+            def _():
+                assert marks("#activity", "#l3_misses", "#contention") == ["±7%", "±40%", "±999%"]
+
+            assert_sound(browser)
+            browser.screenshot("errors-phone")
+            browser.open(proxy.server_port, f"{Proxy.PREFIX}#scope=cpu0&cells=remote_dram")
+            wait_for_text(browser, "#verdict .note", "CPU 0")
+            assert marks("#figures", "#verdict", "#topdown", "#caches", "#cpus") == [""] * 5
+            browser.open(guest.port)
+
+    def test_page_says_when_turns_go_by_the_clock(self, guest, browser):
+        def paced(**pacing):
+            return lambda text: json.dumps({**json.loads(text), "pacing": pacing})
+
+        with Proxy(guest) as proxy:
+            proxy.edits["/api/v1/status"] = paced(by="work")
+            browser.open(proxy.server_port, Proxy.PREFIX)
+            wait_for_text(browser, "#gaps", "take turns")
+            assert "by the clock" not in browser.text("#gaps")
+            proxy.edits["/api/v1/status"] = paced(by="clock", message="a cause", remedy="a remedy")
+            wait_for_text(browser, "#pacing", "by the clock")
+            assert browser.text("#pacing").endswith(" A cause. A remedy.")
+            assert_sound(browser)
+            browser.open(guest.port)
+
+    def test_a_stop_is_put_in_words(self, guest, browser):
+        @eventually
+        def status():
+            guest.run(f"kill -STOP {guest.pid}; sleep 3; kill -CONT {guest.pid}")
+            for _ in range(2):
+                found = guest.json("/api/v1/status")
+                if found["collectors"]["cache"].get("reason") == "stopped":
+                    return found
+                guest.next_metrics()
+            raise AssertionError("the stop was not reported")
+
+        (words,) = (o for o in panels("pmu-fleet")[PROBLEMS]["fieldConfig"]["overrides"]
+                    if o["matcher"]["options"] == "Why")
+        assert "stopped" in words["properties"][0]["value"][0]["options"]
+
+        # It lasts one interval, which the page could miss.
+        with Proxy(guest) as proxy:
+            proxy.edits["/api/v1/status"] = lambda _: json.dumps(status)
+            browser.open(proxy.server_port, Proxy.PREFIX)
+            wait_for_text(browser, "#gaps", "for that time. Figures may be off")
+            assert status["collectors"]["cache"]["remedy"].lower() in browser.text("#gaps").lower()
+            assert_sound(browser)
+            browser.open(guest.port)
 
     def test_page_shows_the_workload(self, guest, browser):
         browser.open(guest.port)
@@ -362,7 +513,9 @@ class TestWithoutPmu:
     def test_panels_give_the_reason_and_no_zeros(self, prometheus):
         @eventually
         def _():
-            assert panels_with(True, prometheus) == {PROBLEMS, "Hosts", "Kernel events", "Coverage"}
+            assert panels_with(True, prometheus) == {
+                PROBLEMS, "Hosts", "Kernel events", "Coverage", "Error of the estimates",
+            }
 
         assert "IPC" not in prometheus.table("pmu-fleet", "Hosts", "instance")["lab"]
         problems = prometheus.table("pmu-fleet", PROBLEMS, "collector", instance="lab")

@@ -80,7 +80,8 @@ class Browser:
 class Proxy(http.server.ThreadingHTTPServer):
     """For a `with` block. Serves a client's exporter under PREFIX, and nothing elsewhere.
 
-    `rewrite` may change each snapshot on its way; while `is_broken`, every answer is a 502.
+    `rewrite` may change each snapshot on its way, and `edits` the text of any route. While
+    `is_broken`, every answer is a 502.
     """
 
     PREFIX = "/behind/a/proxy/"
@@ -88,6 +89,7 @@ class Proxy(http.server.ThreadingHTTPServer):
     def __init__(self, client, rewrite=lambda snapshot: snapshot):
         super().__init__(("127.0.0.1", 0), ProxyHandler)
         self.client, self.rewrite, self.is_broken = client, rewrite, False
+        self.edits = {}
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -106,6 +108,8 @@ class ProxyHandler(http.server.BaseHTTPRequestHandler):
         status, headers, body = self.server.client.get(route)
         if route == "/api/v1/metrics":
             body = json.dumps(self.server.rewrite(json.loads(body))).encode()
+        if edit := self.server.edits.get(route):
+            body = edit(body.decode()).encode()
         self.send_response(status)
         self.send_header("Content-Type", headers["Content-Type"])
         self.end_headers()

@@ -18,7 +18,7 @@ ALL = {"job": ".+", "instance": ".+", "numa_node": ".+"}
 class Prometheus(Client):
     """For a `with` block. Scrapes the exporter at `port` once under each name in `instances`."""
 
-    def __init__(self, port, instances=("lab",)):
+    def __init__(self, port, instances=("lab",), prefix="/"):
         super().__init__(free_port())
         self.scratch = tempfile.TemporaryDirectory(prefix="pmu-prometheus-")
         folder = Path(self.scratch.name)
@@ -26,7 +26,9 @@ class Prometheus(Client):
         config = {
             "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
             "rule_files": [str(rules) for rules in (DASHBOARDS / "prometheus").glob("*.yml")],
-            "scrape_configs": [{"job_name": "pmu", "static_configs": targets}],
+            "scrape_configs": [
+                {"job_name": "pmu", "metrics_path": f"{prefix}metrics", "static_configs": targets}
+            ],
         }
         (folder / "config.yml").write_text(json.dumps(config))
         self.process = subprocess.Popen([
