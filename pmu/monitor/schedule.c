@@ -124,16 +124,24 @@ int64_t pmu_schedule_deadline(const struct pmu_schedule *schedule)
     return MIN(schedule->ticks.deadline_ns, schedule->timer_ns);
 }
 
+static int wait_for_overflows(const struct pmu_schedule *schedule, int64_t until_ns, int *tags)
+{
+    /* Once there is credit, the overflows come before the next charge: waking may use it all. */
+    int64_t ready_ns = pmu_budget_ready_ns(&schedule->budget);
+    if (ready_ns > kernel_now_ns()) {
+        int count = kernel_watch_wait(schedule->client_watch, MIN(until_ns, ready_ns), tags);
+        if (count || kernel_now_ns() < ready_ns)
+            return count;
+    }
+    return kernel_watch_wait(schedule->watch, until_ns, tags);
+}
+
 bool pmu_schedule_wait(struct pmu_schedule *schedule, int64_t until_ns)
 {
-    int watch = schedule->any_by_work ? schedule->watch : schedule->client_watch;
+    int tags[KERNEL_WATCH_MAX];
     until_ns = MIN(until_ns, pmu_schedule_deadline(schedule));
-    int64_t ready_ns = pmu_budget_ready_ns(&schedule->budget);
-    if (schedule->any_by_work && ready_ns > kernel_now_ns()) {
-        watch = schedule->client_watch;
-        until_ns = MIN(until_ns, ready_ns);
-    }
-    int tags[KERNEL_WATCH_MAX], count = kernel_watch_wait(watch, until_ns, tags);
+    int count = schedule->any_by_work ? wait_for_overflows(schedule, until_ns, tags)
+                                      : kernel_watch_wait(schedule->client_watch, until_ns, tags);
     schedule->n_ready = 0;
     for (int i = 0; i < count; i++)
         if (tags[i] != CLIENT_TAG)

@@ -42,6 +42,12 @@ def test_no_bias_over_an_hour(machine, jobs, withheld):
     assert bias <= 0.01, counter
 
 
+def test_turns_go_on_where_waking_costs_more_than_the_budget_gives_in_a_millisecond():
+    costs = {"remote_ns": 400000, "wake_ns": 240000, "read_ns": 24000}
+    readings = through_seam("cascade-lake", 8, QUIET_LOADS[2], COMPUTE, seconds=120, **costs)
+    assert rms(errors("cascade-lake", readings[0], readings[-1], 2).values()) <= 0.03
+
+
 HALF_BUSY = [Jobs("random", 30, 300, between=0.3), Jobs("random", 200, 2000, between=0.5)]
 
 
