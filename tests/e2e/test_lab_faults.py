@@ -201,12 +201,15 @@ def test_locked_memory_is_short(guest):
     assert guest.metrics().select("pmu_load_latency_cycles_count")
 
 
-def test_the_process_is_stopped_for_a_minute_and_the_clock_steps(guest):
+def test_the_process_is_stopped_and_the_clock_steps(guest):
     guest.start()
     before = guest.metrics()
-    guest.run(f"kill -STOP {guest.pid}; sleep 60; kill -CONT {guest.pid}")
-    guest.metrics_when(lambda m: m.time > before.time + 60, "a snapshot")
-    assert not differences(Truth("haswell-ep"), before, guest.next_metrics())
+    guest.run(f"kill -STOP {guest.pid}; sleep 1; echo load 1 0 10 >/proc/model_pmu; sleep 19")
+    guest.run(f"echo load 1 0 100 >/proc/model_pmu; kill -CONT {guest.pid}")
+    after = guest.metrics_when(lambda m: m.time > before.time + 20, "a snapshot")
+    assert "(stopped)" in guest.log
+    cycles = after.total("pmu_cycles_total", cpu=1) - before.total("pmu_cycles_total", cpu=1)
+    assert cycles < 1.05 * 3e9 * (after.time - before.time - 0.9 * 19), "more than there were"
 
     for step in ("-1 day", "+2 days"):
         before = guest.next_metrics()
@@ -229,6 +232,17 @@ def test_counters_are_given_up_on_a_signal_and_taken_back(guest):
     assert guest.log.count("(paused)") == 1 and guest.get("/-/healthy").status == 200
     guest.run(f"kill -USR2 {guest.pid}")
     guest.assert_recovers()
+
+
+def test_a_pause_keeps_the_running_interval(guest):
+    guest.start("--interval=1h")
+    before = guest.metrics()
+    guest.run(f"sleep 5; kill -USR1 {guest.pid}")
+    paused = guest.metrics_when(lambda m: m.problem("core") == "paused", "the pause")
+    guest.run(f"kill -USR2 {guest.pid}")
+    after = guest.metrics_when(cpus_of, "the totals")
+    cycles = after.total("pmu_cycles_total", cpu=0) - before.total("pmu_cycles_total", cpu=0)
+    assert 0.95 * (paused.time - before.time) < cycles / 3e9 < 1.05 * (after.time - before.time)
 
 
 def test_perf_stat_on_a_program_still_counts_slots():

@@ -9,7 +9,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from . import BUILD
-from .guest import LAB
+from .guest import LAB, ChipGuest
 from .truth import Truth
 
 COMPUTE, MEMORY = 0, 1
@@ -146,17 +146,28 @@ def read_chip(guest, cpus):
     return Reading(guest.json("/api/v1/metrics"), [guest.work(cpu) for cpu in range(cpus)])
 
 
-def on_chip(guest, loads, seconds, seed=1):
+def on_chip(guest, loads, seconds, seed=1, cpus=0):
     """Play `loads`, a (Jobs, workload) for each CPU, to a running exporter. Return two Readings."""
     mixes = {COMPUTE: "{} 0", MEMORY: "0 {}"}
     for cpu, (jobs, workload) in enumerate(loads):
         guest.model(f"load {cpu} " + mixes[1 - workload].format(100 * jobs.between))
     guest.next_metrics()
-    before = read_chip(guest, len(loads))
+    before = read_chip(guest, cpus or len(loads))
     for cpu, (jobs, workload) in enumerate(loads):
         timing = f"{jobs.timing} {jobs.length_ms} {jobs.period_ms}"
         guest.model(f"jobs {cpu} {timing} {mixes[workload].format(100)} {100 * seed + cpu}")
     end = before.snapshot["timestamp_seconds"] + seconds - 1
     guest.metrics_when(lambda metrics: metrics.time > end, "the end", timeout=seconds + 120)
-    guest.model(*(f"jobs {cpu} off" for cpu in range(len(loads))))
-    return before, read_chip(guest, len(loads))
+    for cpu in range(len(loads)):
+        guest.model(f"jobs {cpu} off")
+    return before, read_chip(guest, cpus or len(loads))
+
+
+def quiet_errors_on_chip(machine, kernel, threads):
+    """Of each CPU's totals over two minutes, with each quiet load on some CPU."""
+    cores = 3 if threads == 1 else 2
+    topology = f"--topology=sockets=1,cores={cores},threads={threads}"
+    loads = [(QUIET_LOADS[cpu % 3], COMPUTE) for cpu in range(cores * threads)]
+    with ChipGuest(machine, topology, kernel=kernel) as guest:
+        guest.start("--granularity=cpu")
+        return errors(machine, *on_chip(guest, loads, 120), threads).values()

@@ -13,6 +13,15 @@ def interrupts_a_second(guest, cpu):
     return (counts[1][1] - counts[0][1]) / (counts[1][0] - counts[0][0])
 
 
+def further_interrupts(guest, cpu):
+    """A second, that the exporter adds at default flags on a CPU with no work."""
+    guest.model(f"load {cpu} 0 0")
+    without = interrupts_a_second(guest, cpu)
+    guest.start(prefix="taskset 1")
+    guest.next_metrics(2)
+    return interrupts_a_second(guest, cpu) - without
+
+
 def interrupts_beside_perf(guest):
     """A second: under the exporter without latency sampling, and while perf multiplexes."""
     guest.start("--no-collector.latency", prefix="taskset 1")

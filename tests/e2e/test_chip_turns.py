@@ -1,0 +1,66 @@
+"""Turns that follow the work, on Linux's own drivers."""
+
+import re
+
+import pytest
+from harness.bursts import COMPUTE, QUIET_LOADS, errors, on_chip, quiet_errors_on_chip, rms
+from harness.guest import ChipGuest
+from harness.interrupts import further_interrupts
+
+pytestmark = [pytest.mark.slow, pytest.mark.variant]
+TWO_CORES = "--topology=sockets=1,cores=2,threads=1"
+SPIN = "timeout 6 sh -c 'while :; do :; done'"
+
+
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+@pytest.mark.parametrize("machine, threads", [("cascade-lake", 2), ("zen4", 2), ("zen4", 1)])
+def test_totals_of_quiet_cpus_over_two_minutes(machine, threads, kernel):
+    assert rms(quiet_errors_on_chip(machine, kernel, threads)) <= 0.03
+
+
+@pytest.mark.parametrize("from_boot", [True, False], ids=["from-boot", "later"])
+def test_withheld_overflows_are_noticed(from_boot):
+    options = ["--overflows=off"] if from_boot else []
+    with ChipGuest("zen4", TWO_CORES, *options, kernel="6.12") as guest:
+        guest.start("--interval=2s", "--granularity=cpu")
+        if not from_boot:
+            guest.next_metrics(2)
+            assert guest.json("/api/v1/status")["pacing"]["by"] == "work"
+            guest.model("overflows off")
+        guest.metrics_when(lambda _: "don't arrive" in guest.log, "the notice")
+        pacing = guest.json("/api/v1/status")["pacing"]
+        assert pacing["by"] == "clock" and pacing["message"] in guest.text("/summary")
+        before, after = on_chip(guest, [(QUIET_LOADS[2], COMPUTE)] * 2, 40)
+        found = errors("zen4", before, after, 1)
+        assert max(abs(found[cpu, "cycles"]) for cpu in (0, 1)) < 0.1
+
+
+def test_a_cpu_without_work_is_left_alone():
+    with ChipGuest("zen4", TWO_CORES, kernel="6.12") as guest:
+        assert further_interrupts(guest, 1) <= 2
+
+
+def test_a_program_can_be_profiled_with_ibs():
+    with ChipGuest("zen4", TWO_CORES, kernel="6.12") as guest:
+        guest.start("--interval=1s")
+        assert guest.next_metrics(2).total("pmu_samples_total", collector="latency") > 0
+        record = "perf record -B -N -e ibs_op// -c 1000000 -o /tmp/samples"
+        _, output = guest.attempt(f"taskset 2 {record} {SPIN}")
+        assert int(re.search(r"\((\d+) samples", output)[1]) > 100, output
+
+
+def test_a_tasks_pinned_event_does_not_bias_the_totals():
+    """It displaces full groups just while the task runs, as a KVM guest's counters do."""
+    with ChipGuest("zen4", TWO_CORES, kernel="6.12") as guest:
+        guest.model("load 1 100 0", "halts")
+        guest.start("--interval=2s", "--granularity=cpu", prefix="taskset 1")
+        half_busy = "while :; do timeout .05 sh -c 'while :; do :; done'; sleep .05; done"
+        (guest.folder / "half-busy").write_text(half_busy)
+        pinned = guest.spawn("exec taskset 2 perf stat -e r00c2:D,r00c3:D sh half-busy")
+        guest.metrics_when(lambda metrics: metrics.problem("core") == "starved", "the reason")
+
+        # With smaller groups, the exporter fits beside the task.
+        guest.metrics_when(lambda metrics: not metrics.problem("core"), "smaller groups")
+        before, after = on_chip(guest, [], 30, cpus=2)
+        assert abs(errors("zen4", before, after, 1)[1, "instructions"]) < 0.15
+        guest.end(pinned)
