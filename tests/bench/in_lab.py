@@ -10,16 +10,14 @@ from measure import report
 
 
 def report_calls(guest, cpus):
-    """The fewest are an on and an off for each turn of a group, and a read for each group."""
+    """The fewest are an on, an off and a read for each turn, and a read for each other group."""
     status = guest.json("/api/v1/status")
-    model = status["models"][0]
     guest.next_metrics(2)
-    events = "raw_syscalls:sys_enter,syscalls:sys_enter_rt_sigtimedwait"
-    output = guest.run(f"perf stat -x, -e {events} -t {guest.pid} sleep 20")
+    enables = "-e syscalls:sys_enter_ioctl --filter 'cmd == 0x2400'"
+    output = guest.run(f"perf stat -x, -e raw_syscalls:sys_enter {enables} -t {guest.pid} sleep 20")
     calls, turns = (int(line.split(",")[0]) / 4 for line in output.splitlines())
-    groups = len(model["groups"])
     sockets = sum(len(status["collectors"][name]["events"]) for name in ("bandwidth", "energy")) * 2
-    fewest = 2 * (groups - 1) * turns / model["turns"] + groups + sockets / cpus
+    fewest = (3 * turns + sockets) / cpus + 1
     report(f"System calls per CPU and interval, {cpus} CPUs", "", calls / cpus, fewest, 1.2)
 
 

@@ -1,5 +1,4 @@
-/* usage: large_host DIR CPU_MODEL CPUS measure REMOTE_CALL_NS FLAG...
- *        large_host DIR CPU_MODEL CPUS serve FLAG...
+/* usage: large_host DIR CPU_MODEL CPUS measure|serve FLAG...
  * The exporter on a machine of any size, through the kernel seam. The machine's files go to DIR.
  * `measure` prints CPU times as JSON; they include the fake kernel's, but no real system call's. */
 #include <stdio.h>
@@ -72,20 +71,17 @@ static void measure_format(const char *name, snapshot_format *format,
 static void measure(struct fake_exporter *exporter)
 {
     printf("{\"start_ms\": %.1f, \"descriptors\": %ld", lap_ms(), fake.open_events);
-    run(exporter, 4); /* The slice settles. */
-    long remote_calls = fake.remote_calls, allocated = allocations;
+    run(exporter, 4); /* The quanta settle. */
+    long allocated = allocations;
     lap_ms();
     run(exporter, INTERVALS);
-    printf(", \"interval_ms\": %.3f, \"remote_calls\": %ld, \"allocations\": %ld",
-           lap_ms() / INTERVALS, (fake.remote_calls - remote_calls) / INTERVALS,
+    printf(", \"interval_ms\": %.3f, \"allocations\": %ld", lap_ms() / INTERVALS,
            (allocations - allocated) / INTERVALS);
 
     AUTO(snapshot_cleanup) struct snapshot *snapshot = publisher_snapshot(exporter->publisher);
     char pages[128];
     file_read_text(pages, sizeof(pages), "/proc/self/statm");
-    printf(", \"resident_mb\": %.1f, \"cache_coverage\": %.3f",
-           strtod(strchr(pages, ' '), NULL) * 4096 / 1e6,
-           snapshot->scopes[SCOPE_HOST]->coverage[PMU_CACHE]);
+    printf(", \"resident_mb\": %.1f", strtod(strchr(pages, ' '), NULL) * 4096 / 1e6);
     measure_format("text", format_prometheus, snapshot);
     measure_format("openmetrics", format_openmetrics, snapshot);
     measure_format("json", format_json, snapshot);
@@ -95,7 +91,7 @@ static void measure(struct fake_exporter *exporter)
 
 int main(int argc, char **argv)
 {
-    if (argc < 6)
+    if (argc < 5)
         return EXIT_USAGE;
     int cpus = (int)strtol(argv[3], NULL, 10), sockets = MAX(cpus / 256, 2);
     struct fake_machine machine = {"GenuineIntel", 6, 0x8f, cpus, 2, sockets, fake_slots_aliases};
@@ -108,14 +104,13 @@ int main(int argc, char **argv)
         machine.family == 0x1a ? 5 : 4; /* What memory events have beside the watchdog. */
     fake.noisy = true;
     fake.real_time = serve;
-    fake.remote_call_ns = serve ? 0 : strtol(argv[5], NULL, 10);
     if (serve)
         service_block_signals();
 
     struct pmu_paths paths = fake_machine_write(argv[1], &machine);
     struct fake_exporter exporter;
     lap_ms();
-    int status = fake_exporter_start(&exporter, paths, (const char *const *)argv + (serve ? 5 : 6));
+    int status = fake_exporter_start(&exporter, paths, (const char *const *)argv + 5);
     if (status < 0)
         fprintf(stderr, "%s\n", exporter.error.text);
     else if (serve)

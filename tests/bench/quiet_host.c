@@ -4,7 +4,8 @@
  * SETTINGS has the words of `settings` below, as in "length=20,period=600,seconds=120".
  *
  * It prints a line of JSON for the first interval and then for every `every`th: the work that each
- * CPU has done, the CPU time that the calls would have taken, and the snapshot. */
+ * CPU has done, the CPU time that the calls would have taken (with "own_time", plus this
+ * program's own), and the snapshot. */
 #include <stdlib.h>
 
 #include "exporter/service.h"
@@ -24,7 +25,7 @@ static struct setting {
 } settings[] = {
     {"periodic"}, {"length"},    {"period", 1e9}, {"between"}, {"kind"},
     {"from"},     {"seed"},      {"in_step"},     {"seconds"}, {"every", 1},
-    {"withheld"}, {"remote_ns"}, {"read_ns"},     {"wake_ns"},
+    {"withheld"}, {"remote_ns"}, {"read_ns"},     {"wake_ns"}, {"own_time"},
 };
 
 static struct setting *find(const char *name)
@@ -69,6 +70,7 @@ static void set_up(char *words, int cpus)
     fake.remote_call_ns = (int64_t)get("remote_ns");
     fake.local_read_ns = (int64_t)get("read_ns");
     fake.wake_ns = (int64_t)get("wake_ns");
+    fake.adds_own_time = get("own_time");
     fake.overflows = get("withheld") ? FAKE_WITHHELD : FAKE_OVERFLOWS;
     struct fake_jobs jobs = {get("periodic"),     get("length"),         get("period"),
                              get("between"),      (int)get("kind"),      get("from"),

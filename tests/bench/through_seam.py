@@ -6,7 +6,7 @@ import statistics
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness import BUILD, free_port, wait_for
@@ -72,9 +72,9 @@ def a_large_snapshot():
                 )
 
 
-def measure(model, cpus, remote_call_ns, *flags):
+def measure(model, cpus, *flags):
     with tempfile.TemporaryDirectory() as folder:
-        command = [LARGE_HOST, folder, model, str(cpus), "measure", str(remote_call_ns), *flags]
+        command = [LARGE_HOST, folder, model, str(cpus), "measure", *flags]
         return json.loads(subprocess.check_output(command))
 
 
@@ -83,25 +83,8 @@ def growth():
     columns += ["resident_mb", "allocations"]
     print("Sapphire Rapids", *(f"{column:>14}" for column in columns))
     for cpus in (8, 64, 512, 5120):
-        figures = measure("sapphire-rapids", cpus, 0, "--slice=1s")  # One round at any size.
+        figures = measure("sapphire-rapids", cpus, "--slice=1s")  # One round at any size.
         print(f"{cpus:10} CPUs", *(f"{figures[column]:14}" for column in columns))
-
-
-def switching_on_512_cpus():
-    spin = "taskset", "-c", "1", "sh", "-c", "while :; do :; done"
-    for state in ("busy", "idle"):
-        with running(*spin) if state == "busy" else nullcontext():
-            cost = int(
-                subprocess.check_output(["taskset", "-c", "0", BUILD / "tests/remote_call", "1"])
-            )
-        for model in ("sapphire-rapids", "zen5", "haswell-ep"):
-            figures = measure(model, 512, cost)
-            share = (figures["remote_calls"] * cost / 1e6 + figures["interval_ms"]) / 5000
-            print(
-                f"512 {state} CPUs of {model}, {cost / 1000:.1f} us a remote call: "
-                f"{figures['remote_calls']} calls an interval, {share:.1%} of one CPU, "
-                f"cache coverage {figures['cache_coverage']}"
-            )
 
 
 def sizing():

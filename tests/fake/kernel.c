@@ -183,15 +183,16 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
     double noise = fake.noisy && attr->config != 0x300 && attr->config != 0x76
                        ? 0.5 + (double)((fd * 2654435761U) >> 8) / 0x1p24
                        : 1;
-    events[fd] = (struct event){cpu,
-                                leader_fd > 0 ? leader_fd : fd,
-                                0,
-                                general,
-                                .period = attr->sample_period,
-                                .sample_type = attr->sample_type,
-                                .overflow_count = (double)attr->sample_period,
-                                .output = fd,
-                                .on_core = attr->type != PERF_TYPE_SOFTWARE && attr->type != POWER_TYPE};
+    events[fd] =
+        (struct event){cpu,
+                       leader_fd > 0 ? leader_fd : fd,
+                       0,
+                       general,
+                       .period = attr->sample_period,
+                       .sample_type = attr->sample_type,
+                       .overflow_count = (double)attr->sample_period,
+                       .output = fd,
+                       .on_core = attr->type != PERF_TYPE_SOFTWARE && attr->type != POWER_TYPE};
     for (int kind = 0; kind < FAKE_KINDS; kind++)
         events[fd].rates[kind] =
             noise * (fake.rate ? fake.rate(attr->config, kind) : fake_rate(attr->config));
@@ -419,8 +420,11 @@ int64_t kernel_now_ns(void)
 
 int64_t kernel_thread_cpu_ns(void)
 {
+    struct timespec own = {0};
+    if (fake.adds_own_time)
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own);
     return fake.remote_calls * fake.remote_call_ns + fake.local_reads * fake.local_read_ns +
-           fake.wakes * fake.wake_ns;
+           fake.wakes * fake.wake_ns + own.tv_sec * NS_PER_SECOND + own.tv_nsec;
 }
 
 void kernel_sleep_ns(int64_t ns)

@@ -23,6 +23,7 @@ struct fake_kernel {
     /* What a call that interrupts a CPU takes, what a read of a group that is off takes, and what
      * it takes to be woken. They are CPU time, and that much time passes. */
     int64_t remote_call_ns, local_read_ns, wake_ns;
+    bool adds_own_time; /* The thread's real CPU time counts too, so runs differ. */
     enum { FAKE_OVERFLOWS, FAKE_WITHHELD, FAKE_THROTTLED, FAKE_REFUSED } overflows;
 
     struct fake_work (*work)(int cpu, int64_t until_ns); /* Since time 0. NULL for always busy. */

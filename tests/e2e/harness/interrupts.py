@@ -13,9 +13,9 @@ def interrupts_a_second(guest, cpu):
     return (counts[1][1] - counts[0][1]) / (counts[1][0] - counts[0][0])
 
 
-def further_interrupts(guest, cpu):
+def further_interrupts(guest, cpu, also_idle=()):
     """A second, that the exporter adds at default flags on a CPU with no work."""
-    guest.model(f"load {cpu} 0 0")
+    guest.model(*(f"load {each} 0 0" for each in (cpu, *also_idle)))
     without = interrupts_a_second(guest, cpu)
     guest.start(prefix="taskset 1")
     guest.next_metrics(2)

@@ -1,0 +1,86 @@
+"""Quiet and bursty hosts: the totals' error, and what the turns cost."""
+
+import subprocess
+from contextlib import nullcontext
+
+from harness import BUILD
+from harness.bursts import COMPUTE, ONCE_AN_INTERVAL, QUIET_LOADS, TYPICAL_COSTS, Jobs
+from harness.bursts import errors, pooled_errors, quiet_errors_on_chip, rms, through_seam, worst_bias
+from harness.guest import ChipGuest
+from harness.interrupts import further_interrupts
+from measure import report, running
+
+MACHINES = ["cascade-lake", "zen4"]
+KERNELS = ["6.1", "6.12"]
+ALWAYS = {"timing": "periodic", "length_ms": 0, "period_ms": 1e9}
+
+
+def report_share(work, share, goal):
+    print(f"{work:74} {share:7.2%}  goal {goal:.0%}: {'met' if share <= goal else 'MISSED'}")
+
+
+def error_on_the_chip():
+    for machine, threads in ("cascade-lake", 2), ("zen4", 2), ("zen4", 1):
+        for kernel in KERNELS:
+            error = rms(quiet_errors_on_chip(machine, kernel, threads))
+            report_share(f"RMS error, {machine}, {threads} threads, Linux {kernel}", error, 0.03)
+
+
+def error_through_the_seam():
+    for machine in MACHINES:
+        for cpus, scope in (64, "cpu"), (512, "node"):
+            error = rms(pooled_errors(machine, cpus, COMPUTE, scope))
+            report_share(f"RMS error of each {scope}, {machine}, {cpus} CPUs", error, 0.03)
+        for withheld, by in enumerate(["work", "clock"]):
+            biases = []
+            for jobs in *QUIET_LOADS, ONCE_AN_INTERVAL:
+                hour = {"seconds": 3600, "every": 720, "withheld": withheld}
+                readings = through_seam(machine, 8, jobs, COMPUTE, **hour)
+                biases.append(worst_bias(errors(machine, *readings, 2))[0])
+            report_share(f"Largest bias over an hour, {machine}, by {by}", max(biases), 0.01)
+
+
+def accesses_a_second(guest, *flags):
+    guest.start(*flags, prefix="taskset 1")
+    before, count = guest.next_metrics(2), guest.accesses(1)
+    after = guest.next_metrics(4)
+    return (guest.accesses(1) - count) / (after.time - before.time)
+
+
+def cost_on_the_chip():
+    for machine in MACHINES:
+        with ChipGuest(machine, "--topology=sockets=1,cores=1,threads=2", kernel="6.12") as guest:
+            interrupts = further_interrupts(guest, 1, also_idle=[0])
+            print(f"Further interrupts on a CPU with no work, {machine}: {interrupts:.1f} a second")
+            guest.model("load 0 100 0", "load 1 100 0")
+            ours, kernels = accesses_a_second(guest), accesses_a_second(guest, "--slice=0")
+            work = f"Register accesses, {machine}, against --slice=0"
+            report(work, "/s", ours, kernels, 1 / 5)
+
+
+def remote_call_ns(busy):
+    spin = "taskset", "-c", "1", "sh", "-c", "while :; do :; done"
+    with running(*spin) if busy else nullcontext():
+        return int(subprocess.check_output(["taskset", "-c", "0", BUILD / "tests/remote_call", "1"]))
+
+
+def cost_of_512_cpus():
+    """In the worst interval: the calls at their stated costs, and our code as it runs here."""
+    measured = max(remote_call_ns(busy) for busy in (False, True))
+    cost = max(measured, TYPICAL_COSTS["remote_ns"])
+    print(f"A remote call takes {measured / 1000:.1f} us here; assuming {cost / 1000:.1f}")
+    loads = {
+        "idle": (Jobs(**ALWAYS, between=0), {}, 0.01),
+        "3% busy": (QUIET_LOADS[1], {}, 0.05),
+        "fully busy": (Jobs(**ALWAYS, between=1), {}, 0.05),
+        "turning busy at once": (Jobs("periodic", 1e6, 1e6, 0), {"from": 32, "in_step": 1}, 0.05),
+    }
+    for machine in *MACHINES, "sapphire-rapids":
+        for name, (jobs, settings, goal) in loads.items():
+            settings = {**settings, "seconds": 60, "remote_ns": cost, "own_time": 1}
+            readings = through_seam(machine, 512, jobs, COMPUTE, **settings)[1:]
+            share = max(
+                (after.calls_ms - before.calls_ms) / (after.seconds - before.seconds) / 1000
+                for before, after in zip(readings, readings[1:])
+            )
+            report_share(f"Share of one CPU for 512, {machine}, {name}", share, goal)
