@@ -16,6 +16,9 @@ static const double most_extrapolation = 0.5;
 /* This much work, about 10 ms, is a job and not some more ticks. */
 static const double least_job = 2.5e7;
 
+/* After the activity has fallen by this factor, other programs run than before. */
+static const double steep_fall = 6;
+
 /* For how many intervals a job waits for a dense turn: before an earlier job's mix stands in, and
  * before it is given up if there is none. */
 enum { SHORT_WAIT = 3, LONG_WAIT = 24 };
@@ -51,7 +54,8 @@ struct pmu_tally {
     struct pmu_span deferred;
     double *deferred_counts;
     uint64_t deferred_interval;
-    uint64_t quiet_interval; /* The latest without a job. */
+    uint64_t quiet_interval; /* The latest without a job, or with a steep fall. */
+    double activities[2];    /* Of the last two intervals. */
 
     /* Of the latest estimates. */
     double *per_ns;         /* What each event counts with time, apart from work. */
@@ -188,10 +192,18 @@ static void weigh(struct pmu_tally *tally, uint64_t latest_interval, struct pmu_
     tally->unweighted_ns = interval.ns - scale * latest.ns;
 }
 
+/* A negative weight must not bring an event to zero, which would look like a broken counter. */
 static double weighted_count(const struct pmu_tally *tally, const double weights[STRATA], int event)
 {
-    double sparse = weights[SPARSE] * tally->strata[SPARSE].counts[event];
-    return fmax(sparse + weights[DENSE] * tally->strata[DENSE].counts[event], 0);
+    double count = 0, work = 0, least_rate = INFINITY;
+    for (int i = 0; i < STRATA; i++) {
+        const struct stratum *stratum = &tally->strata[i];
+        count += weights[i] * stratum->counts[event];
+        work += weights[i] * stratum->span.work;
+        if (weights[i] && stratum->span.work > 0)
+            least_rate = fmin(least_rate, stratum->counts[event] / stratum->span.work);
+    }
+    return fmax(count, work > 0 ? least_rate * work / 4 : 0);
 }
 
 static bool has_job(const struct pmu_tally *tally, struct pmu_span interval)
@@ -211,14 +223,20 @@ static bool knows_job(const struct pmu_tally *tally)
 static void defer(struct pmu_tally *tally, struct pmu_span interval, double *estimates,
                   double *increases)
 {
-    const double by_time[STRATA] = {[SPARSE] = interval.ns / tally->strata[SPARSE].span.ns};
+    /* Without ticks to go by, a little of the old mix keeps formulas from dividing by zero. */
+    struct pmu_span sparse = tally->strata[SPARSE].span, dense = tally->strata[DENSE].span;
+    double weights[STRATA] = {0};
+    if (sparse.ns)
+        weights[SPARSE] = interval.ns / sparse.ns;
+    else if (dense.work)
+        weights[DENSE] = interval.work / dense.work / 16;
     if (!tally->deferred.ns)
         tally->deferred_interval = tally->interval;
     pmu_span_add(&tally->deferred, interval);
     for (int i = 0; i < tally->size; i++) {
         estimates[i] = NAN;
-        increases[i] += weighted_count(tally, by_time, i);
-        tally->deferred_counts[i] += weighted_count(tally, by_time, i);
+        increases[i] += weighted_count(tally, weights, i);
+        tally->deferred_counts[i] += weighted_count(tally, weights, i);
     }
 }
 
@@ -238,11 +256,29 @@ static void make_up(struct pmu_tally *tally, uint64_t latest, double *increases)
     tally->quiet_interval = 0;
 }
 
+/* The mix of a busy spell must not stand for the jobs and ticks that follow it. */
+static void note_fall(struct pmu_tally *tally, uint64_t ended, double activity)
+{
+    struct stratum *sparse = &tally->strata[SPARSE], *dense = &tally->strata[DENSE];
+    bool fell = steep_fall * activity < fmax(tally->activities[0], tally->activities[1]);
+    tally->activities[1] = fell ? 0 : tally->activities[0];
+    tally->activities[0] = activity;
+    if (!fell)
+        return;
+    tally->quiet_interval = ended;
+    bool was_busy = pmu_activity(sparse->span) > steep_fall * activity;
+    if (sparse->interval != ended && dense->interval && was_busy) {
+        sparse->interval = 0;
+        sparse->span = (struct pmu_span){0};
+    }
+}
+
 double pmu_tally_estimate(struct pmu_tally *tally, struct pmu_span interval, double *estimates,
                           double *increases)
 {
     const struct stratum *strata = tally->strata;
     uint64_t ended = tally->interval++;
+    note_fall(tally, ended, pmu_activity(interval));
     uint64_t latest = MAX(strata[SPARSE].interval, strata[DENSE].interval);
     if (!latest)
         return NAN;
@@ -250,7 +286,7 @@ double pmu_tally_estimate(struct pmu_tally *tally, struct pmu_span interval, dou
     make_up(tally, latest, increases);
     if (!has_job(tally, interval)) {
         tally->quiet_interval = ended;
-    } else if (strata[SPARSE].interval && !knows_job(tally)) {
+    } else if (!knows_job(tally)) {
         defer(tally, interval, estimates, increases);
         return strata[SPARSE].span.work;
     }

@@ -4,7 +4,7 @@
 
 #include "pmu/monitor/pacing.h"
 
-static const double recent_ns = 5e9;
+static const double recent_ns = 5e9, steep_fall = 3;
 
 /* The turns around a gap say nothing of what lies beyond this. */
 static const double longest_gap_ns = 30e6;
@@ -12,11 +12,16 @@ static const double longest_gap_ns = 30e6;
 /* A group that ran for less than this share of its turn says nothing of the remainder. */
 static const double least_running_share = 1.0 / 16;
 
+static void add_to_recent(struct pmu_work *work, double activity, double ns)
+{
+    double kept = exp(-ns / recent_ns);
+    work->recent = (struct pmu_span){kept * work->recent.work + (1 - kept) * activity,
+                                     kept * work->recent.ns + (1 - kept)};
+}
+
 static void note_counted(struct pmu_work *work, struct pmu_span counted, double stands_for_ns)
 {
-    double kept = exp(-stands_for_ns / recent_ns);
-    work->recent = (struct pmu_span){kept * work->recent.work + (1 - kept) * pmu_activity(counted),
-                                     kept * work->recent.ns + (1 - kept)};
+    add_to_recent(work, pmu_activity(counted), stands_for_ns);
     pmu_span_add(&work->sums.counted, counted);
     work->last = counted;
 }
@@ -136,5 +141,8 @@ struct pmu_work_sums pmu_work_end_interval(struct pmu_work *work)
     work->sums = (struct pmu_work_sums){.span.work = fmin(sums.span.work, 0)};
     double known_ns = sums.span.ns - sums.unknown_ns;
     sums.span.work = known_ns > 0 ? fmax(sums.span.work, 0) * sums.span.ns / known_ns : 0;
+    /* After a busy spell, long quanta would otherwise leave the next jobs with few turns. */
+    if (known_ns > 0 && steep_fall * pmu_activity(sums.span) < pmu_activity(work->recent))
+        add_to_recent(work, pmu_activity(sums.span), steep_fall * known_ns);
     return sums;
 }

@@ -23,9 +23,9 @@ static struct setting {
     const char *name;
     double value;
 } settings[] = {
-    {"periodic"}, {"length"},    {"period", 1e9}, {"between"}, {"kind"},
-    {"from"},     {"seed"},      {"in_step"},     {"seconds"}, {"every", 1},
-    {"withheld"}, {"remote_ns"}, {"read_ns"},     {"wake_ns"}, {"own_time"},
+    {"periodic"}, {"length"},  {"period", 1e9}, {"between"},    {"kind"},     {"from"},
+    {"seed"},     {"in_step"}, {"seconds"},     {"every", 1},   {"withheld"}, {"remote_ns"},
+    {"read_ns"},  {"wake_ns"}, {"own_time"},    {"busy_until"},
 };
 
 static struct setting *find(const char *name)
@@ -74,7 +74,8 @@ static void set_up(char *words, int cpus)
     fake.overflows = get("withheld") ? FAKE_WITHHELD : FAKE_OVERFLOWS;
     struct fake_jobs jobs = {get("periodic"),     get("length"),         get("period"),
                              get("between"),      (int)get("kind"),      get("from"),
-                             get("seconds") + 60, (unsigned)get("seed"), get("in_step")};
+                             get("seconds") + 60, (unsigned)get("seed"), get("in_step"),
+                             get("busy_until")};
     fake_jobs_start(&jobs, cpus);
 }
 

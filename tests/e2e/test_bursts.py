@@ -105,3 +105,20 @@ def test_a_steady_load_has_a_small_stated_error(machine, busy):
         for place in (reading.snapshot["host"], *reading.snapshot["nodes"]):
             stated = place["derived"]["error_ratio"]
             assert COLLECTORS.keys() <= stated.keys() and max(stated.values()) < 0.01
+
+
+def after_a_busy_spell(end, **costs):
+    settings = {"seconds": 160, "busy_until": end, "from": end, **costs}
+    readings = through_seam("cascade-lake", 32, QUIET_LOADS[0], COMPUTE, **settings)
+    return [reading for reading in readings if reading.seconds > end]
+
+
+@pytest.mark.parametrize("end", [27.3, 31.5])
+def test_a_busy_spell_does_not_stand_for_the_jobs_after_it(end):
+    readings = after_a_busy_spell(end)
+    assert rms(errors("cascade-lake", readings[0], readings[24], 2).values()) <= 0.03
+
+
+def test_few_turns_after_a_busy_spell_are_not_taken_for_a_broken_counter():
+    for reading in after_a_busy_spell(27.3, remote_ns=100000):
+        assert reading.snapshot["collectors"]["topdown"] == {"up": True}

@@ -28,7 +28,8 @@ static struct fake_work work_until(int cpu, int64_t until_ns)
                   fmin((double)until_ns - schedule->starts_ns[begun - 1], length_ns);
     struct fake_work work;
     work.ns[jobs.kind] = in_jobs;
-    work.ns[1 - jobs.kind] = jobs.between * ((double)until_ns - in_jobs);
+    work.ns[1 - jobs.kind] = jobs.between * ((double)until_ns - in_jobs) +
+                             (1 - jobs.between) * fmin((double)until_ns, jobs.busy_until_s * 1e9);
     return work;
 }
 

@@ -11,7 +11,8 @@ struct fake_jobs {
     int kind;               /* Of the jobs. */
     double from_s, until_s; /* Jobs start only between these times of the fake clock. */
     unsigned seed;
-    bool in_step; /* All CPUs have the same schedule. */
+    bool in_step;        /* All CPUs have the same schedule. */
+    double busy_until_s; /* Until then the other kind fills the CPU. At most `from_s`. */
 };
 
 /* Sets fake.work. Aborts if memory is short. */

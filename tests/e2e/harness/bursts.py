@@ -169,5 +169,6 @@ def quiet_errors_on_chip(machine, kernel, threads):
     topology = f"--topology=sockets=1,cores={cores},threads={threads}"
     loads = [(QUIET_LOADS[cpu % 3], COMPUTE) for cpu in range(cores * threads)]
     with ChipGuest(machine, topology, kernel=kernel) as guest:
+        guest.model(*(f"load {cpu} 0 1" for cpu in range(len(loads))))
         guest.start("--granularity=cpu")
         return errors(machine, *on_chip(guest, loads, 120), threads).values()
