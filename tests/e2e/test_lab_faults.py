@@ -165,6 +165,7 @@ def test_a_pmu_that_counts_nothing_on_a_busy_cpu(guest):
     assert cpus_of(metrics) == {0, 2, 3} and 1 in cpus_of(metrics, "pmu_migrations_total")
     guest.model("load 1 0 100")
     guest.end(spinner)
+    guest.next_metrics(6)  # New work is added once its group has had a turn: within two rounds.
     guest.assert_recovers()
 
 
@@ -250,7 +251,12 @@ def test_perf_stat_on_a_program_still_counts_slots():
         guest.start()
         events = "{cpu/slots/,cpu/topdown-retiring/},{r1d1,r8d1,r2d1,r10d1}"
         spin = "timeout 4 sh -c 'while :; do :; done'"
-        _, output = guest.attempt(f"taskset 1 perf stat -x, -e '{events}' {spin}")
+
+        def counted():
+            _, text = guest.attempt(f"taskset 1 perf stat -x, -e '{events}' {spin}")
+            return "not counted" not in text and text
+
+        output = wait_for(counted, "a run that meets a rest")
         counts = [int(line.split(",")[0]) for line in output.splitlines() if "," in line]
         assert len(counts) == 6 and min(counts) > 0, output
         assert counts[1] / counts[0] == pytest.approx(0.5, abs=0.01)
