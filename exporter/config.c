@@ -107,8 +107,10 @@ static int settle_cpus(struct config *config, struct error *err)
 
     if (!config->cpus_given)
         memset(&config->cpus, 0xff, sizeof(config->cpus));
-    if (!config->cpus_given && !config->excluded_cpus_given)
+    if (!config->excluded_cpus_given)
         pmu_shielded_cpus(&config->paths, &config->excluded_cpus);
+    if (config->cpus_given && !config->excluded_cpus_given)
+        cpuset_subtract(&config->excluded_cpus, &config->cpus);
     cpuset_subtract(&config->cpus, &config->excluded_cpus);
     cpuset_foreach (cpu, &online)
         if (cpuset_has(&config->cpus, cpu))

@@ -27,7 +27,7 @@ struct config {
     bool slice_given;
     struct cpuset cpus, excluded_cpus;
     bool cpus_given, excluded_cpus_given;
-    bool by_node, hide_cpu_activity;
+    bool by_node, hide_cpu_activity, exclude_guests;
 
     uint32_t collectors, collectors_on, collectors_off;
     bool no_default_collectors;

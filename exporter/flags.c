@@ -76,6 +76,7 @@ PLAIN_SETTER(set_web_config, web_config_file = *value ? value : NULL)
 PLAIN_SETTER(set_systemd_socket, systemd_socket = true)
 PLAIN_SETTER(set_no_defaults, no_default_collectors = true)
 PLAIN_SETTER(set_hide_cpu_activity, hide_cpu_activity = true)
+PLAIN_SETTER(set_exclude_guests, exclude_guests = true)
 PLAIN_SETTER(set_sysfs, paths.sysfs = value)
 PLAIN_SETTER(set_procfs, paths.procfs = value)
 PLAIN_SETTER(set_help, command = COMMAND_HELP)
@@ -125,11 +126,17 @@ static int set_log_level(struct config *config, const char *value, struct error 
 static int add_event(struct config *config, const char *value, struct error *err)
 {
     size_t length = strcspn(value, "=");
-    if (!length || !value[length] || memchr(value, '/', length))
+    const char *label = value, *spec = value + length + !!value[length];
+    /* perf's own form has the name among its terms. */
+    if (memchr(value, '/', length)) {
+        spec = value;
+        length = pmu_custom_name(value, &label);
+    }
+    if (!length || spec == label + length)
         return error_set(err, EINVAL, "write it as in l1_hits=MEM_LOAD_RETIRED.L1_HIT",
                          "expected NAME=SPEC, with no / in the name");
     /* Invalid text is replaced now, so that two names can't turn into one label later. */
-    char *raw = strndup(value, length);
+    char *raw = strndup(label, length);
     struct buffer printable = {.failed = !raw};
     buffer_printable(&printable, raw ?: "");
     free(raw);
@@ -142,7 +149,7 @@ static int add_event(struct config *config, const char *value, struct error *err
     for (size_t i = 0; i + 1 < config->event_names.count; i++)
         if (!strcmp(config->event_names.items[i], name))
             return error_set(err, EINVAL, "give each its own", "another event has that name");
-    return append(&config->event_specs, value + length + 1, err);
+    return append(&config->event_specs, spec, err);
 }
 
 const struct flag config_flags[] = {
@@ -160,6 +167,8 @@ const struct flag config_flags[] = {
     {"cpus", "LIST", "all online", "The CPUs to measure, as in 0-3,8 or 0-10:2.", set_cpus},
     {"exclude-cpus", "LIST", "isolated and nohz_full CPUs not named in --cpus",
      "CPUs to leave alone.", set_excluded},
+    {"exclude-guests", NULL, NULL, "Leave out what virtual machines do on this host.",
+     set_exclude_guests},
     {"granularity", "cpu|node", "cpu", "node drops the cpu label and every pmu_cpu_* family.",
      set_granularity},
     {"hide-cpu-activity", NULL, NULL,

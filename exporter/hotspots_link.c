@@ -6,7 +6,8 @@ int hotspots_link_start(struct hotspots_link *link, const struct config *config,
 {
     if (!(config->collectors & PMU_BIT(PMU_HOTSPOTS)))
         return 0;
-    return hotspots_start(&config->paths, config->hide_cpu_activity, &link->hotspots, err);
+    return hotspots_start(&config->paths, config->hide_cpu_activity, config->exclude_guests,
+                          &link->hotspots, err);
 }
 
 static void pass_on_obstacles(struct hotspots_link *link, const struct pmu_monitor *monitor)

@@ -153,6 +153,8 @@ static int open_monitor(struct publisher *publisher, bool *is_usage, struct erro
         .paths = config->paths,
         .catalog = publisher->catalog,
         .cpus = config->cpus,
+        .spared_cpus = config->excluded_cpus,
+        .exclude_guests = config->exclude_guests,
         .collectors = config->collectors,
         .custom_specs = config->event_specs.items,
         .n_custom = (int)config->event_specs.count,

@@ -11,6 +11,11 @@ static void write_model(json_object *model, struct buffer *out)
                    json_text(model, "catalog"), json_number(model, "smt") ? "on" : "off");
     buffer_printf(out, "  Groups of events: %zu", json_length(json_member(model, "groups")));
     buffer_printf(out, turns ? ", in rounds of %d turns.\n" : ".\n", turns);
+    if (json_number(model, "backed_counters"))
+        format_wrapped(out, 2,
+                       "  Only %.0f counters advance at once, so groups are kept to that. A "
+                       "hypervisor's host probably holds the others.",
+                       json_number(model, "backed_counters"));
     json_foreach (note, json_member(model, "notes"))
         format_wrapped(out, 2, "  %s", json_object_get_string(json_value(note)));
 }

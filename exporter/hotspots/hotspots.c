@@ -23,8 +23,8 @@ struct hotspots {
     struct error obstacles[PMU_SAMPLERS]; /* Without text for an event that is sampled. */
 };
 
-int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, struct hotspots **out,
-                   struct error *err)
+int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, bool exclude_guests,
+                   struct hotspots **out, struct error *err)
 {
     struct hotspots *hotspots = malloc(sizeof(*hotspots));
     if (!hotspots)
@@ -34,7 +34,7 @@ int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, struct hotspot
     hotspots->symbolizer =
         pmu_symbolizer_new(&hotspots->paths, HOTSPOTS_HELPER_COMMAND, HELPER_TIMEOUT_MS);
     int rc = hotspots->symbolizer ? 0 : error_no_memory(err);
-    rc = rc ?: pmu_profiler_start(&hotspots->paths, &hotspots->profiler, err);
+    rc = rc ?: pmu_profiler_start(&hotspots->paths, exclude_guests, &hotspots->profiler, err);
     rc = rc ?: top_list_start(&hotspots->top, hotspots, err);
     if (rc < 0)
         hotspots_stop(hotspots);

@@ -8,8 +8,8 @@
 struct hotspots;
 
 /* With `hide_cpus`, the kernel's threads for single CPUs can't be told apart. */
-int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, struct hotspots **out,
-                   struct error *err);
+int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, bool exclude_guests,
+                   struct hotspots **out, struct error *err);
 void hotspots_stop(struct hotspots *hotspots); /* Accepts NULL. */
 
 /* The descriptors that it takes to watch that many CPUs. */

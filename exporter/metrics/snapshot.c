@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "exporter/metrics/hybrid.h"
+
 const char *const scope_names[SCOPE_KINDS] = {
     [SCOPE_HOST] = "host", [SCOPE_NODE] = "node", [SCOPE_SOCKET] = "socket", [SCOPE_CPU] = "cpu"};
 
@@ -205,6 +207,7 @@ static void fill(struct builder *builder, const struct cpuset *nodes, struct hot
     cpuset_foreach (id, nodes)
         finish_node(builder, &builder->nodes[id]);
     evaluate_parent(builder, &builder->host);
+    withhold_partial_sums(snapshot, builder->gauges);
     for (int i = 0; i < totals->n_sockets; i++)
         add_socket(builder, totals->sockets[i]);
     for (int slot = 0; slot < WINDOW; slot++)

@@ -48,6 +48,8 @@ static void add_model(struct status_builder *builder, json_object *models,
     builder->failed |= cpus.failed;
     add(builder, model, "smt", json_object_new_boolean(type->model->smt));
     add(builder, model, "turns", json_object_new_int(type->turns));
+    if (type->plan->backed)
+        add(builder, model, "backed_counters", json_object_new_int(type->plan->backed));
     json_object *groups = add(builder, model, "groups", json_object_new_array());
     for (int i = 0; i < type->plan->n_groups; i++) {
         const struct pmu_plan_group *group = &type->plan->groups[i];

@@ -3,6 +3,7 @@
 
 #include "pmu/base/nearest.h"
 #include "pmu/catalog/model.h"
+#include "pmu/events/terms.h"
 
 static int refuse_latency(struct error *err)
 {
@@ -144,6 +145,12 @@ int pmu_model_encode_custom(const struct pmu_model *model, const char *spec, str
     if (rc == -ESRCH)
         suggest(model, spec, err);
     return !rc && is_sample_only(model, code) ? refuse_latency(err) : rc;
+}
+
+size_t pmu_custom_name(const char *spec, const char **name)
+{
+    const char *terms = strchr(spec, '/');
+    return terms ? pmu_terms_name(terms + 1, name) : 0;
 }
 
 static struct pmu_operand the_event(const void *event, const char *name)

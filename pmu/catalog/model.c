@@ -12,6 +12,26 @@ int pmu_model_find_event(const struct pmu_model *model, const char *key)
     return -1;
 }
 
+int pmu_model_counter_limit(const struct pmu_model *model, const struct pmu_event *event)
+{
+    const struct pmu_code *code = &event->code;
+    int least = 0;
+    if (!code->on_core || code->type == PERF_TYPE_HARDWARE || event->fixed)
+        return 0;
+    array_foreach (limit, model->limits, model->n_limits) {
+        if ((limit->in_driver && !model->target.device->generic_driver) ||
+            (limit->user_mode_only && !code->exclude_kernel))
+            continue;
+        /* Only the driver knows the code of a generic cache event. */
+        if (code->type == PERF_TYPE_HW_CACHE
+                ? limit->counters > 1
+                : pmu_ranges_hold(limit->codes, (int)(code->config[0] & 0xff)) ||
+                      pmu_ranges_hold(limit->codes, (int)(code->config[0] & 0xffff)))
+            least = MIN(least ?: limit->counters, limit->counters);
+    }
+    return least;
+}
+
 const char *pmu_entry_text(const struct pmu_entries *entries, const char *key)
 {
     for (int i = 0; i < entries->count; i++)
@@ -77,7 +97,45 @@ int pmu_model_check_formula(const struct pmu_model *model, const char *text, str
     return rc;
 }
 
-static int compile_counters(struct pmu_model *model, struct error *err)
+/* A bound can name counters too. */
+static struct pmu_operand look_up_for_bound(const void *context, const char *name)
+{
+    const struct pmu_model *model = context;
+    struct pmu_operand operand = look_up(model, name);
+    int counter = pmu_counter_find(name);
+    if (operand.kind != OPERAND_UNKNOWN || counter < 0)
+        return operand;
+    return (struct pmu_operand){OPERAND_TERM, .text = model->counters[counter].text ?: "none"};
+}
+
+static void free_bound(struct pmu_bound *bound)
+{
+    free(bound->excess);
+    free(bound->whole);
+    bound->excess = bound->whole = NULL;
+}
+
+static int compile_bound(const struct pmu_model *model, struct pmu_bound *bound, struct error *err)
+{
+    free_bound(bound);
+    struct pmu_formula *part = NULL;
+    int rc = pmu_formula_compile(bound->part_text, look_up_for_bound, model, &part, err);
+    free(part);
+    rc = rc ?: pmu_formula_compile(bound->whole_text, look_up_for_bound, model, &bound->whole, err);
+    AUTO(buffer_free) struct buffer excess = {0};
+    buffer_printf(&excess, "(%s) - (%s)", bound->part_text, bound->whole_text);
+    if (!rc && excess.failed)
+        rc = error_no_memory(err);
+    rc = rc
+             ?: pmu_formula_compile(buffer_text(&excess), look_up_for_bound, model, &bound->excess,
+                                    err);
+    /* A user's catalog may have removed what a built-in bound names. */
+    if (rc < 0 && (bound->file || rc == -ENOMEM))
+        return error_prefix(err, rc, "bounds.%s", bound->key);
+    return 0;
+}
+
+static int compile_formulas(struct pmu_model *model, struct error *err)
 {
     for (int i = 0; i < CPU_COUNTERS; i++) {
         struct pmu_model_counter *counter = &model->counters[i];
@@ -91,7 +149,10 @@ static int compile_counters(struct pmu_model *model, struct error *err)
         if (rc < 0)
             return error_prefix(err, rc, "counters.%s", pmu_counters[i].name);
     }
-    return 0;
+    int rc = 0;
+    for (int i = 0; !rc && i < model->n_bounds; i++)
+        rc = compile_bound(model, &model->bounds[i], err);
+    return rc;
 }
 
 int pmu_model_withdraw(struct pmu_model *model, int event, struct error *err)
@@ -99,7 +160,7 @@ int pmu_model_withdraw(struct pmu_model *model, int event, struct error *err)
     for (int i = 0; i < model->n_events; i++)
         if (i == event || model->events[i].leader == event)
             model->events[i].status = -EOPNOTSUPP;
-    return compile_counters(model, err);
+    return compile_formulas(model, err);
 }
 
 int pmu_model_new(const struct pmu_catalog *catalog, const char *name,
@@ -117,7 +178,7 @@ int pmu_model_new(const struct pmu_catalog *catalog, const char *name,
     rc = rc ?: pmu_model_read(model, document, err);
     if (!rc && model->target.paths)
         encode_events(model);
-    rc = rc ?: compile_counters(model, err);
+    rc = rc ?: compile_formulas(model, err);
     if (rc < 0)
         pmu_model_free(model);
     else
@@ -139,6 +200,8 @@ void pmu_model_free(struct pmu_model *model)
         return;
     for (int i = 0; i < model->n_counters; i++)
         free(model->counters[i].formula);
+    array_foreach (bound, model->bounds, model->n_bounds)
+        free_bound(bound);
     free(model->counters);
     free(model->events);
     arena_free(&model->arena);

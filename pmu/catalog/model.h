@@ -51,6 +51,19 @@ struct pmu_uncore_choice {
     struct pmu_names terms[SOCKET_COUNTERS]; /* The events that add up to each counter. */
 };
 
+/* Events that count only on the first few general counters. */
+struct pmu_counter_limit {
+    const char *codes; /* Ranges of event numbers, or of those with their unit mask. */
+    int counters;
+    bool in_driver, user_mode_only;
+};
+
+/* A part that can't exceed its whole. The formulas are NULL if this machine lacks an event. */
+struct pmu_bound {
+    const char *key, *file, *means, *part_text, *whole_text;
+    struct pmu_formula *excess, *whole;
+};
+
 enum { PMU_MAX_PACERS = 4 };
 
 struct pmu_model {
@@ -69,6 +82,10 @@ struct pmu_model {
     int pacers[PMU_MAX_PACERS], n_pacers; /* Events that measure busy time, the best first. */
     int smt_limit;                        /* 0 for none. */
     uint32_t per_core;                    /* Collectors whose formulas take a whole core's sums. */
+
+    struct pmu_counter_limit *limits;
+    struct pmu_bound *bounds;
+    int n_limits, n_bounds;
 
     struct pmu_entries terms, notes;
     struct pmu_entries files;   /* The path of each user's file behind it, and the name in that. */
@@ -92,6 +109,9 @@ void pmu_model_free(struct pmu_model *model); /* Accepts NULL. */
 
 int pmu_model_find_event(const struct pmu_model *model, const char *key); /* -1 if none. */
 
+/* The most general counters that the event's group may use; 0 if the driver can be left to it. */
+int pmu_model_counter_limit(const struct pmu_model *model, const struct pmu_event *event);
+
 const char *pmu_entry_text(const struct pmu_entries *entries, const char *key); /* NULL if none. */
 
 /* A collector's first choice of uncore PMU, or the one after `previous`. NULL past the last. */
@@ -113,6 +133,9 @@ int pmu_model_encode(const struct pmu_model *model, int event, struct pmu_code *
 /* Like pmu_encode(), but also takes the catalog's vendor names and VTune's suffix _PS. */
 int pmu_model_encode_custom(const struct pmu_model *model, const char *spec, struct pmu_code *code,
                             struct error *err);
+
+/* Finds the name= term of a spec as perf takes it. Returns its length, or 0 if there is none. */
+size_t pmu_custom_name(const char *spec, const char **name);
 
 /* Adds an event as people write it, and a counter of it; `spec` must outlive the model. If this
  * type of core doesn't have the event, both are still added, and the error of pmu_encode() is

@@ -133,6 +133,7 @@ static int read_samplers(struct reader *reader, struct error *err)
             .period_step = (int)json_number(entry, "period_step") ?: 1,
             .per_second = json_number(entry, "per_second"),
             .ibs = !strcmp(json_text(entry, "data_source") ?: "", "ibs"),
+            .stray_nmis = json_number(entry, "stray_nmis") != 0,
         };
         if (refer(model, json_text(entry, "event"), &sampler->event, err) ||
             refer(model, json_text(entry, "leader"), &sampler->leader, err))
@@ -188,6 +189,39 @@ static int read_grouping(struct reader *reader, struct error *err)
     return 0;
 }
 
+static void read_counter_limits(struct reader *reader)
+{
+    struct pmu_model *model = reader->model;
+    json_object *limits = json_member(reader->document, "counter_limits");
+    model->limits = arena_alloc(reader->arena, count_members(limits), sizeof(*model->limits));
+    json_foreach (entry, model->limits ? limits : NULL) {
+        json_object *value = json_value(entry);
+        model->limits[model->n_limits++] = (struct pmu_counter_limit){
+            .codes = copy_text(reader, json_text(value, "codes")),
+            .counters = (int)json_number(value, "counters"),
+            .in_driver = json_number(value, "in_driver") != 0,
+            .user_mode_only = json_number(value, "user_mode_only") != 0,
+        };
+    }
+}
+
+static void read_bounds(struct reader *reader)
+{
+    struct pmu_model *model = reader->model;
+    json_object *bounds = json_member(reader->document, "bounds");
+    model->bounds = arena_alloc(reader->arena, count_members(bounds), sizeof(*model->bounds));
+    json_foreach (entry, model->bounds ? bounds : NULL) {
+        json_object *value = json_value(entry);
+        model->bounds[model->n_bounds++] = (struct pmu_bound){
+            .key = copy_text(reader, json_key(entry)),
+            .file = file_of(reader, "bounds", entry),
+            .means = copy_text(reader, json_text(value, "means")),
+            .part_text = copy_text(reader, json_text(value, "part")),
+            .whole_text = copy_text(reader, json_text(value, "whole")),
+        };
+    }
+}
+
 static void read_uncore(struct reader *reader)
 {
     struct pmu_model *model = reader->model;
@@ -222,6 +256,8 @@ int pmu_model_read(struct pmu_model *model, json_object *document, struct error 
     model->terms = copy_entries(&reader, "terms", NULL);
     model->notes = copy_entries(&reader, "notes", NULL);
     model->files = copy_entries(&reader, "files", "name");
+    read_counter_limits(&reader);
+    read_bounds(&reader);
     read_uncore(&reader);
 
     int (*const steps[])(struct reader *, struct error *) = {

@@ -146,6 +146,7 @@ static const struct field sampler_fields[] = {
     {"precise", SHAPE(INTEGER, .highest = 3)},
     {"period_step", SHAPE(INTEGER, .lowest = 1, .highest = 65536)},
     {"data_source", SHAPE(TEXT, is_decoding)},
+    {"stray_nmis", &flag},
     {NULL},
 };
 
@@ -163,6 +164,21 @@ static const struct field smt_limit_fields[] = {
     {NULL},
 };
 
+static const struct field counter_limit_fields[] = {
+    {"codes", &ranges, true},
+    {"counters", SHAPE(INTEGER, .lowest = 1, .highest = 64), true},
+    {"in_driver", &flag},
+    {"user_mode_only", &flag},
+    {NULL},
+};
+
+static const struct field bound_fields[] = {
+    {"part", &any_text, true},
+    {"whole", &any_text, true},
+    {"means", &any_text, true},
+    {NULL},
+};
+
 static const struct field file_fields[] = {
     {"format_version", SHAPE(INTEGER, .lowest = 1, .highest = PMU_CATALOG_FORMAT), true},
     {"name", &name_text, true},
@@ -175,9 +191,11 @@ static const struct field file_fields[] = {
     {"pace", &names},
     {"per_core", SHAPE(LIST, .element = SHAPE(TEXT, is_collector))},
     {"smt_limit", SHAPE(RECORD, .fields = smt_limit_fields)},
+    {"counter_limits", SHAPE(MAP, is_name, SHAPE(RECORD, .fields = counter_limit_fields))},
     {"events", SHAPE(MAP, is_name, SHAPE(RECORD, .fields = event_fields))},
     {"terms", SHAPE(MAP, is_name, &any_text)},
     {"counters", SHAPE(MAP, is_cpu_counter, &any_text)},
+    {"bounds", SHAPE(MAP, is_name, SHAPE(RECORD, .fields = bound_fields))},
     {"together", SHAPE(MAP, is_name, &names)},
     {"samplers", SHAPE(MAP, is_sampler, SHAPE(RECORD, .fields = sampler_fields))},
     {"uncore",

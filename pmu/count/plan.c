@@ -2,11 +2,14 @@
 
 #include <stdlib.h>
 
+#include "pmu/count/backing.h"
+#include "pmu/count/ibs.h"
 #include "pmu/count/trial.h"
 
 /* After this many, a group is taken to be full, so that trials grow with the events and not with
  * their square. */
 enum { MAX_REFUSALS = 6, BUNDLE_MAX = 2 * PMU_FORMULA_MAX_EVENTS };
+enum { MOST_GENERAL = 11 }; /* Counters of any CPU, and one for cycles. */
 enum state { UNNEEDED, TRIED, WAITING, PLACED };
 
 struct planner {
@@ -147,17 +150,20 @@ static void place_slots(struct planner *planner, int leader)
 
 /* ---- Groups that take turns ---- */
 
-/* Haswell's erratum binds both siblings, which a trial on one of them can't see. */
-static bool breaks_smt_limit(const struct planner *planner, const struct pmu_plan_group *group)
+/* Limits that the group's own trial can't see. Haswell's erratum binds both siblings. And where the
+ * driver doesn't know that an event needs a low counter, any other member may take those. */
+static bool breaks_limit(const struct planner *planner, const struct pmu_plan_group *group)
 {
-    bool limited = planner->limit_all_groups;
-    int general = 0;
+    const struct pmu_model *model = planner->model;
+    int general = 0, limit = planner->plan->backed ?: PMU_GROUP_MAX;
     for (int i = 0; i < group->size; i++) {
-        const struct pmu_event *event = &planner->model->events[group->events[i]];
-        limited |= event->smt_limited;
+        const struct pmu_event *event = &model->events[group->events[i]];
+        if (event->smt_limited || planner->limit_all_groups)
+            limit = MIN(limit, model->smt_limit);
+        limit = MIN(limit, pmu_model_counter_limit(model, event) ?: limit);
         general += !event->fixed;
     }
-    return limited && general > planner->model->smt_limit;
+    return general > limit;
 }
 
 /* Adds all of the events to the group, or none and returns why. */
@@ -168,7 +174,7 @@ static int extend(struct planner *planner, struct pmu_plan_group *group, const i
     for (int i = 0; i < count; i++)
         if (!join(&larger, events[i]))
             return -EINVAL;
-    if (breaks_smt_limit(planner, &larger))
+    if (breaks_limit(planner, &larger))
         return -EINVAL;
     int rc = pmu_trial_run(&planner->trial, &larger);
     if (rc < 0)
@@ -304,6 +310,8 @@ static void place_rotating(struct planner *planner)
         bundle_add(planner, &all, event);
     if (!all.size)
         return;
+    if (all.size > 1)
+        planner->plan->backed = pmu_backed_counters(planner->request, MOST_GENERAL);
     choose_common(planner);
 
     /* If everything fits at once and no sampler wants a turn, counts need no pacer. */
@@ -341,6 +349,11 @@ static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
         group.precise--;
     if (rc < 0)
         return rc;
+    if (sampler->ibs && id == PMU_LOAD_LATENCY) {
+        planner->plan->latency_refusal = pmu_ibs_refusal(planner->request, &group);
+        if (planner->plan->latency_refusal)
+            return -EOPNOTSUPP;
+    }
     if (on_core && planner->common.pacer == 0 && planner->common.events[0] != sampler->event &&
         !extend(planner, &group, planner->common.events, 1))
         group.pacer = group.size - 1;
@@ -377,6 +390,7 @@ int pmu_plan_make(const struct pmu_request *request, struct pmu_plan *out, struc
         return error_no_memory(err);
     }
     struct planner planner = {request, model, &plan, {request}, states, empty_group(PMU_ROTATING)};
+    AUTO(pmu_group_cleanup) struct pmu_group *reservation = pmu_reserve(request);
     find_needed(&planner);
     place_always_on(&planner);
     for (int i = 0; i < model->n_events; i++)

@@ -47,7 +47,8 @@ struct pmu_request {
     bool kernel_turns; /* Siblings then run different groups at the same time. */
 
     uint32_t samplers;     /* A bit for each sample source that is wanted. */
-    bool detailed_samples; /* With instruction pointer, process, time and cgroup. */
+    bool detailed_samples; /* With instruction pointer, process and time. */
+    bool sample_cgroups, exclude_guests;
     unsigned latency_threshold;
 };
 
@@ -58,6 +59,8 @@ struct pmu_plan {
     int n_groups;
     int *failures; /* For each of the model's events 0, or the -errno of its trial. */
     int sampler_failures[PMU_SAMPLERS];
+    const struct pmu_problem *latency_refusal; /* Says more than its failure, unless NULL. */
+    int backed;                                /* See backing.h. */
 };
 
 /* No other group of ours may be on that CPU's core meanwhile. An event that doesn't run is no
@@ -75,6 +78,9 @@ bool pmu_plan_samples(const struct pmu_plan *plan, const struct pmu_model *model
 void pmu_uncatalogued_problem(const struct pmu_model *model, struct pmu_problem *why);
 
 int pmu_plan_count(const struct pmu_plan *plan, enum pmu_role role);
+
+/* The most events without a fixed counter that one of its counting groups has. */
+int pmu_plan_width(const struct pmu_plan *plan, const struct pmu_model *model);
 
 /* Whether its groups can't all be on at once. */
 bool pmu_plan_needs_turns(const struct pmu_plan *plan);

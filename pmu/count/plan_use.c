@@ -66,6 +66,11 @@ bool pmu_plan_samples(const struct pmu_plan *plan, const struct pmu_model *model
     int event = model->samplers[sampler].event, failure = plan->sampler_failures[sampler];
     if (event < 0 || (failure && !model->target.device))
         return not_in_catalog(model, why);
+    if (sampler == PMU_LOAD_LATENCY && plan->latency_refusal) {
+        if (why)
+            *why = *plan->latency_refusal;
+        return false;
+    }
     return !failure || explain(model, event, failure, why);
 }
 
@@ -75,6 +80,18 @@ int pmu_plan_count(const struct pmu_plan *plan, enum pmu_role role)
     for (int i = 0; i < plan->n_groups; i++)
         count += plan->groups[i].role == role;
     return count;
+}
+
+int pmu_plan_width(const struct pmu_plan *plan, const struct pmu_model *model)
+{
+    int width = 0;
+    array_foreach (group, plan->groups, plan->n_groups) {
+        int general = 0;
+        for (int i = 0; group->role == PMU_ROTATING && i < group->size; i++)
+            general += !model->events[group->events[i]].fixed;
+        width = MAX(width, general);
+    }
+    return width;
 }
 
 bool pmu_plan_needs_turns(const struct pmu_plan *plan)
@@ -89,8 +106,8 @@ uint64_t pmu_sample_type(const struct pmu_request *request, enum pmu_sampler_id 
     if (pmu_sample_sources[sampler].has_latency)
         type |= PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC;
     if (request->detailed_samples)
-        type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CGROUP;
-    return type;
+        type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+    return request->sample_cgroups ? type | PERF_SAMPLE_CGROUP : type;
 }
 
 static void make_sampling(const struct pmu_request *request, const struct pmu_plan_group *planned,
@@ -104,7 +121,8 @@ static void make_sampling(const struct pmu_request *request, const struct pmu_pl
     attr->precise_ip = planned->precise;
     /* Linux 6.0 to 6.6 would leave PEBS on in a KVM guest, which crashes the guest. IBS refuses the
      * bit, and AMD's driver passes precise core events on to IBS. */
-    attr->exclude_guest = planned->precise && on_core && !ibs;
+    if (planned->precise)
+        attr->exclude_guest = on_core && !ibs;
     /* Nobody waits on the ring. Any value here stops PEBS from batching, which would hold samples
      * back from the period's control and add work to every context switch. */
     attr->wakeup_events = INT32_MAX;
@@ -112,12 +130,27 @@ static void make_sampling(const struct pmu_request *request, const struct pmu_pl
         attr->config1 = request->latency_threshold;
 }
 
+/* Arm's driver in Linux 6.1 refuses a generic event that names its PMU. The CPU implies that. */
+static bool drop_pmu_types(struct perf_event_attr *attrs, int count)
+{
+    bool dropped = false;
+    array_foreach (attr, attrs, count) {
+        if (attr->type != PERF_TYPE_HARDWARE && attr->type != PERF_TYPE_HW_CACHE)
+            continue;
+        dropped |= attr->config > UINT32_MAX;
+        attr->config &= UINT32_MAX;
+    }
+    return dropped;
+}
+
 int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group *planned, int cpu,
                   struct pmu_group **out, int *culprit)
 {
     struct perf_event_attr attrs[PMU_GROUP_MAX] = {0};
     for (int i = 0; i < planned->size; i++) {
-        attrs[i] = pmu_code_attr(&request->model->events[planned->events[i]].code);
+        const struct pmu_code *code = &request->model->events[planned->events[i]].code;
+        attrs[i] = pmu_code_attr(code);
+        attrs[i].exclude_guest = request->exclude_guests && code->on_core;
         /* Events that share a group or a ring must have one clock. */
         attrs[i].use_clockid = request->detailed_samples;
         attrs[i].clockid = request->detailed_samples ? CLOCK_MONOTONIC : 0;
@@ -128,7 +161,10 @@ int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group
     }
     if (planned->sampler >= 0)
         make_sampling(request, planned, attrs);
-    return pmu_group_open(attrs, planned->size, request->pid, cpu, out, culprit);
+    int rc = pmu_group_open(attrs, planned->size, request->pid, cpu, out, culprit);
+    if (rc == -ENOENT && cpu >= 0 && drop_pmu_types(attrs, planned->size))
+        rc = pmu_group_open(attrs, planned->size, request->pid, cpu, out, culprit);
+    return rc;
 }
 
 static bool may_pass(int failure)

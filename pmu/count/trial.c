@@ -25,6 +25,17 @@ static bool is_taken_on_trust(const struct pmu_request *request, const struct pm
     return request->pid >= 0 && group->size == (leader >= 0 ? 2 : 1);
 }
 
+struct pmu_group *pmu_reserve(const struct pmu_request *request)
+{
+    const struct pmu_model *model = request->model;
+    struct pmu_plan_group planned = {PMU_ROTATING, 1, {model->pacers[0]}, -1, .sampler = -1};
+    struct pmu_group *group = NULL;
+    int culprit;
+    if (model->n_pacers && !model->events[model->pacers[0]].status)
+        pmu_plan_open(request, &planned, request->cpu, &group, &culprit);
+    return group;
+}
+
 int pmu_trial_run(struct pmu_trial *trial, const struct pmu_plan_group *planned)
 {
     AUTO(pmu_group_cleanup) struct pmu_group *group = NULL;

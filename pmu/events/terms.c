@@ -10,10 +10,16 @@ static const char name_letters[] =
     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
 static const char *const config_names[] = {"config", "config1", "config2"};
 
+/* perf's own terms, which don't change what is counted. */
+static const char *const text_terms[] = {"name", "metric-id"}, *const sampling_terms[] = {"period",
+                                                                                          "freq"};
+
 struct term {
     char name[64];
     uint64_t value;
     bool has_value;
+    const char *text; /* Its value, if that is no number; not terminated. */
+    size_t length;
 };
 
 struct target {
@@ -21,6 +27,18 @@ struct target {
     const char *pmu;
     struct pmu_code *code;
 };
+
+/* Returns where it ends, or NULL if a quote isn't closed. */
+static const char *read_text(const char *at, struct term *term)
+{
+    bool quoted = *at == '\'' || *at == '"';
+    const char *end = quoted ? strchr(at + 1, *at) : at + strcspn(at, ",/");
+    if (!end)
+        return NULL;
+    term->text = at + quoted;
+    term->length = end - term->text;
+    return end + quoted;
+}
 
 /* Reads one term and the comma after it. */
 static int next_term(const char **text, struct term *term, struct error *err)
@@ -32,7 +50,11 @@ static int next_term(const char **text, struct term *term, struct error *err)
         return error_set(err, EINVAL, syntax_remedy, "expected a term's name at \"%.40s\"", at);
     memcpy(term->name, at, length);
     at += length;
-    if (term->has_value) {
+    if (term->has_value && parse_choice(term->name, text_terms, COUNT_OF(text_terms)) >= 0) {
+        at = read_text(at + 1, term);
+        if (!at)
+            return error_set(err, EINVAL, "add the closing quote", "%s has no end", term->name);
+    } else if (term->has_value) {
         char *end;
         errno = 0;
         at++;
@@ -78,6 +100,8 @@ static int apply(const struct target *target, const struct term *term, bool in_a
 {
     const char *sysfs = target->paths->sysfs, *pmu = target->pmu;
     char text[256];
+    if (term->text || parse_choice(term->name, sampling_terms, COUNT_OF(sampling_terms)) >= 0)
+        return 0;
     int index = parse_choice(term->name, config_names, COUNT_OF(config_names));
     if (index >= 0) {
         target->code->config[index] = term->value;
@@ -115,6 +139,21 @@ static int apply_all(const struct target *target, const char *terms, bool in_ali
 int pmu_terms_check(const char *terms, struct error *err)
 {
     return apply_all(NULL, terms, false, err);
+}
+
+size_t pmu_terms_name(const char *terms, const char **name)
+{
+    struct term term;
+    struct error ignored;
+    /* The last term ends at a slash, which counts as an error here. */
+    for (int rc = 0; !rc && *terms;) {
+        rc = next_term(&terms, &term, &ignored);
+        if (term.text && !strcmp(term.name, "name")) {
+            *name = term.text;
+            return term.length;
+        }
+    }
+    return 0;
 }
 
 int pmu_terms_encode(const struct pmu_paths *paths, const char *pmu, const char *terms,

@@ -10,3 +10,6 @@ int pmu_terms_encode(const struct pmu_paths *paths, const char *pmu, const char 
 
 /* Checks the syntax alone. */
 int pmu_terms_check(const char *terms, struct error *err);
+
+/* Finds the value of perf's term name=, without its quotes. Returns its length, or 0 for none. */
+size_t pmu_terms_name(const char *terms, const char **name);

@@ -4,5 +4,5 @@
 #include "pmu/base/file.h"
 
 /* Calls `visit` with each online CPU's total seconds in user and kernel mode. */
-void pmu_busy_read(const struct pmu_paths *paths,
+void pmu_busy_read(const struct pmu_paths *paths, bool exclude_guests,
                    void (*visit)(void *context, int cpu, double seconds), void *context);

@@ -49,6 +49,10 @@ static int take_if_core(void *context, const char *name)
     else if (cpuset_read(&device->cpus, PMU_DEVICE_DIR "/cpus", search->paths->sysfs, name) < 0)
         return 0;
     snprintf(device->name, sizeof(device->name), "%s", name);
+    char driver[64];
+    file_read_text(driver, sizeof(driver), PMU_DEVICE_DIR "/caps/pmu_name", search->paths->sysfs,
+                   name);
+    device->generic_driver = !strncmp(driver, "generic_arch", strlen("generic_arch"));
     return ++search->count == PMU_MAX_CORE_DEVICES;
 }
 

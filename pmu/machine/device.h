@@ -12,7 +12,9 @@ enum { PMU_MAX_CORE_DEVICES = 4 };
 struct pmu_core_device {
     char name[64];
     struct cpuset cpus;
-    bool hybrid; /* It is one of several. */
+    bool hybrid;         /* It is one of several. */
+    bool generic_driver; /* The kernel is older than the CPU, and knows only its architectural PMU.
+                          */
 };
 
 /* Returns how many there are: none in a guest without a PMU. */

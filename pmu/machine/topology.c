@@ -49,6 +49,7 @@ static void add_core(const struct pmu_paths *paths, int first, struct cpuset *le
     struct pmu_cpu cpu = {
         .socket = read_id(paths, first, "physical_package_id", 0),
         .core = read_id(paths, first, "core_id", first),
+        .die = read_id(paths, first, "die_id", 0),
         .first_sibling = first,
     };
     cpuset_foreach (id, &siblings)
@@ -59,6 +60,16 @@ static void add_core(const struct pmu_paths *paths, int first, struct cpuset *le
             topology->cpus[topology->n_cpus++] = cpu;
     }
     cpuset_subtract(left, &siblings);
+}
+
+static bool has_repeated_core_ids(const struct pmu_topology *topology)
+{
+    array_foreach (cpu, topology->cpus, topology->n_cpus)
+        for (const struct pmu_cpu *other = topology->cpus; other < cpu; other++)
+            if (other->core == cpu->core && other->socket == cpu->socket &&
+                other->first_sibling != cpu->first_sibling)
+                return true;
+    return false;
 }
 
 /* A kernel without NUMA has no node folder, and all CPUs stay on node 0. */
@@ -87,6 +98,10 @@ int pmu_topology_read(const struct pmu_paths *paths, struct pmu_topology *out, s
     struct cpuset left = topology.online;
     cpuset_foreach (cpu, &left)
         add_core(paths, cpu, &left, &topology);
+    /* Core ids may start again on each die or cluster. A core is then known by its first CPU. */
+    if (has_repeated_core_ids(&topology))
+        array_foreach (cpu, topology.cpus, topology.n_cpus)
+            cpu->core = cpu->first_sibling;
     assign_nodes(paths, &topology);
     struct cpuset possible;
     cpuset_read(&possible, CPU_DIR "/possible", paths->sysfs);

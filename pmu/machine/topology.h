@@ -8,6 +8,7 @@ struct pmu_cpu {
     int id, node, socket, core;
     int first_sibling; /* The lowest online CPU of its core. */
     int threads;       /* Online CPUs of its core. */
+    int die;
 };
 
 struct pmu_topology {

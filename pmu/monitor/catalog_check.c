@@ -74,7 +74,9 @@ static int check_counts_anything(const struct pmu_session *session,
         if (scope == PMU_BY_CLIENT) /* It needs no catalog. */
             return 0;
         struct pmu_uncore uncore;
-        int rc = pmu_uncore_find(&uncore, collector, session->types[0].model, topology, err);
+        struct pmu_uncore_site site = {topology, &session->types->core.identity,
+                                       &session->options->spared_cpus};
+        int rc = pmu_uncore_find(&uncore, collector, session->types[0].model, &site, err);
         counts = uncore.n_boxes > 0;
         pmu_uncore_free(&uncore);
         if (rc < 0)

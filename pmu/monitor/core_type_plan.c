@@ -1,5 +1,6 @@
 #include "pmu/monitor/core_type_plan.h"
 
+#include "pmu/machine/kernel.h"
 #include "pmu/monitor/pacing.h"
 
 int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_options *options,
@@ -19,7 +20,9 @@ int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_op
     type->wanted = arena_alloc(&type->model->arena, type->model->n_counters, sizeof(*type->wanted));
     type->expected =
         arena_alloc(&type->model->arena, type->model->n_counters, sizeof(*type->expected));
-    return type->wanted && type->expected ? 0 : error_no_memory(err);
+    type->broken_bounds =
+        arena_alloc(&type->model->arena, type->model->n_bounds, sizeof(*type->broken_bounds));
+    return type->model->arena.failed ? error_no_memory(err) : 0;
 }
 
 static void set_up_samplers(struct pmu_core_type_plan *type, const struct pmu_options *options)
@@ -49,6 +52,8 @@ static void set_up_samplers(struct pmu_core_type_plan *type, const struct pmu_op
             .ring_bytes = (size_t)MIN(bytes, 256 << 10),
             .rate = options->sample_rate,
             .latency_threshold = options->latency_threshold,
+            .exclude_guests = options->exclude_guests,
+            .ibs_evidence = &type->ibs_evidence,
             .sink = type->request.detailed_samples ? options->observer.on_sample : NULL,
             .context = options->observer.context,
         };
@@ -134,6 +139,18 @@ static int withdraw_refused_event(struct pmu_core_type_plan *type, struct error 
     return 0;
 }
 
+/* Not before Linux 5.7, nor without CONFIG_CGROUP_PERF. */
+static bool can_sample_cgroups(int cpu)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .sample_type = PERF_SAMPLE_CGROUP};
+    int fd = kernel_perf_open(&attr, -1, cpu, -1);
+    if (fd >= 0)
+        kernel_perf_close(fd);
+    return fd != -EINVAL;
+}
+
 int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_options *options,
                             uint32_t collectors, int cpu, struct error *err)
 {
@@ -148,6 +165,7 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
         .pid = -1,
         .cpu = cpu,
         .kernel_turns = !options->slice_ns,
+        .exclude_guests = options->exclude_guests,
         .latency_threshold = options->latency_threshold,
     };
     for (int i = 0; i < PMU_COLLECTORS; i++) {
@@ -157,6 +175,7 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
             type->request.detailed_samples |= info->scope == PMU_BY_CLIENT;
         }
     }
+    type->request.sample_cgroups = type->request.detailed_samples && can_sample_cgroups(cpu);
     int rc;
     do {
         pmu_plan_free(&type->plan);

@@ -21,12 +21,18 @@ struct pmu_core_type_plan {
     enum pmu_clock_cause clock_cause; /* As the plan and its trial found. */
     uint64_t first_quantum;
     struct pmu_sampler_setup samplers[PMU_SAMPLERS];
+    struct pmu_ibs_evidence ibs_evidence;
 
     /* By counter: ESTIMATE if it is planned, MISSED if others hold its counters, else ABSENT. */
     struct pmu_value *expected;
     struct pmu_problem problems[PMU_COLLECTORS]; /* What the plan leaves out. */
+    struct pmu_problem *broken_bounds; /* For each of the model's, how it was last broken. */
 
-    struct cpuset starved;      /* CPUs on which a group didn't run in the last interval. */
+    struct cpuset starved; /* CPUs on which a group didn't run in the last interval. */
+    struct {
+        int trials, cpu; /* In this interval; where the latest was. */
+        bool lacking;    /* Fewer counters advanced than the plan uses. */
+    } backing;
     struct pmu_span while_busy; /* Work, and the time that the scheduler says it took. */
 
     /* In this interval: the time that a core's turns should be apart, by work and by the clock. */

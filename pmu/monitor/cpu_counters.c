@@ -73,6 +73,18 @@ void pmu_cpu_counters_close(struct pmu_cpu_counters *cpu)
     *cpu = (struct pmu_cpu_counters){cpu->place, cpu->type};
 }
 
+void pmu_cpu_counters_close_sampler(struct pmu_cpu_counters *cpu, enum pmu_sampler_id id)
+{
+    pmu_sampler_free(cpu->samplers[id]);
+    cpu->samplers[id] = NULL;
+    for (int i = 0; cpu->groups && i < cpu->type->plan.n_groups; i++) {
+        if (cpu->type->plan.groups[i].sampler == (int)id) {
+            pmu_group_free(cpu->groups[i]);
+            cpu->groups[i] = NULL;
+        }
+    }
+}
+
 void pmu_cpu_counters_switch(struct pmu_cpu_counters *cpu, int group, bool on)
 {
     if (cpu->groups && cpu->groups[group])

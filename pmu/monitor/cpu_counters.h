@@ -30,6 +30,8 @@ int pmu_cpu_counters_open(struct pmu_cpu_counters *cpu, int watch, int tag,
 /* Accepts a CPU that is closed or half open. */
 void pmu_cpu_counters_close(struct pmu_cpu_counters *cpu);
 
+void pmu_cpu_counters_close_sampler(struct pmu_cpu_counters *cpu, enum pmu_sampler_id id);
+
 /* These do nothing to a group that isn't open, and note a failure in `dead`. */
 void pmu_cpu_counters_switch(struct pmu_cpu_counters *cpu, int group, bool on);
 bool pmu_cpu_counters_read(struct pmu_cpu_counters *cpu, int group, struct pmu_delta *out);

@@ -11,6 +11,11 @@ const struct pmu_problem pmu_displaced = {
      "stop that program; on a KVM host, turn off the guests' virtual PMU, or leave out their CPUs"},
     PMU_SETTING_CPUS};
 
+const struct pmu_problem pmu_unbacked = {
+    PMU_STARVED,
+    {"some counters have stopped advancing, as they do when a hypervisor's host takes them",
+     "none is needed: the events are being put in smaller groups"}};
+
 const struct pmu_problem pmu_stopped = {
     PMU_STOPPED,
     {"the exporter didn't run for a while, and nothing is estimated for that time",

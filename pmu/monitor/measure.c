@@ -1,7 +1,10 @@
 /* Ends an interval: turns a session's counts into readings for the observer, and into health. */
 #include <math.h>
 
+#include "pmu/count/ibs.h"
 #include "pmu/machine/busy.h"
+#include "pmu/monitor/backing_check.h"
+#include "pmu/monitor/bounds.h"
 #include "pmu/monitor/session.h"
 
 /* One CPU's interval on its way to the observer. */
@@ -42,6 +45,8 @@ static const struct pmu_problem *obstacle(const struct assessment *job,
         return &pmu_reopened;
     if (!job->cpu->groups || !job->cpu->tallies.sets[set].open)
         return &job->session->open_problem;
+    if (is_hardware && job->cpu->type->backing.lacking)
+        return &pmu_unbacked;
     if (is_hardware && job->interval->displaced)
         return &pmu_displaced;
     return is_hardware && job->interval->implausible & PMU_BIT(collector) ? &pmu_implausible : NULL;
@@ -113,6 +118,14 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
         return (struct pmu_value){PMU_ABSENT};
     }
     note_coverage(job, collector, coverage);
+    /* If the next interval is possible again, its estimate covers this one too. */
+    array_foreach (event, formula->events, formula->n_events) {
+        if (job->session->broken_by[*event]) {
+            note_gap(job, collector, counter, job->session->broken_by[*event]);
+            job->problems[collector] = job->session->broken_by[*event];
+            return (struct pmu_value){PMU_MISSED};
+        }
+    }
     return evaluate_counter(job, counter, per_core);
 }
 
@@ -170,6 +183,9 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
         if (session->sockets[i].socket == cpu->place.socket)
             memcpy(job->reading.coverage, session->sockets[i].coverage,
                    sizeof(job->reading.coverage));
+    bool has_sums = cpu->type->model->per_core && !job->core_problem;
+    pmu_check_bounds(job->core, cpu, job->interval,
+                     has_sums ? session->core_sums[FOR_RATIOS] : NULL, session->broken_by);
     for (int i = 0; i < cpu->type->model->n_counters; i++)
         session->values[i] = assess_counter(job, i);
     assess_samplers(job);
@@ -211,6 +227,7 @@ static void measure_core(struct pmu_session *session, struct pmu_core *core, int
 {
     struct pmu_cpu_interval *intervals = session->intervals;
     pmu_core_estimate(core, span_ns, intervals);
+    pmu_check_backing(core);
     const struct pmu_problem *core_problem = sum_core(session, core);
     bool stopped = false;
     for (int i = 0; i < core->n_cpus; i++)
@@ -263,7 +280,20 @@ static void note_busy_cpus(struct pmu_session *session)
         cpu->busy_seconds = NAN;
     }
     if (session->types[0].model->target.device)
-        pmu_busy_read(&session->options->paths, note_busy, session);
+        pmu_busy_read(&session->options->paths, session->options->exclude_guests, note_busy,
+                      session);
+}
+
+/* The plan's trial can't tell on a CPU that stays in user mode. */
+static void give_up_useless_ibs(struct pmu_session *session, struct pmu_core_type_plan *type)
+{
+    if (type->plan.latency_refusal || !pmu_ibs_lacks_accesses(&type->ibs_evidence))
+        return;
+    type->plan.latency_refusal = &pmu_ibs_without_loads;
+    type->plan.sampler_failures[PMU_LOAD_LATENCY] = -EOPNOTSUPP;
+    type->problems[PMU_LATENCY] = pmu_ibs_without_loads;
+    cpuset_foreach (cpu, &type->core.cpus)
+        pmu_cpu_counters_close_sampler(pmu_session_cpu(session, cpu), PMU_LOAD_LATENCY);
 }
 
 void pmu_session_start(struct pmu_session *session)
@@ -286,8 +316,11 @@ void pmu_session_measure(struct pmu_session *session, int64_t span_ns,
         observer->on_socket(observer->context, &session->sockets[i]);
     }
     note_busy_cpus(session);
-    for (int i = 0; i < session->n_types; i++)
-        session->types[i].starved = (struct cpuset){0};
+    array_foreach (type, session->types, session->n_types) {
+        type->starved = (struct cpuset){0};
+        pmu_backing_begin_interval(type);
+        give_up_useless_ibs(session, type);
+    }
     array_foreach (core, session->cores, session->n_cores)
         measure_core(session, core, span_ns, sums);
     pmu_session_health(session, sums, health);

@@ -54,7 +54,9 @@ struct pmu_observer {
 struct pmu_options {
     struct pmu_paths paths;
     const struct pmu_catalog *catalog;
-    struct cpuset cpus; /* Each is measured while it is online. */
+    struct cpuset cpus;        /* Each is measured while it is online. */
+    struct cpuset spared_cpus; /* Not even a socket's counters are read on these. */
+    bool exclude_guests;
     uint32_t collectors;
     const char *const *custom_specs;
     int n_custom;

@@ -39,7 +39,8 @@ static bool has_better_plan(struct pmu_session *session, const struct pmu_core_t
     if (pmu_plan_make(&request, &plan, &ignored) < 0)
         return false;
 
-    bool better = pmu_plan_cost(&plan, type->model) < pmu_plan_cost(&type->plan, type->model);
+    bool better = pmu_plan_cost(&plan, type->model) < pmu_plan_cost(&type->plan, type->model) ||
+                  (plan.backed && plan.backed < pmu_plan_width(&type->plan, type->model));
     if (cpuset_has(&type->starved, cpu) && !same_groups(&plan, &type->plan))
         /* Events that still run on other CPUs are not given up for this one's sake. */
         better = cpuset_equal(&type->starved, &type->core.cpus) ||
@@ -59,8 +60,23 @@ static bool is_troubled(struct pmu_replan *replan, const struct pmu_session *ses
            pmu_plan_passing_failures(&type->plan, type->model);
 }
 
+static bool lacks_backing(struct pmu_replan *replan, const struct pmu_session *session)
+{
+    bool lacks = false;
+    array_foreach (type, session->types, session->n_types) {
+        if (!type->backing.lacking)
+            continue;
+        cpuset_subtract(&replan->trial_cpus, &type->core.cpus);
+        cpuset_add(&replan->trial_cpus, type->backing.cpu);
+        lacks = true;
+    }
+    return lacks;
+}
+
 bool pmu_replan_is_due(struct pmu_replan *replan, struct pmu_session *session, int64_t now_ns)
 {
+    if (lacks_backing(replan, session))
+        return true;
     bool troubled = session->incomplete, shares_counters = false;
     for (int i = 0; i < session->n_types; i++) {
         troubled |= is_troubled(replan, session, i);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "pmu/count/trial.h"
 #include "pmu/machine/kernel.h"
 
 /* NULL if that CPU isn't measured. */
@@ -82,13 +83,15 @@ static int plan(struct pmu_session *session, const struct cpuset *trial_cpus, st
         if (rc < 0)
             return rc;
     }
+    struct pmu_uncore_site site = {&session->topology, &session->types->core.identity,
+                                   &session->options->spared_cpus};
     int rc = 0;
     while (session->n_uncores)
         pmu_uncore_free(&session->uncores[--session->n_uncores]);
     for (int i = 0; !rc && i < PMU_COLLECTORS; i++)
         if (session->collectors & PMU_BIT(i) && pmu_collectors[i].scope == PMU_PER_SOCKET)
             rc = pmu_uncore_find(&session->uncores[session->n_uncores++], i,
-                                 session->types[0].model, &session->topology, err);
+                                 session->types[0].model, &site, err);
     return rc;
 }
 
@@ -201,6 +204,10 @@ static void describe_locked_memory(const struct pmu_session *session, struct err
 static int plan_and_open(struct pmu_session *session, const struct cpuset *trial_cpus,
                          struct error *err)
 {
+    const struct pmu_core_type_plan *first = session->types;
+    AUTO(pmu_group_cleanup)
+    struct pmu_group *reservation = pmu_reserve(
+        &(struct pmu_request){first->model, .pid = -1, .cpu = cpuset_next(&first->core.cpus, -1)});
     for (;;) {
         int rc = plan_within_limit(session, trial_cpus, err);
         if (rc < 0 || !open_all(session))
@@ -227,6 +234,7 @@ static int make_room_to_work(struct pmu_session *session, struct error *err)
     session->values =
         arena_alloc(arena, session->types->model->n_counters, sizeof(struct pmu_value));
     session->intervals = arena_alloc(arena, threads, sizeof(*session->intervals));
+    session->broken_by = arena_alloc(arena, events, sizeof(*session->broken_by));
     for (int purpose = 0; purpose < PMU_PURPOSES; purpose++)
         session->core_sums[purpose] = arena_alloc(arena, events, sizeof(double));
     array_foreach (interval, session->intervals, threads) {

@@ -26,9 +26,10 @@ struct pmu_session {
     int n_sockets;
 
     /* Room to work in, so that ending an interval allocates nothing. */
-    struct pmu_cpu_interval *intervals; /* One for each CPU of a core. */
-    struct pmu_value *values;           /* By counter. */
-    double *core_sums[PMU_PURPOSES];    /* By event. */
+    struct pmu_cpu_interval *intervals;   /* One for each CPU of a core. */
+    struct pmu_value *values;             /* By counter. */
+    const struct pmu_problem **broken_by; /* By event. */
+    double *core_sums[PMU_PURPOSES];      /* By event. */
 
     uint32_t collectors;                         /* Those that weren't given up. */
     struct pmu_problem given_up[PMU_COLLECTORS]; /* For want of descriptors or locked memory. */

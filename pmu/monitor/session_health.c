@@ -48,10 +48,8 @@ void pmu_session_expected_health(const struct pmu_session *session,
     array_foreach (core, session->cores, session->n_cores)
         array_foreach (cpu, core->cpus, core->n_cpus)
             add_expected(session, cpu, core->n_cpus, sums);
-    for (int i = 0; i < session->n_uncores; i++) {
-        const struct pmu_uncore *uncore = &session->uncores[i];
-        pmu_health_sum_add(&sums[uncore->collector], 0, !uncore->problem.reason,
-                           uncore->problem.reason ? &uncore->problem : &uncore->bad_entry);
-    }
+    array_foreach (uncore, session->uncores, session->n_uncores)
+        array_foreach (socket, session->sockets, session->n_sockets)
+            pmu_uncore_expect(uncore, socket->socket, &sums[uncore->collector]);
     pmu_session_health(session, sums, health);
 }

@@ -60,9 +60,25 @@ static void add_counts(struct pmu_tallies *tallies, int set, const double *count
                       !by_time && pmu_activity(span) <= pace.sparse_limit);
 }
 
+static void note_silence(struct pmu_tallies *tallies, int group, const struct pmu_delta *delta)
+{
+    const uint64_t some_work = 100000;
+    uint32_t counting = 0;
+    uint64_t most = 0;
+    for (int member = 0; member < members(tallies, group); member++) {
+        counting |= delta->counts[member] ? PMU_BIT(member) : 0;
+        most = MAX(most, delta->counts[member]);
+    }
+    if (most < some_work || tallies->type->plan.groups[group].role != PMU_ROTATING)
+        return;
+    tallies->fell_silent |= (tallies->sets[group].counting & ~counting) != 0;
+    tallies->sets[group].counting = counting;
+}
+
 void pmu_tallies_add_part(struct pmu_tallies *tallies, int group, const struct pmu_delta *delta,
                           struct pmu_pace pace)
 {
+    note_silence(tallies, group, delta);
     note_part(&tallies->sets[group], delta, pace.work);
     for (int member = 0; member < members(tallies, group); member++) {
         const struct pmu_event_place *place = find(tallies, group, member);

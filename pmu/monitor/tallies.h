@@ -13,6 +13,8 @@ struct pmu_set_tally {
     double round_work, rounds_work;
     double work_share;
 
+    uint32_t counting; /* The group's members that counted anything in its last turn with work. */
+
     struct pmu_span beside; /* For the slots group and IBS: the CPU's, since they were last read. */
 };
 
@@ -21,6 +23,7 @@ struct pmu_tallies {
     struct pmu_set_tally *sets;
     double round_work, rounds_work; /* All of the CPU's. */
     double *unscaled; /* By event: counted while the exporter was stopped. NAN for nothing. */
+    bool fell_silent; /* An event has stopped counting since this was last cleared. */
 };
 
 /* The work that a group's counts go with, and the activity up to which that is sparse. */

@@ -9,13 +9,24 @@ struct pmu_box {
     struct pmu_code code;
     int cpu, socket, counter;
     double scale;
+    bool spared;      /* Its CPU is to be left alone, so it is never opened. */
+    uint64_t counted; /* Since it was opened. */
     struct pmu_group *group;
 };
+
+/* AMD's memory controllers stop at 2^48, and before Linux 6.16 only a new event clears them. */
+static const uint64_t most_transfers = UINT64_C(1) << 46;
+
+static const struct pmu_problem only_on_spared_cpu = {
+    PMU_UNSUPPORTED,
+    {"the kernel reads its counters only on a CPU that is isolated or excluded",
+     "measure the CPUs in the PMU's cpumask too, or isolate others"},
+    PMU_SETTING_CPUS};
 
 struct search {
     struct pmu_uncore *uncore;
     const struct pmu_paths *paths;
-    const struct pmu_topology *topology;
+    const struct pmu_uncore_site *site;
     const struct pmu_uncore_choice *choice;
     bool incomplete[SOCKET_COUNTERS]; /* Some PMU lacks an event, so a sum would be too low. */
     struct pmu_problem lack;          /* Why, for the last of them. */
@@ -48,7 +59,7 @@ static int add_boxes(struct search *search, const char *pmu, const struct cpuset
         return 0;
     }
     cpuset_foreach (cpu, cpus) {
-        const struct pmu_cpu *place = pmu_topology_find(search->topology, cpu);
+        const struct pmu_cpu *place = pmu_topology_find(search->site->topology, cpu);
         if (!place)
             continue;
         struct pmu_box *boxes = realloc(uncore->boxes, (uncore->n_boxes + 1) * sizeof(box));
@@ -57,6 +68,7 @@ static int add_boxes(struct search *search, const char *pmu, const struct cpuset
         uncore->boxes = boxes;
         box.cpu = cpu;
         box.socket = place->socket;
+        box.spared = cpuset_has(search->site->spared, cpu);
         boxes[uncore->n_boxes++] = box;
         if (counter == COUNTER_PLATFORM_JOULES) /* Each socket shows the whole machine's. */
             break;
@@ -64,11 +76,34 @@ static int add_boxes(struct search *search, const char *pmu, const struct cpuset
     return 0;
 }
 
+/* Some kernels list several CPUs that read the same meter. Intel has one for each die, and others
+ * one for each socket. Keeps one CPU of each, if possible one that needn't be spared. */
+static void keep_one_cpu_a_meter(const struct pmu_uncore_site *site, struct cpuset *cpus)
+{
+    bool by_die = !strcmp(site->identity->vendor, "GenuineIntel");
+    struct cpuset kept = {0};
+    for (int spared = 0; spared <= 1; spared++) {
+        array_foreach (cpu, site->topology->cpus, site->topology->n_cpus) {
+            bool is_new = cpuset_has(cpus, cpu->id) && cpuset_has(site->spared, cpu->id) == spared;
+            cpuset_foreach (id, &kept) {
+                const struct pmu_cpu *other = is_new ? pmu_topology_find(site->topology, id) : NULL;
+                if (other && other->socket == cpu->socket && (!by_die || other->die == cpu->die))
+                    is_new = false;
+            }
+            if (is_new)
+                cpuset_add(&kept, cpu->id);
+        }
+    }
+    *cpus = kept;
+}
+
 static int add_pmu(void *context, const char *pmu)
 {
     struct search *search = context;
     struct cpuset cpus;
     cpuset_read(&cpus, PMU_DEVICE_DIR "/cpumask", search->paths->sysfs, pmu);
+    if (search->uncore->collector == PMU_ENERGY)
+        keep_one_cpu_a_meter(search->site, &cpus);
     int rc = 0;
     for (int counter = 0; counter < SOCKET_COUNTERS; counter++) {
         const struct pmu_names *terms = &search->choice->terms[counter];
@@ -94,7 +129,7 @@ static void explain_absence(struct pmu_uncore *uncore, const struct pmu_model *m
 }
 
 int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
-                    const struct pmu_model *model, const struct pmu_topology *topology,
+                    const struct pmu_model *model, const struct pmu_uncore_site *site,
                     struct error *err)
 {
     *uncore = (struct pmu_uncore){collector};
@@ -102,7 +137,7 @@ int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
     /* Only the first kind of PMU that is there: another would show the same traffic again. */
     for (const struct pmu_uncore_choice *choice = first; choice && !uncore->n_boxes;
          choice = pmu_model_uncore(model, collector, choice)) {
-        struct search search = {uncore, model->target.paths, topology, choice};
+        struct search search = {uncore, model->target.paths, site, choice};
         if (pmu_devices_visit(search.paths, choice->pmu, add_pmu, &search) < 0)
             return error_no_memory(err);
         int kept = 0;
@@ -126,18 +161,29 @@ int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
     return 0;
 }
 
+static void close_box(struct pmu_box *box)
+{
+    pmu_group_free(box->group);
+    box->group = NULL;
+}
+
+static int open_box(struct pmu_box *box)
+{
+    struct perf_event_attr attr = pmu_code_attr(&box->code);
+    box->counted = 0;
+    int culprit, rc = pmu_group_open(&attr, 1, -1, box->cpu, &box->group, &culprit);
+    rc = rc ?: pmu_group_switch(box->group, true);
+    if (rc < 0)
+        close_box(box);
+    return rc;
+}
+
 int pmu_uncore_open(struct pmu_uncore *uncore, const struct pmu_paths *paths)
 {
     int first_failure = 0;
     array_foreach (box, uncore->boxes, uncore->n_boxes) {
-        struct perf_event_attr attr = pmu_code_attr(&box->code);
-        int culprit, rc = pmu_group_open(&attr, 1, -1, box->cpu, &box->group, &culprit);
-        rc = rc ?: pmu_group_switch(box->group, true);
-        if (!rc)
-            continue;
-        pmu_group_free(box->group);
-        box->group = NULL;
-        if (!first_failure) {
+        int rc = box->spared ? 0 : open_box(box);
+        if (rc < 0 && !first_failure) {
             first_failure = rc;
             pmu_open_problem(paths, rc, pmu_socket_counters[box->counter].name, &uncore->problem);
         }
@@ -147,10 +193,8 @@ int pmu_uncore_open(struct pmu_uncore *uncore, const struct pmu_paths *paths)
 
 void pmu_uncore_close(struct pmu_uncore *uncore)
 {
-    for (int i = 0; i < uncore->n_boxes; i++) {
-        pmu_group_free(uncore->boxes[i].group);
-        uncore->boxes[i].group = NULL;
-    }
+    array_foreach (box, uncore->boxes, uncore->n_boxes)
+        close_box(box);
 }
 
 void pmu_uncore_free(struct pmu_uncore *uncore)
@@ -166,7 +210,7 @@ static const struct pmu_problem *read_box(struct pmu_uncore *uncore, struct pmu_
 {
     struct pmu_delta delta;
     if (!box->group)
-        return &uncore->problem;
+        return box->spared ? &only_on_spared_cpu : &uncore->problem;
     if (pmu_group_read(box->group, &delta) < 0 || (delta.unbroken && !delta.enabled_ns)) {
         uncore->died = true;
         return &pmu_reopened;
@@ -174,6 +218,11 @@ static const struct pmu_problem *read_box(struct pmu_uncore *uncore, struct pmu_
     *coverage =
         fmin(*coverage, fmin((double)delta.running_ns / pmu_delta_span(&delta, span_ns), 1));
     *amount = pmu_delta_scale(&delta, 0, span_ns) * box->scale;
+    box->counted += delta.counts[0];
+    if (uncore->collector == PMU_BANDWIDTH && box->counted > most_transfers) {
+        close_box(box);
+        uncore->died |= open_box(box) < 0;
+    }
     return isnan(*amount) ? &pmu_starved : NULL;
 }
 
@@ -204,4 +253,14 @@ void pmu_uncore_read(struct pmu_uncore *uncore, struct pmu_socket_reading *readi
         counting |= pmu_socket_counters[i].collector == uncore->collector &&
                     reading->counters[i].state == PMU_ESTIMATE;
     pmu_health_sum_add(sum, reading->socket, counting, problem ?: &uncore->bad_entry);
+}
+
+void pmu_uncore_expect(const struct pmu_uncore *uncore, int socket, struct pmu_health_sum *sum)
+{
+    bool spared = false;
+    array_foreach (box, uncore->boxes, uncore->n_boxes)
+        spared |= box->socket == socket && box->spared;
+    const struct pmu_problem *problem = spared ? &only_on_spared_cpu : &uncore->bad_entry;
+    pmu_health_sum_add(sum, socket, !uncore->problem.reason && !spared,
+                       uncore->problem.reason ? &uncore->problem : problem);
 }

@@ -15,9 +15,15 @@ struct pmu_uncore {
     bool died; /* A counter stopped answering. */
 };
 
+struct pmu_uncore_site {
+    const struct pmu_topology *topology;
+    const struct pmu_identity *identity;
+    const struct cpuset *spared; /* CPUs that are to be left alone. */
+};
+
 /* Finds what there is to count, and opens nothing. */
 int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
-                    const struct pmu_model *model, const struct pmu_topology *topology,
+                    const struct pmu_model *model, const struct pmu_uncore_site *site,
                     struct error *err);
 
 /* Opens and starts all that it can. Returns the first failure, described in `problem`. */
@@ -28,3 +34,6 @@ void pmu_uncore_free(struct pmu_uncore *uncore);
 /* Fills in the collector's part of a socket's reading. */
 void pmu_uncore_read(struct pmu_uncore *uncore, struct pmu_socket_reading *reading,
                      struct pmu_health_sum *sum);
+
+/* Adds the health that a socket should have, before anything is counted. */
+void pmu_uncore_expect(const struct pmu_uncore *uncore, int socket, struct pmu_health_sum *sum);

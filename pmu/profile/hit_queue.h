@@ -15,7 +15,9 @@ struct pmu_hit {
     uint64_t ip, cgroup;
     double weight;
     uint32_t pid;
-    uint16_t cpu, event;
+    uint16_t cpu;
+    uint8_t event;
+    bool in_guest;
 };
 
 struct pmu_hit pmu_hit_from(enum pmu_sampler_id event, int cpu, const struct pmu_sample *sample);

@@ -103,7 +103,7 @@ static void name_run(struct run *run, struct pmu_lookup lookup, struct pmu_profi
 
     struct pmu_location bare = {pmu_locations_keep_text(locations, path) ?: "[unknown]"};
     bare.in_kernel = key == PMU_MODULE_KERNEL;
-    bare.has_address = key != PMU_MODULE_KERNEL && key != PMU_MODULE_UNKNOWN;
+    bare.has_address = key > PMU_MODULE_GUEST;
     for (size_t i = run->first; i < run->first + run->count; i++) {
         locations->offsets[i] = locations->frames[i].offset;
         locations->list[i] = bare;

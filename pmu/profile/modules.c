@@ -272,7 +272,10 @@ int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_modul
 {
     *code = (struct pmu_module_file){PMU_CODE_UNNAMED, key, path, -1, {-1, -1, -1}};
     const struct module *module = pmu_cache_find(&modules->modules, key);
-    snprintf(path, PATH_MAX, "%s", key == PMU_MODULE_KERNEL ? "[kernel]" : "[unknown]");
+    snprintf(path, PATH_MAX, "%s",
+             key == PMU_MODULE_KERNEL  ? "[kernel]"
+             : key == PMU_MODULE_GUEST ? "[guest]"
+                                       : "[unknown]");
     if (key == PMU_MODULE_KERNEL)
         code->kind = PMU_CODE_KERNEL;
     if (!module)

@@ -108,7 +108,8 @@ static int start_thread(struct pmu_profiler *profiler, struct error *err)
     return code ? error_system(err, code, NULL, "cannot start the profiler's thread") : 0;
 }
 
-int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler **out, struct error *err)
+int pmu_profiler_start(const struct pmu_paths *paths, bool exclude_guests,
+                       struct pmu_profiler **out, struct error *err)
 {
     struct pmu_profiler *profiler = malloc(sizeof(*profiler));
     if (!profiler)
@@ -118,6 +119,8 @@ int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler **out,
     profiler->delivered_ns = profiler->last_watch_ns = kernel_now_ns();
     profiler->recorder = pmu_recorder_new(paths);
     int rc = profiler->recorder ? 0 : error_no_memory(err);
+    if (!rc)
+        profiler->recorder->exclude_guests = exclude_guests;
     rc = rc ?: pmu_timer_sampler_new(&profiler->timer, err);
     rc = rc ?: start_thread(profiler, err);
     if (rc < 0)

@@ -9,7 +9,8 @@
 struct pmu_profiler;
 
 /* `paths` must outlive the profiler. */
-int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler **out, struct error *err);
+int pmu_profiler_start(const struct pmu_paths *paths, bool exclude_guests,
+                       struct pmu_profiler **out, struct error *err);
 void pmu_profiler_stop(struct pmu_profiler *profiler); /* Accepts NULL. */
 
 /* As pmu_timer_sampler_watch(). It must be called about as often as hardware samples are handed

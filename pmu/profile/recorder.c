@@ -113,13 +113,15 @@ static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
     struct pmu_image *image = NULL;
     if (is_visible(hit->pid))
         image = pmu_processes_find(&recorder->processes, hit->pid, hit->time,
-                                   is_kernel(hit->ip) ? 0 : hit->ip);
+                                   is_kernel(hit->ip) || hit->in_guest ? 0 : hit->ip);
     struct pmu_whole_stack whole;
     whole.stack = (struct pmu_stack){hit->weight, 1, hit->cpu, .cgroup = hit->cgroup, hit->pid};
     snprintf(whole.stack.process, PMU_NAME_SIZE, "%s",
              image && image->name[0] ? image->name : "[unknown]");
-    whole.frames[0] = (struct pmu_frame){PMU_MODULE_UNKNOWN};
-    size_t depth = locate_chain(recorder, image, hit, chain, length, whole.frames);
+    /* A guest's addresses mean nothing on the host. */
+    whole.frames[0] = (struct pmu_frame){hit->in_guest ? PMU_MODULE_GUEST : PMU_MODULE_UNKNOWN};
+    size_t depth =
+        hit->in_guest ? 1 : locate_chain(recorder, image, hit, chain, length, whole.frames);
     if (!depth)
         depth = locate_chain(recorder, image, hit, &hit->ip, 1, whole.frames);
     whole.stack.depth = MAX(depth, 1);
@@ -140,6 +142,8 @@ static void add_sample(struct pmu_recorder *recorder, const struct pmu_record *r
         recorder->counts[record->cpu].lost++;
         return;
     }
+    if (sample.in_guest && recorder->exclude_guests)
+        return;
     recorder->counts[record->cpu].taken++;
     sample.period = PMU_TIMER_PERIOD_NS;
     struct pmu_hit hit = pmu_hit_from(PMU_TIME, record->cpu, &sample);

@@ -8,6 +8,7 @@
 #include "pmu/profile/timer_sampler.h"
 
 struct pmu_recorder {
+    bool exclude_guests;
     struct pmu_modules modules;
     struct pmu_processes processes;
     struct pmu_cgroups cgroups;

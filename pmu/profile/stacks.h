@@ -12,7 +12,7 @@
 enum { PMU_NAME_SIZE = 16, PMU_MAX_DEPTH = 128 };
 
 /* The keys of modules that have no mapping. */
-enum { PMU_MODULE_UNKNOWN, PMU_MODULE_KERNEL };
+enum { PMU_MODULE_UNKNOWN, PMU_MODULE_KERNEL, PMU_MODULE_GUEST };
 
 /* What became of one CPU's samples. Any thread may read and add. */
 struct pmu_sample_counts {

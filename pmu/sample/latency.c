@@ -26,6 +26,27 @@ bool pmu_ibs_timed_load(const struct pmu_sample *sample)
     return sample->weight && data.mem_op & PERF_MEM_OP_LOAD && !(data.mem_lvl & PERF_MEM_LVL_UNC);
 }
 
+bool pmu_ibs_is_access(const struct pmu_sample *sample)
+{
+    union perf_mem_data_src data = {.val = sample->data_source};
+    return data.mem_op & (PERF_MEM_OP_LOAD | PERF_MEM_OP_STORE);
+}
+
+/* About a third of the kernel's operations are accesses. A program's loop may have none. */
+enum { TELLING_DOUBT = 512, KERNELS_DOUBT = 16 };
+
+void pmu_ibs_evidence_add(struct pmu_ibs_evidence *evidence, const struct pmu_sample *sample)
+{
+    evidence->has_accesses |= pmu_ibs_is_access(sample);
+    if (evidence->doubt < TELLING_DOUBT)
+        evidence->doubt += sample->in_kernel ? KERNELS_DOUBT : 1;
+}
+
+bool pmu_ibs_lacks_accesses(const struct pmu_ibs_evidence *evidence)
+{
+    return !evidence->has_accesses && evidence->doubt >= TELLING_DOUBT;
+}
+
 /* From Skylake on the kernel describes remote and some local sources by a level's number. */
 static enum pmu_source numbered_source(union perf_mem_data_src data, enum pmu_source l3,
                                        enum pmu_source far_cache)
@@ -43,6 +64,10 @@ static enum pmu_source numbered_source(union perf_mem_data_src data, enum pmu_so
     case PERF_MEM_LVLNUM_ANY_CACHE:
         return data.mem_remote ? far_cache : SOURCE_OTHER;
     case PERF_MEM_LVLNUM_RAM:
+        /* Sierra Forest marks another socket's cache only by a snoop. */
+        if (data.mem_remote &&
+            (far_cache == SOURCE_REMOTE_HITM || data.mem_snoopx & PERF_MEM_SNOOPX_FWD))
+            return far_cache;
         return data.mem_remote ? SOURCE_REMOTE_DRAM : SOURCE_LOCAL_DRAM;
     default:
         return SOURCE_OTHER;

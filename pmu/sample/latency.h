@@ -48,3 +48,13 @@ void pmu_latency_source_merge(struct pmu_latency_source *into,
 void pmu_latency_merge(struct pmu_latency *into, const struct pmu_latency *more, double scale);
 
 double pmu_latency_count(const struct pmu_latency_source *source);
+
+/* Before Linux 6.1, IBS gives samples but never marks one as a load or store. Start from {0}. */
+struct pmu_ibs_evidence {
+    bool has_accesses;
+    int doubt;
+};
+
+bool pmu_ibs_is_access(const struct pmu_sample *sample);
+void pmu_ibs_evidence_add(struct pmu_ibs_evidence *evidence, const struct pmu_sample *sample);
+bool pmu_ibs_lacks_accesses(const struct pmu_ibs_evidence *evidence);

@@ -77,7 +77,9 @@ bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_ty
     const uint64_t *words = (const uint64_t *)record;
     struct cursor cursor = {words + 1, words + record->size / sizeof(*words), sample_type};
 
-    out->in_kernel = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    int mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    out->in_kernel = mode == PERF_RECORD_MISC_KERNEL;
+    out->in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
     out->ip = take(&cursor, PERF_SAMPLE_IP);
     uint64_t both_ids = take(&cursor, PERF_SAMPLE_TID);
     uint32_t ids[2];
@@ -105,5 +107,5 @@ uint64_t pmu_record_lost(const struct perf_event_header *record)
         return words[2];
     if (record->type == PERF_RECORD_LOST_SAMPLES && record->size >= 2 * sizeof(*words))
         return words[1];
-    return 0;
+    return record->type == PERF_RECORD_THROTTLE;
 }

@@ -29,7 +29,7 @@ void pmu_ring_drain(struct pmu_ring *ring,
 
 /* A sample. Fields that its event didn't ask for are 0. */
 struct pmu_sample {
-    bool in_kernel;
+    bool in_kernel, in_guest; /* The host's kernel; any mode of a virtual machine. */
     uint32_t pid, tid;
     uint32_t weight; /* Cycles that a load waited for its data. */
     uint64_t ip, time, period, data_source, cgroup;
@@ -42,5 +42,6 @@ struct pmu_sample {
 bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_type,
                       struct pmu_sample *out);
 
-/* The number of records that a PERF_RECORD_LOST or LOST_SAMPLES reports; 0 for any other. */
+/* The number of records that a PERF_RECORD_LOST or LOST_SAMPLES reports. A THROTTLE doesn't say,
+ * and counts as one. 0 for any other. */
 uint64_t pmu_record_lost(const struct perf_event_header *record);

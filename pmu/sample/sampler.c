@@ -66,8 +66,12 @@ static void take_record(void *context, const struct perf_event_header *record)
     sampler->set_periods += (double)sampler->period;
     sample.period = sampler->period;
 
+    if (sample.in_guest && setup->exclude_guests) /* IBS can't leave guests out by itself. */
+        return;
     if (pmu_sample_sources[setup->id].has_latency) {
         bool ibs = setup->model->ibs;
+        if (ibs && setup->ibs_evidence)
+            pmu_ibs_evidence_add(setup->ibs_evidence, &sample);
         /* IBS has no threshold of its own, and tags other operations too. */
         if (!sample.weight ||
             (ibs && (!pmu_ibs_timed_load(&sample) || sample.weight <= setup->latency_threshold)))

@@ -19,7 +19,9 @@ struct pmu_sampler_setup {
     size_t ring_bytes;
     double rate; /* Samples a second, averaged over the time it is off too. */
     unsigned latency_threshold;
-    pmu_sample_sink *sink; /* May be NULL. */
+    bool exclude_guests;
+    struct pmu_ibs_evidence *ibs_evidence; /* All CPUs add to it. */
+    pmu_sample_sink *sink;                 /* May be NULL. */
     void *context;
 };
 

@@ -32,4 +32,5 @@ struct pmu_model_sampler {
     int precise, period_step;
     double per_second; /* About how often a busy CPU has the event. */
     bool ibs;          /* It tags any operation, and has no threshold. */
+    bool stray_nmis;   /* It raises NMIs that the kernel can't attribute. */
 };

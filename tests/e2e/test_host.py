@@ -308,3 +308,9 @@ def test_a_pointer_chase_misses_far_more_than_a_scan():
     )
     level = max(chase)
     assert chase[level] > 5 * scan[level]
+
+
+def test_an_event_as_perf_takes_it_brings_its_own_name():
+    spec = "software/config=3,period=100003,name='CONTEXT.SWITCHES'/"
+    with Exporter("--interval=200ms", f"--event={spec}") as running:
+        assert running.metrics().select("pmu_custom_events_total", event="CONTEXT.SWITCHES")

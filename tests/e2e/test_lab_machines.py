@@ -62,6 +62,29 @@ def test_machine_with_the_kernels_own_driver(machine, kernel):
         check(guest, truth)
 
 
+@pytest.mark.variant
+@pytest.mark.parametrize("backed", [5, 4])
+def test_a_guest_whose_host_holds_counters(backed):
+    truth = Truth("zen4")
+    truth.machine.uncore = ()
+    with ChipGuest("zen4") as guest:
+        guest.model(f"backed {backed}")
+        check(guest, truth)
+
+        guest.model(f"backed {backed - 1}")
+        guest.metrics_when(lambda metrics: metrics.problem("numa") == "starved", "the loss")
+        guest.next_metrics(3)
+        assert_converges(guest, lambda *span: differences(truth, *span), in_a_row=2)
+
+
+def test_a_kernel_whose_ibs_tells_no_loads(tmp_path):
+    lines = (LAB / "machines/zen4.machine").read_text().splitlines()
+    machine = tmp_path / "old.machine"
+    machine.write_text("\n".join(line for line in lines if "latency-zen4" not in line))
+    with Guest(str(machine)) as guest:
+        assert re.search(r"latency +down +unsupported", guest.run("taskset 1 ./pmu_exporter check"))
+
+
 def test_other_rates_and_mixes(tmp_path):
     generator = random.Random(7)
     lines = (LAB / "workloads.tsv").read_text().splitlines()

@@ -17,13 +17,15 @@ struct fake_kernel fake = {.now_ns = NS_PER_SECOND, .counters = 4};
 
 #define NEVER INT64_MAX
 
-enum { IBS_TYPE = 11, POWER_TYPE }; /* As in machine.c. */
+enum { IBS_TYPE = 11, POWER_TYPE, UMC_TYPE }; /* As in machine.c. */
 
 /* The fields from `size` on are a leader's. */
 struct event {
     int cpu, leader, next; /* The next member, or the next free descriptor; 0 for none. */
-    bool general;
+    bool general, with_guests;
+    uint32_t type;
     double rates[FAKE_KINDS];
+    double missed; /* What it would have counted while it wasn't backed. */
     uint64_t period, sample_type;
     double overflow_count; /* For a pacer: its count at the next overflow. */
     int output;            /* The event whose ring it writes to. */
@@ -48,17 +50,33 @@ static struct cpu {
     int64_t ready_ns;    /* Since when that has been ready; 0 if it isn't. */
 } cpus[CPUSET_SIZE];
 
+/* Intel's and AMD's codes for what other events are a part of, so that results are possible. */
+static const struct {
+    double rate;
+    uint64_t configs[12];
+} wholes[] = {
+    {12, {0x400, 0x1a4}},                                            /* Slots. */
+    {3.3, {0x10e, 0x7aa}},                                           /* Operations issued. */
+    {3, {0x3c, 0x20003c, 0x76}},                                     /* Cycles. */
+    {3, {0x2c2, 0xc1, 0x1000001a0, 0x8000, 0x8100, 0x8200, 0x8300}}, /* Shares of the slots. */
+    {2.193, {0xc0}},                                                 /* Instructions. */
+    {2.016, {0x300}},                                                /* Reference cycles. */
+    {1.1, {0x729}},                                                  /* L1 accesses. */
+    {0.8, {0x81d0, 0x129}},                                          /* Loads. */
+    {0.7, {0x1d1}},                                                  /* L1 hits. */
+    {0.3, {0x82d0, 0x229, 0xc4, 0xc2}},                              /* Stores; branches. */
+    {0.05, {0x8d1, 0xdf43, 0x5b43}},                                 /* L1 misses. */
+    {0.03, {0x10d1, 0xde43, 0x5a43}},                                /* L2 misses. */
+    {0.01, {0x20d1}},                                                /* L3 misses. */
+};
+
 double fake_rate(uint64_t config)
 {
-    switch (config & 0xffff) {
-    case 0x3c:
-    case 0x76:
-        return 3;
-    case 0x400:
-        return 12;
-    default:
-        return (double)(1 + config % 251) / 1000 + (config == 0x300 || config == 0xc0 ? 2 : 0);
-    }
+    array_foreach (whole, wholes, COUNT_OF(wholes))
+        for (const uint64_t *each = whole->configs; *each; each++)
+            if (*each == config)
+                return whole->rate;
+    return (double)(1 + config % 251) / 100000;
 }
 
 static bool fails(void)
@@ -145,7 +163,12 @@ static void advance(struct event *leader)
     leader->enabled_ns += leader->on ? ns : 0;
     if (leader->running) {
         leader->running_ns += ns;
-        leader->work = work_at(leader, now_ns);
+        struct fake_work work = work_at(leader, now_ns);
+        int general = 0;
+        for (struct event *each = leader; fake.backed && each > events; each = &events[each->next])
+            if (each->general && ++general > fake.backed)
+                each->missed += count_of(each, work) - count_of(each, leader->work);
+        leader->work = work;
     }
     leader->since_ns = now_ns;
     if (cpus[leader->cpu].paced == leader - events && cpus[leader->cpu].overflow_ns <= now_ns)
@@ -156,6 +179,11 @@ static bool needs_general_counter(const struct perf_event_attr *attr)
 {
     bool fixed = attr->config == 0xc0 || (attr->config & 0xff) == 0;
     return attr->type == PERF_TYPE_HARDWARE || (attr->type == PERF_TYPE_RAW && !fixed);
+}
+
+static bool is_core_type(uint32_t type)
+{
+    return type == PERF_TYPE_HARDWARE || type == PERF_TYPE_RAW;
 }
 
 /* IBS refuses exclude_guest. Linux accepts PEBS without it, but some versions then crash guests. */
@@ -173,6 +201,10 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
         return -ENOMEM;
     if (has_wrong_guest_bit(attr))
         return -EINVAL;
+    if (fake.before_5_7 && attr->sample_type & PERF_SAMPLE_CGROUP)
+        return -EINVAL;
+    if (fake.plain_generic_events && attr->type == PERF_TYPE_HARDWARE && attr->config >> 32)
+        return -ENOENT;
     if (attr->sample_period && fake.overflows == FAKE_REFUSED)
         return -EOPNOTSUPP;
     bool general = needs_general_counter(attr), is_pacer = attr->wakeup_events == 1;
@@ -181,7 +213,7 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
     int fd = first_free ?: n_events++;
     first_free = first_free ? events[fd].next : 0;
     double noise = fake.noisy && attr->config != 0x300 && attr->config != 0x76
-                       ? 0.5 + (double)((fd * 2654435761U) >> 8) / 0x1p24
+                       ? 0.95 + (double)((fd * 2654435761U) >> 8) / 0x1p24 / 10
                        : 1;
     events[fd] =
         (struct event){cpu,
@@ -192,7 +224,10 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
                        .sample_type = attr->sample_type,
                        .overflow_count = (double)attr->sample_period,
                        .output = fd,
-                       .on_core = attr->type != PERF_TYPE_SOFTWARE && attr->type != POWER_TYPE};
+                       .on_core = attr->type != PERF_TYPE_SOFTWARE && attr->type < POWER_TYPE};
+    events[fd].type = attr->type;
+    events[fd].with_guests = is_core_type(attr->type) && !attr->exclude_guest;
+    fake.reservations += is_core_type(attr->type) && !fake.core_events++;
     for (int kind = 0; kind < FAKE_KINDS; kind++)
         events[fd].rates[kind] =
             noise * (fake.rate ? fake.rate(attr->config, kind) : fake_rate(attr->config));
@@ -221,6 +256,12 @@ static void leave_sample(const struct event *event)
         struct perf_event_header header;
         uint64_t fields[3];
     } record = {{PERF_RECORD_SAMPLE, 0, sizeof(record)}, {event->period, cycles, l2_hit}};
+    if (fake.before_6_1 && event->type == IBS_TYPE) {
+        record.fields[1] = 0;
+        record.fields[2] = PERF_MEM_S(OP, NA);
+        for (int i = 0; i < 19; i++) /* As many as a turn would have. */
+            write_record(event->ring, &record.header);
+    }
     write_record(event->ring, &record.header);
 }
 
@@ -242,6 +283,7 @@ static void switch_group(struct event *leader, bool on)
     if (!leader->running)
         return;
     cpu->general_in_use += leader->n_general;
+    fake.with_guests += leader->with_guests;
     if (leader->sampler)
         leave_sample(&events[leader->sampler]);
     if (leader->pacer) {
@@ -272,7 +314,8 @@ ssize_t kernel_perf_read(int fd, void *into, size_t size)
                                          leader->running_ns};
     const struct event *member = leader;
     for (size_t i = 0; i < words[0]; i++, member = &events[member->next])
-        words[3 + i] = (uint64_t)count_of(member, leader->work);
+        words[3 + i] = (uint64_t)fmin(fmax(count_of(member, leader->work) - member->missed, 0),
+                                      member->type == UMC_TYPE ? 0x1p48 : INFINITY);
     size = MIN(size, (3 + words[0]) * sizeof(*words));
     memcpy(into, words, size);
     return (ssize_t)size;
@@ -328,6 +371,7 @@ void kernel_perf_close(int fd)
     for (struct event *member = leader; member > events; member = &events[member->next])
         member->next = member->next == fd ? 0 : member->next;
     leader->size--;
+    fake.core_events -= is_core_type(events[fd].type);
     events[fd] = (struct event){.cpu = -1, .next = first_free};
     first_free = fd;
     fake.open_events--;

@@ -19,6 +19,9 @@ struct fake_kernel {
     bool amd;       /* A precise core event is passed on to IBS. */
     int64_t now_ns;
     int counters, held; /* General ones on each CPU; those of them that others have. */
+    int backed;         /* Unless 0, only that many of a group's general counters advance. */
+    bool before_5_7, before_6_1; /* No cgroup in samples; no load in those of IBS. */
+    bool plain_generic_events;   /* As on Arm, one that names its PMU is unknown. */
 
     /* What a call that interrupts a CPU takes, what a read of a group that is off takes, and what
      * it takes to be woken. They are CPU time, and that much time passes. */
@@ -32,6 +35,8 @@ struct fake_kernel {
 
     long open_events, mapped_rings, calls, remote_calls, local_reads, wakes;
     long overflow_interrupts;
+    long core_events, reservations; /* Open now; how often the first was opened. */
+    long with_guests;               /* Core events ever switched on without exclude_guest. */
     long metrics_resets; /* Times that a slots group was read while on, or switched off. */
     int most_on; /* The most groups with general counters that one CPU has had on at once. */
 };

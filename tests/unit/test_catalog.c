@@ -198,6 +198,8 @@ static const struct {
     {ARM("0x41", 0xd49, 2), "neoverse-n2-early"},
     {ARM("0x41", 0xd49, 3), "neoverse-n2"},
     {ARM("0x6d", 0xd49, 0), "neoverse-n2-early"},
+    {ARM("0x6d", 0xd49, 3), "neoverse-n2"},
+    {ARM("0x51", 0x001, 0), "arm-generic"},
     {ARM("0x41", 0xd84, 0), "arm-generic"},
     {{"HygonGenuine", "", 0x18, 0, 0}, "generic"},
 };

@@ -98,7 +98,7 @@ static const char *live_through_fault(void)
     struct pmu_profiler *profiler = NULL;
     struct error err;
     const char *fault = NULL;
-    if (symbolizer && pmu_profiler_start(&paths, &profiler, &err) == 0)
+    if (symbolizer && pmu_profiler_start(&paths, false, &profiler, &err) == 0)
         fault = report_on_samples(profiler, symbolizer);
     else if (!faults_happened())
         fault = "it failed by itself";

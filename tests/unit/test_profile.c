@@ -165,6 +165,20 @@ static const char *profile(int event)
     return buffer_text(&text);
 }
 
+START_TEST(a_guests_addresses_arent_taken_for_the_hosts)
+{
+    recorder->exclude_guests = _i;
+    emit_exec(10, "/x/qemu");
+    emit(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_GUEST_KERNEL,
+         WORDS(KERNEL_CODE, PAIR(10, 10), kernel.now, 0, 0), NULL);
+    emit(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_GUEST_USER,
+         WORDS(CODE + 1, PAIR(10, 10), kernel.now, 0, 0), NULL);
+    emit_sample(10, 10, CODE + 2);
+    ck_assert_str_eq(profile(PMU_TIME), _i ? "qemu /x/qemu+2002;"
+                                           : "qemu [guest]+0;qemu [guest]+0;qemu /x/qemu+2002;");
+}
+END_TEST
+
 START_TEST(a_process_is_followed_through_fork_exec_and_reuse_of_its_id)
 {
     emit_exec(10, "/x/shell");
@@ -365,7 +379,7 @@ START_TEST(hardware_samples_show_until_the_next_are_due_even_an_hour_later)
 {
     struct pmu_profiler *profiler;
     int n_watched;
-    ck_assert_int_eq(pmu_profiler_start(&paths, &profiler, &err), 0);
+    ck_assert_int_eq(pmu_profiler_start(&paths, false, &profiler, &err), 0);
     struct pmu_sample idle = {.ip = KERNEL_CODE, .time = kernel.now + 1, .period = 1, .weight = 1};
     struct pmu_sample load = {.pid = 9, .time = kernel.now + 1, .period = 1000, .weight = 30};
     kernel.now += HOUR;
@@ -387,6 +401,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_loop_test(tests, a_guests_addresses_arent_taken_for_the_hosts, 0, 2);
     tcase_add_test(tests, a_process_is_followed_through_fork_exec_and_reuse_of_its_id);
     tcase_add_test(tests, threads_count_as_their_process);
     tcase_add_test(tests, a_chain_points_at_calls_and_ends_where_it_runs_into_data);

@@ -23,6 +23,8 @@ static const struct {
     {LEVEL(REM_RAM1) | NUMBERED(L3) | REMOTE, false, SOURCE_REMOTE_DRAM},
     {LEVEL(REM_CCE1) | NUMBERED(L3) | REMOTE, false, SOURCE_REMOTE_CACHE},
     {NUMBERED(RAM) | REMOTE, false, SOURCE_REMOTE_DRAM},
+    {NUMBERED(RAM) | REMOTE | PERF_MEM_S(SNOOPX, FWD), false, SOURCE_REMOTE_CACHE},
+    {NUMBERED(RAM) | REMOTE | MODIFIED, false, SOURCE_REMOTE_HITM},
     {NUMBERED(ANY_CACHE) | REMOTE | MODIFIED, false, SOURCE_REMOTE_HITM},
     {LEVEL(UNC) | NUMBERED(NA), false, SOURCE_OTHER},
     {LEVEL(L3) | PERF_MEM_S(LVL, REM_CCE1), true, SOURCE_L3},
@@ -68,7 +70,8 @@ static void put_record(struct pmu_sampler *sampler, uint32_t type, const uint64_
 START_TEST(records_survive_the_rings_end_and_losses_are_counted)
 {
     struct pmu_sampler *sampler = new_sampler();
-    put_record(sampler, PERF_RECORD_LOST, (uint64_t[]){0, 7}, 2);
+    put_record(sampler, PERF_RECORD_LOST, (uint64_t[]){0, 6}, 2);
+    put_record(sampler, PERF_RECORD_THROTTLE, (uint64_t[]){0, 0, 0}, 3);
     put_record(sampler, PERF_RECORD_SAMPLE, (uint64_t[]){1}, 1); /* too short */
     for (int i = 0; i < 1000; i++)
         put_record(sampler, PERF_RECORD_SAMPLE, (uint64_t[]){10, i % 2 ? 16 : 17, LEVEL(L2)}, 3);

@@ -236,10 +236,15 @@ class Truth:
 
     def gauges(self):
         above, below = Counter(), Counter()
+        rows = {cpu: ratios(self.rates(cpu)) for cpu in self.loads}
+        cpus_with = Counter(key(name, **own) for each in rows.values() for name, own, *_ in each)
         for cpu in self.loads:
             node = {"numa_node": self.node(cpu)}
-            for name, own, numerator, denominator in ratios(self.rates(cpu)):
-                for scope, labels in (("cpu", {"cpu": cpu, **node}), ("node", node), ("host", {})):
+            for name, own, numerator, denominator in rows[cpu]:
+                scopes = [("cpu", {"cpu": cpu, **node})]
+                if not self.machine.e_cores or cpus_with[key(name, **own)] == len(rows):
+                    scopes += [("node", node), ("host", {})]
+                for scope, labels in scopes:
                     above[key(f"pmu_{scope}_{name}", **labels, **own)] += numerator
                     below[key(f"pmu_{scope}_{name}", **labels, **own)] += denominator
         return {series: above[series] / below[series] for series in below}

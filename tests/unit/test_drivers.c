@@ -1,0 +1,410 @@
+/* Where a driver or a hypervisor doesn't do what it seems to: on a fake kernel in virtual time. */
+#include <math.h>
+
+#include "pmu/monitor/scale.h"
+#include "tests/fake/exporter.h"
+#include "tests/unit/unit.h"
+
+static const struct fake_machine haswell = {"GenuineIntel", 6, 0x3c, 2, 1, 1};
+static const struct fake_machine granite = {"GenuineIntel", 6, 0xad, 2, 2, 1};
+static const struct fake_machine zen2 = {"AuthenticAMD", 0x17, 0x31, 2, 1, 1};
+static const struct fake_machine zen4 = {"AuthenticAMD", 0x19, 0x11, 2, 1, 1};
+
+static struct pmu_paths paths;
+static struct fake_exporter exporter;
+static struct snapshot *snapshot;
+
+static void describe(const struct fake_machine *machine, int counters)
+{
+    fake.counters = counters;
+    paths = fake_machine_write(scratch_dir(), machine);
+}
+
+static void write_pmu(const char *pmu, const char *file, const char *text)
+{
+    fake_write(text, PMU_DEVICE_DIR "/%s", paths.sysfs, pmu, file);
+}
+
+static void run(int intervals)
+{
+    for (int i = 0; i < intervals; i++) {
+        snapshot_release(snapshot);
+        snapshot = fake_exporter_next(&exporter);
+        if (!snapshot)
+            ck_abort_msg("no snapshot came");
+    }
+}
+
+static void start(const char *const *flags)
+{
+    ck_assert_msg(!fake_exporter_start(&exporter, paths, flags), "%s", exporter.error.text);
+    run(1);
+}
+
+static void stop(void)
+{
+    snapshot_release(snapshot);
+    fake_exporter_stop(&exporter);
+    ck_assert(!fake.open_events && !fake.mapped_rings);
+}
+
+static const struct pmu_problem *problem(enum pmu_collector collector)
+{
+    return &snapshot->status->health[collector].problem;
+}
+
+static double rate(enum scope_kind kind, int counter)
+{
+    return snapshot->scopes[kind]->rates[counter];
+}
+
+/* Those of Zen 4 that are one event each, by AMD's codes. */
+static void assert_zen4_rates(void)
+{
+    static const int codes[][2] = {
+        {COUNTER_INSTRUCTIONS, 0xc0},   {COUNTER_BRANCHES, 0xc2},    {COUNTER_BRANCH_MISSES, 0xc3},
+        {COUNTER_L2_HITS, 0x143},       {COUNTER_LOCAL_DRAM, 0x843}, {COUNTER_REMOTE_DRAM, 0x4043},
+        {COUNTER_REMOTE_CACHE, 0x1043}, {COUNTER_TLB_DATA, 0xf045},  {COUNTER_RETIRING, 0xc1},
+    };
+    for (size_t i = 0; i < COUNT_OF(codes); i++)
+        ck_assert_double_eq_tol(rate(SCOPE_CPU, codes[i][0]) / fake_rate(codes[i][1]), 1e9, 1e7);
+    for (int counter = 0; counter < CPU_COUNTERS; counter++)
+        ck_assert_msg(rate(SCOPE_CPU, counter) != 0, "%s", pmu_counters[counter].name);
+}
+
+START_TEST(groups_keep_to_the_counters_that_advance)
+{
+    describe(&zen4, 6);
+    fake.backed = _i;
+    start(FLAGS(NULL));
+    assert_zen4_rates();
+}
+END_TEST
+
+static json_object *model_in(json_object *status)
+{
+    return json_object_array_get_idx(json_member(status, "models"), 0);
+}
+
+static int turns(void)
+{
+    AUTO(json_release) json_object *status = json_tokener_parse(snapshot->status->json);
+    return (int)json_number(model_in(status), "turns");
+}
+
+START_TEST(it_notices_when_fewer_advance_and_when_more_do)
+{
+    describe(&zen4, 6);
+    start(FLAGS(NULL));
+    run(3);
+    int first_turns = turns();
+    fake.backed = 4;
+    run(1);
+    ck_assert_int_eq(problem(PMU_NUMA)->reason, PMU_STARVED);
+    ck_assert(isnan(rate(SCOPE_HOST, COUNTER_REMOTE_DRAM)));
+    run(1);
+    ck_assert_int_eq(problem(PMU_NUMA)->reason, PMU_FINE);
+    assert_zen4_rates();
+    ck_assert(turns() > first_turns);
+
+    fake.backed = 0;
+    run(6);
+    ck_assert_int_eq(turns(), first_turns);
+}
+END_TEST
+
+/* The largest group that has an event whose name begins so. */
+static size_t largest_group_with(const char *prefix)
+{
+    AUTO(json_release) json_object *status = json_tokener_parse(snapshot->status->json);
+    json_object *groups = json_member(model_in(status), "groups");
+    size_t largest = 0;
+    for (size_t i = 0; i < json_length(groups); i++) {
+        json_object *names = json_object_array_get_idx(groups, i);
+        for (size_t j = 0; j < json_length(names); j++)
+            if (!strncmp(json_text_at(names, j), prefix, strlen(prefix)))
+                largest = MAX(largest, json_length(names));
+    }
+    return largest;
+}
+
+enum { FIXED = 2 }; /* Reference cycles and instructions are in every group. */
+
+START_TEST(limited_events_get_low_counters_where_the_driver_wouldnt_see_to_it)
+{
+    describe(_i ? &granite : &haswell, 8);
+    if (_i)
+        write_pmu("cpu", "caps/pmu_name", _i == 1 ? "generic_arch_v5+" : "granite_rapids");
+    start(FLAGS("--event=own=cpu/event=0xd2,umask=0x80/"));
+    bool driver_knows = _i == 2;
+    ck_assert_int_eq(largest_group_with("MEM_LOAD") <= FIXED + 4, !driver_knows);
+    ck_assert(driver_knows || largest_group_with("cpu/event=0xd2") <= FIXED + 4);
+    ck_assert(_i != 0 || largest_group_with("IDQ_UOPS_NOT_DELIVERED") <= FIXED + 4);
+    ck_assert(_i != 1 || largest_group_with("TOPDOWN.BR_MISPREDICT") == FIXED + 1);
+}
+END_TEST
+
+START_TEST(the_drivers_buffers_are_reserved_once)
+{
+    describe(&haswell, 4);
+    start(FLAGS(NULL));
+    ck_assert_int_eq(fake.reservations, 1);
+}
+END_TEST
+
+START_TEST(guests_are_left_out_on_request)
+{
+    describe(_i ? &zen4 : &haswell, 5);
+    fake.amd = _i;
+    start(FLAGS("--exclude-guests"));
+    ck_assert_int_eq(fake.with_guests, 0);
+    ck_assert(!problem(PMU_CORE)->reason && !problem(PMU_LATENCY)->reason);
+}
+END_TEST
+
+static struct fake_work no_work(int cpu, int64_t until_ns)
+{
+    return (struct fake_work){{0 * cpu * (double)until_ns}};
+}
+
+START_TEST(a_cpu_that_runs_only_an_excluded_guest_is_not_taken_for_broken)
+{
+    describe(&haswell, 4);
+    fake.work = no_work;
+    start(
+        FLAGS("--collector.disable-defaults", "--collector.core", _i ? "--exclude-guests" : NULL));
+    fake_write("cpu0 1235067 890 123456 98765432 1234 0 567 0 500 0\n", "%s/stat", paths.procfs);
+    run(1);
+    ck_assert_int_eq(problem(PMU_CORE)->reason, _i ? PMU_FINE : PMU_IMPLAUSIBLE);
+}
+END_TEST
+
+START_TEST(ibs_is_closed_if_its_samples_have_no_loads)
+{
+    describe(&zen4, 5);
+    fake.before_6_1 = true;
+    start(FLAGS(NULL));
+    run(5);
+    ck_assert(!snapshot->status->health[PMU_LATENCY].up);
+    ck_assert_int_eq(problem(PMU_LATENCY)->reason, PMU_UNSUPPORTED);
+    ck_assert_ptr_nonnull(strstr(problem(PMU_LATENCY)->error.remedy, "6.1"));
+    ck_assert_int_eq(fake.mapped_rings, zen4.cpus); /* Those of the turns. */
+    assert_zen4_rates();
+}
+END_TEST
+
+START_TEST(zen_2_doesnt_sample_where_a_stray_nmi_would_panic)
+{
+    static const char *const settings[] = {"unknown_nmi_panic", "panic_on_unrecovered_nmi"};
+    bool is_zen2 = _i<3, panics = _i> 0;
+    describe(is_zen2 ? &zen2 : &zen4, 5);
+    fake_write(panics ? "1\n" : "0\n", "%s/sys/kernel/%s", paths.procfs, settings[_i % 2]);
+    start(FLAGS(NULL));
+    ck_assert_int_eq(snapshot->status->health[PMU_LATENCY].up, !(is_zen2 && panics));
+    if (is_zen2 && panics)
+        ck_assert_ptr_nonnull(strstr(problem(PMU_LATENCY)->error.remedy, settings[_i % 2]));
+}
+END_TEST
+
+START_TEST(hotspots_dont_cost_an_old_kernel_its_latency)
+{
+    describe(&haswell, 4);
+    fake.before_5_7 = true;
+    start(FLAGS("--collector.hotspots"));
+    ck_assert(snapshot->status->health[PMU_LATENCY].up);
+}
+END_TEST
+
+START_TEST(generic_events_count_on_arm_with_two_types_of_core)
+{
+    describe(&(struct fake_machine){"0x41", 0, 0xd05, 2, 1, 1}, 6);
+    write_pmu("armv8_pmuv3_0", "cpus", "0");
+    write_pmu("armv8_pmuv3_1", "cpus", "1");
+    write_pmu("armv8_pmuv3_1", "type", "9");
+    fake.plain_generic_events = true;
+    start(FLAGS(NULL));
+    ck_assert_int_eq(problem(PMU_CORE)->reason, PMU_FINE);
+    ck_assert_double_gt(rate(SCOPE_HOST, COUNTER_CYCLES), 0);
+}
+END_TEST
+
+/* ---- A socket's counters ---- */
+
+static void add_uncore(const char *pmu, const char *umask_format)
+{
+    write_pmu(pmu, "type", "13");
+    write_pmu(pmu, "cpumask", "0");
+    write_pmu(pmu, "format/event", "config:0-7,32-37");
+    write_pmu(pmu, "format/rdwrmask", "config:8-9");
+    write_pmu(pmu, "format/umask", umask_format);
+}
+
+static double fast_reads(uint64_t config, int kind)
+{
+    return config == 0x10a ? 0x1p44 / 5e9 : fake_rate(config) + 0 * kind;
+}
+
+START_TEST(memory_controllers_go_on_past_their_ceiling)
+{
+    describe(&zen4, 5);
+    add_uncore("amd_umc_0", "config:8-15");
+    fake.rate = fast_reads;
+    start(FLAGS(NULL));
+    run(39);
+    double bytes = snapshot->scopes[SCOPE_SOCKET]->counters[COUNTER_BYTES_READ];
+    ck_assert_double_eq_tol(bytes / (64 * 0x1p44), 40, 0.1);
+}
+END_TEST
+
+START_TEST(the_data_fabric_is_refused_where_the_kernel_would_cut_its_masks)
+{
+    describe(&zen4, 5);
+    add_uncore("amd_df", _i ? "config:8-15,24-27" : "config:8-15");
+    start(FLAGS(NULL));
+    ck_assert_int_eq(snapshot->status->health[PMU_BANDWIDTH].up, _i);
+
+    double reads = 0; /* Twelve channels, local and remote. */
+    for (uint64_t event = 0x1f; event < 0x300; event += 0x40)
+        for (uint64_t from = 0x700fe00; from <= 0xb00fe00; from += 0x4000000)
+            reads += fake_rate(event >> 8 << 32 | from | (event & 0xff));
+    if (_i)
+        ck_assert_double_eq_tol(rate(SCOPE_SOCKET, COUNTER_BYTES_READ) / 64e9, reads, reads / 1000);
+}
+END_TEST
+
+static const struct {
+    const struct fake_machine *machine;
+    const char *second_die, *cpumask, *isolated;
+    int meters;
+} packages[] = {
+    {&zen4, "1", "0-1", "", 1},     {&haswell, "0", "0-1", "", 1}, {&haswell, "1", "0-1", "", 2},
+    {&haswell, "0", "0-1", "0", 1}, {&haswell, "0", "0", "0", 0},  {&haswell, "1", "0-1", "1", 0},
+};
+
+START_TEST(each_energy_meter_is_read_once_and_never_on_an_isolated_cpu)
+{
+    describe(&haswell, 5); /* For its PMU "power". */
+    describe(packages[_i].machine, 5);
+    write_pmu("power", "cpumask", packages[_i].cpumask);
+    fake_write(packages[_i].second_die, "%s/devices/system/cpu/cpu1/topology/die_id", paths.sysfs);
+    fake_write(packages[_i].isolated, "%s/devices/system/cpu/isolated", paths.sysfs);
+    start(FLAGS(NULL));
+    double watts = rate(SCOPE_SOCKET, COUNTER_PACKAGE_JOULES), one = fake_rate(2) * 1e9 * 1e-6;
+    if (packages[_i].meters) {
+        ck_assert_double_eq_tol(watts, packages[_i].meters * one, one / 100);
+    } else {
+        ck_assert(isnan(watts));
+        ck_assert_ptr_nonnull(strstr(problem(PMU_ENERGY)->error.text, "isolated"));
+    }
+}
+END_TEST
+
+START_TEST(cores_stay_distinct_where_their_ids_repeat)
+{
+    describe(&zen4, 5);
+    fake_write("7", "%s/devices/system/cpu/cpu0/topology/core_id", paths.sysfs);
+    fake_write(_i ? "7" : "9", "%s/devices/system/cpu/cpu1/topology/core_id", paths.sysfs);
+    start(FLAGS(NULL));
+    const struct scope *cpus = snapshot->scopes[SCOPE_CPU];
+    ck_assert_str_eq(cpus[1].labels[3].name, "core");
+    ck_assert_int_ne(cpus[0].labels[3].number, cpus[1].labels[3].number);
+    ck_assert(_i || cpus[1].labels[3].number == 9);
+}
+END_TEST
+
+/* ---- Impossible results ---- */
+
+static const struct fake_machine skylake = {"GenuineIntel", 6, 0x55, 2, 2, 1};
+static const struct fake_machine sapphire = {"GenuineIntel", 6, 0x8f, 2, 2, 1, fake_slots_aliases};
+
+static const struct {
+    const struct fake_machine *machine;
+    uint64_t config;
+    double rate; /* Per nanosecond, of which the fake CPU has 3 cycles. */
+    int counter;
+    const char *event;
+} faults[] = {
+    {&haswell, 0xc0, 24, COUNTER_INSTRUCTIONS, "INST_RETIRED.ANY_P"},
+    {&haswell, 0xc5, 1, COUNTER_BRANCH_MISSES, "BR_MISP_RETIRED"},
+    {&haswell, 0x11d0, 2, COUNTER_TLB_LOAD, "STLB_MISS_LOADS"},
+    {&haswell, 0x20d1, 0.5, COUNTER_L3_MISSES, "L3_MISS"},
+    {&skylake, 0x19c, 9, COUNTER_RETIRING, "IDQ_UOPS_NOT_DELIVERED.CORE"},
+    {&sapphire, 0x8100, 12, COUNTER_RETIRING, "PERF_METRICS.BAD_SPECULATION"},
+    {&zen4, 0x1000001a0, 18, COUNTER_FRONTEND_BOUND, "no_ops_from_frontend"},
+};
+
+static int fault;
+
+static double faulty_rate(uint64_t config, int kind)
+{
+    return config == faults[fault].config ? faults[fault].rate + 0 * kind : fake_rate(config);
+}
+
+START_TEST(an_impossible_result_is_withheld_and_its_events_named)
+{
+    fault = _i;
+    fake.rate = faulty_rate;
+    describe(faults[fault].machine, 5);
+    start(FLAGS(NULL));
+    int counter = faults[fault].counter;
+    for (int i = 0; i < 4; i++, run(1)) {
+        const struct pmu_problem *why = problem(pmu_counter_collector(counter));
+        ck_assert_int_eq(why->reason, PMU_IMPLAUSIBLE);
+        ck_assert_msg(strstr(why->error.text, faults[fault].event), "%s", why->error.text);
+        ck_assert(isnan(snapshot->scopes[SCOPE_HOST]->counters[counter]));
+        ck_assert(!isnan(rate(SCOPE_HOST, COUNTER_STORES)));
+    }
+}
+END_TEST
+
+/* ---- Displacement ---- */
+
+static const struct {
+    double busy, away, activity; /* Shares of the time, and what the pacer saw in the remainder. */
+    bool by_work;
+} displacements[] = {
+    {0.5, 0, 1.5, false},   /* Undisturbed. */
+    {0.5, 0.5, 1.5, false}, /* The kernel's fair sharing: we see the same activity. */
+    {0.1, 0.5, 0.3, false}, {0.5, 0.5, 0.01, true}, /* A pinned task: we see only idle time. */
+    {0.5, 0.25, 1, true},
+};
+
+START_TEST(a_pinned_task_is_told_from_fair_sharing)
+{
+    const double span_ns = 5e9;
+    describe(&zen4, 5);
+    start(FLAGS(NULL));
+    struct pmu_core_type_plan type = {.while_busy = {3, 1}};
+    struct pmu_cpu_counters cpu = {.type = &type, .busy_seconds = 5 * displacements[_i].busy};
+    double seen_ns = span_ns * (1 - displacements[_i].away), activity = displacements[_i].activity;
+    struct pmu_work_sums work = {.span = {activity * span_ns, span_ns},
+                                 .counted = {activity * seen_ns, seen_ns},
+                                 .enabled_ns = span_ns,
+                                 .displaced_ns = span_ns - seen_ns};
+    ck_assert_int_eq(pmu_is_displaced_by_work(&cpu, &work), displacements[_i].by_work);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_checked_fixture(tests, NULL, stop);
+    tcase_add_loop_test(tests, groups_keep_to_the_counters_that_advance, 2, 7);
+    tcase_add_test(tests, it_notices_when_fewer_advance_and_when_more_do);
+    tcase_add_loop_test(tests, limited_events_get_low_counters_where_the_driver_wouldnt_see_to_it,
+                        0, 3);
+    tcase_add_test(tests, the_drivers_buffers_are_reserved_once);
+    tcase_add_loop_test(tests, guests_are_left_out_on_request, 0, 2);
+    tcase_add_loop_test(tests, a_cpu_that_runs_only_an_excluded_guest_is_not_taken_for_broken, 0,
+                        2);
+    tcase_add_test(tests, ibs_is_closed_if_its_samples_have_no_loads);
+    tcase_add_loop_test(tests, zen_2_doesnt_sample_where_a_stray_nmi_would_panic, 0, 4);
+    tcase_add_test(tests, hotspots_dont_cost_an_old_kernel_its_latency);
+    tcase_add_test(tests, generic_events_count_on_arm_with_two_types_of_core);
+    tcase_add_test(tests, memory_controllers_go_on_past_their_ceiling);
+    tcase_add_loop_test(tests, the_data_fabric_is_refused_where_the_kernel_would_cut_its_masks, 0,
+                        2);
+    add_table_test(tests, each_energy_meter_is_read_once_and_never_on_an_isolated_cpu, packages);
+    tcase_add_loop_test(tests, cores_stay_distinct_where_their_ids_repeat, 0, 2);
+    add_table_test(tests, an_impossible_result_is_withheld_and_its_events_named, faults);
+    add_table_test(tests, a_pinned_task_is_told_from_fair_sharing, displacements);
+}
