@@ -7,8 +7,13 @@ static const double slack = 0.15;
 
 static const double standard_errors = 3;
 
-/* Stands in for the relative error where it can't be estimated. */
+/* Stands in for the relative error where the kernel gives the turns. */
 static const double usual_error = 0.1;
+
+/* A CPU does one kind of work if all its events have a smaller relative error, and it has no
+ * bursts: its mean activity is this share of its highest. Any other is judged by several intervals.
+ */
+static const double steady_error = 0.01, steady_share = 0.9;
 
 /* In less work, about 4 ms, the time between starting two counters matters. */
 static const double least_work = 1e7, least_excess = 1e4;
@@ -33,6 +38,43 @@ static bool is_in_one_set(const struct pmu_core_type_plan *type, const struct pm
         if (places[*event].set != places[formula->events[0]].set)
             return false;
     return true;
+}
+
+/* A group's few turns can agree with each other and miss the same jobs. Those of all groups can't,
+ * so the noisiest common event speaks for all. NAN until each group has had two turns. */
+static double largest_error(const struct pmu_cpu_counters *cpu,
+                            const struct pmu_cpu_interval *interval)
+{
+    const double least_per_work = 1e-3;
+    double largest = 0;
+    for (int event = 0; event < cpu->type->model->n_events; event++) {
+        struct pmu_event_place place = cpu->type->sets.places[event];
+        double weights[PMU_GROUP_MAX] = {0}, count = interval->estimates[FOR_RATIOS][event];
+        if (place.set < 0 || !interval->sets[place.set].by_turn ||
+            !(count > least_per_work * interval->work.span.work))
+            continue;
+        weights[place.index] = 1;
+        double variance = pmu_tally_variance(cpu->tallies.sets[place.set].tally, weights);
+        if (isnan(variance))
+            return NAN;
+        largest = fmax(largest, sqrt(variance) / count);
+    }
+    return largest;
+}
+
+/* `excess` is beyond the slack, and `size` is the part's. */
+static bool is_unexplained(const struct pmu_core *core, const struct pmu_cpu_counters *cpu,
+                           const struct pmu_cpu_interval *interval, double excess, double size,
+                           uint8_t *in_a_row)
+{
+    if (!cpu->type->round.size)
+        return pmu_activity(interval->work.span) >= least_steady_activity &&
+               excess > standard_errors * usual_error * size;
+    double error = largest_error(cpu, interval);
+    *in_a_row = excess > standard_errors * error * size ? MIN(*in_a_row + 1, PMU_LONGEST_GAP) : 0;
+    bool is_steady =
+        error < steady_error && pmu_activity(interval->work.span) >= steady_share * core->fastest;
+    return *in_a_row >= (is_steady ? 1 : PMU_LONGEST_GAP);
 }
 
 static void describe(const struct pmu_model *model, const struct pmu_bound *bound, double part,
@@ -70,15 +112,12 @@ void pmu_check_bounds(const struct pmu_core *core, const struct pmu_cpu_counters
         double excess = pmu_formula_evaluate(bound->excess, values, threads);
         double whole = pmu_formula_evaluate(bound->whole, values, threads), part = whole + excess;
         double unexplained = excess - slack * fabs(whole);
-        if (!(unexplained > least_excess))
+        if (!(unexplained > least_excess)) {
+            cpu->excesses[i] = 0;
             continue;
-
-        double error = sqrt(pmu_formula_variance(bound->excess, values, threads, cpu, interval));
-        if (is_in_one_set(type, bound->excess))
-            error = 0;
-        else if (isnan(error) && pmu_activity(interval->work.span) >= least_steady_activity)
-            error = usual_error * fabs(whole);
-        if (!(unexplained > standard_errors * error))
+        }
+        if (!is_in_one_set(type, bound->excess) &&
+            !is_unexplained(core, cpu, interval, unexplained, fabs(part), &cpu->excesses[i]))
             continue;
         describe(model, bound, part, whole, &type->broken_bounds[i]);
         array_foreach (event, bound->excess->events, bound->excess->n_events)

@@ -30,7 +30,8 @@ static bool allocate(struct pmu_cpu_counters *cpu)
     cpu->groups = arena_alloc(&model->arena, n_groups, sizeof(*cpu->groups));
     cpu->overflows.pacers = arena_alloc(&model->arena, n_groups, sizeof(struct pmu_pacer));
     cpu->gaps = arena_alloc(&model->arena, model->n_counters + 1, 1);
-    return cpu->groups && cpu->overflows.pacers && cpu->gaps &&
+    cpu->excesses = arena_alloc(&model->arena, model->n_bounds + 1, 1);
+    return cpu->groups && cpu->overflows.pacers && cpu->gaps && cpu->excesses &&
            pmu_tallies_init(&cpu->tallies, cpu->type);
 }
 

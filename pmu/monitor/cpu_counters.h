@@ -18,6 +18,7 @@ struct pmu_cpu_counters {
     struct pmu_delta turn; /* What the current turn's group has counted, as far as it was read. */
 
     uint8_t *gaps; /* By counter, and one more for the latency: intervals without an estimate. */
+    uint8_t *excesses; /* By bound: intervals in a row in which its error did not explain it. */
     double busy_total, busy_seconds; /* According to the scheduler: ever, and in this interval. */
     double suspect_seconds;          /* Busy without a sign of it in the counters, in a row. */
 };

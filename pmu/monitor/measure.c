@@ -109,6 +109,7 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
     for (int i = 0; !problem && i < formula->n_events; i++) {
         int event = formula->events[i], set = type->sets.places[event].set;
         problem = obstacle(job, collector, set, type->model->events[event].code.on_core);
+        problem = problem ?: job->session->broken_by[event];
         coverage = problem ? 0 : fmin(coverage, job->interval->sets[set].coverage);
     }
     if (!problem && per_core)
@@ -118,14 +119,6 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
         return (struct pmu_value){PMU_ABSENT};
     }
     note_coverage(job, collector, coverage);
-    /* If the next interval is possible again, its estimate covers this one too. */
-    array_foreach (event, formula->events, formula->n_events) {
-        if (job->session->broken_by[*event]) {
-            note_gap(job, collector, counter, job->session->broken_by[*event]);
-            job->problems[collector] = job->session->broken_by[*event];
-            return (struct pmu_value){PMU_MISSED};
-        }
-    }
     return evaluate_counter(job, counter, per_core);
 }
 

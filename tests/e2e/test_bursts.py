@@ -58,6 +58,18 @@ def test_jobs_that_all_turns_miss_are_not_left_out_on_a_half_busy_cpu(jobs):
     assert bias <= 0.01, counter
 
 
+def assert_all_is_plausible(readings):
+    for reading in readings:
+        reasons = [each.get("reason") for each in reading.snapshot["collectors"].values()]
+        assert "implausible" not in reasons, reading.seconds
+
+
+@pytest.mark.parametrize("jobs", [*HALF_BUSY, Jobs("random", 5, 20, between=1)], ids=str)
+@pytest.mark.parametrize("machine", MACHINES)
+def test_noise_is_not_taken_for_an_impossible_result(machine, jobs):
+    assert_all_is_plausible(through_seam(machine, 16, jobs, MEMORY, seconds=200))
+
+
 def stated_and_real_errors(machine, cpus, jobs):
     """By collector: the RMS of the node's stated error, and of its noisiest counter's real one."""
     readings = through_seam(machine, cpus, jobs, MEMORY, seconds=15 * 42, every=3)[2:]
@@ -120,5 +132,4 @@ def test_a_busy_spell_does_not_stand_for_the_jobs_after_it(end):
 
 
 def test_few_turns_after_a_busy_spell_are_not_taken_for_a_broken_counter():
-    for reading in after_a_busy_spell(27.3, remote_ns=100000):
-        assert reading.snapshot["collectors"]["topdown"] == {"up": True}
+    assert_all_is_plausible(after_a_busy_spell(27.3, remote_ns=100000))

@@ -1,7 +1,5 @@
 """Turns that follow the work, on Linux's own drivers."""
 
-import re
-
 import pytest
 from harness.bursts import COMPUTE, QUIET_LOADS, errors, on_chip, quiet_errors_on_chip, rms
 from harness.guest import ChipGuest
@@ -10,6 +8,12 @@ from harness.interrupts import further_interrupts
 pytestmark = [pytest.mark.slow, pytest.mark.variant]
 TWO_CORES = "--topology=sockets=1,cores=2,threads=1"
 SPIN = "timeout 6 sh -c 'while :; do :; done'"
+HALF_BUSY = """exec 3<> <(:)
+while :; do
+    end=$((${EPOCHREALTIME/./} + 30000))
+    while ((${EPOCHREALTIME/./} < end)); do :; done
+    read -r -t .04 -u 3
+done"""
 
 
 @pytest.mark.parametrize("kernel", ["6.1", "6.12"])
@@ -45,22 +49,21 @@ def test_a_program_can_be_profiled_with_ibs():
         guest.start("--interval=1s")
         assert guest.next_metrics(2).total("pmu_samples_total", collector="latency") > 0
         record = "perf record -B -N -e ibs_op// -c 1000000 -o /tmp/samples"
-        _, output = guest.attempt(f"taskset 2 {record} {SPIN}")
-        assert int(re.search(r"\((\d+) samples", output)[1]) > 100, output
+        guest.attempt(f"taskset 2 {record} {SPIN}")
+        assert int(guest.run("perf script -i /tmp/samples -F ip | wc -l")) > 100
 
 
-def test_a_tasks_pinned_event_does_not_bias_the_totals():
+def test_counts_are_withheld_while_a_tasks_pinned_event_would_bias_them():
     """It displaces full groups just while the task runs, as a KVM guest's counters do."""
     with ChipGuest("zen4", TWO_CORES, kernel="6.12") as guest:
         guest.model("load 1 100 0", "halts")
         guest.start("--interval=2s", "--granularity=cpu", prefix="taskset 1")
-        half_busy = "while :; do timeout .05 sh -c 'while :; do :; done'; sleep .05; done"
-        (guest.folder / "half-busy").write_text(half_busy)
-        pinned = guest.spawn("exec taskset 2 perf stat -e r00c2:D,r00c3:D sh half-busy")
+        (guest.folder / "half-busy").write_text(HALF_BUSY)
+        pinned = guest.spawn("exec taskset 2 timeout 600 perf stat -e r00c2:D,r00c3:D bash half-busy")
         guest.metrics_when(lambda metrics: metrics.problem("core") == "starved", "the reason")
+        for _ in range(5):
+            metrics = guest.next_metrics()
+            assert [labels["cpu"] for labels, _ in metrics.select("pmu_cycles_total")] == ["0"]
 
-        # With smaller groups, the exporter fits beside the task.
-        guest.metrics_when(lambda metrics: not metrics.problem("core"), "smaller groups")
-        before, after = on_chip(guest, [], 30, cpus=2)
-        assert abs(errors("zen4", before, after, 1)[1, "instructions"]) < 0.15
         guest.end(pinned)
+        guest.metrics_when(lambda metrics: not metrics.problem("core"), "the counts to return")

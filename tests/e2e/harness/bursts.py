@@ -146,13 +146,13 @@ def read_chip(guest, cpus):
     return Reading(guest.json("/api/v1/metrics"), [guest.work(cpu) for cpu in range(cpus)])
 
 
-def on_chip(guest, loads, seconds, seed=1, cpus=0):
+def on_chip(guest, loads, seconds, seed=1):
     """Play `loads`, a (Jobs, workload) for each CPU, to a running exporter. Return two Readings."""
     mixes = {COMPUTE: "{} 0", MEMORY: "0 {}"}
     for cpu, (jobs, workload) in enumerate(loads):
         guest.model(f"load {cpu} " + mixes[1 - workload].format(100 * jobs.between))
     guest.next_metrics()
-    before = read_chip(guest, cpus or len(loads))
+    before = read_chip(guest, len(loads))
     for cpu, (jobs, workload) in enumerate(loads):
         timing = f"{jobs.timing} {jobs.length_ms} {jobs.period_ms}"
         guest.model(f"jobs {cpu} {timing} {mixes[workload].format(100)} {100 * seed + cpu}")
@@ -160,7 +160,7 @@ def on_chip(guest, loads, seconds, seed=1, cpus=0):
     guest.metrics_when(lambda metrics: metrics.time > end, "the end", timeout=seconds + 120)
     for cpu in range(len(loads)):
         guest.model(f"jobs {cpu} off")
-    return before, read_chip(guest, cpus or len(loads))
+    return before, read_chip(guest, len(loads))
 
 
 def quiet_errors_on_chip(machine, kernel, threads):
