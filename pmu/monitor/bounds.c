@@ -21,6 +21,9 @@ static const double least_work = 1e7, least_excess = 1e4;
 /* On a quieter CPU, turns that missed the work can leave any error. */
 static const double least_steady_activity = 0.3;
 
+/* After a change of load, a group may go by old turns for two rounds of the longest kind. */
+enum { IN_A_ROW = 2 * PMU_LONGEST_GAP + 1 };
+
 static bool describes_core(const struct pmu_core_type_plan *type, const struct pmu_formula *formula)
 {
     bool core_wide = false;
@@ -62,6 +65,12 @@ static double largest_error(const struct pmu_cpu_counters *cpu,
     return largest;
 }
 
+static bool has_no_bursts(const struct pmu_core *core, const struct pmu_cpu_interval *interval)
+{
+    return !core->type->round.size ||
+           pmu_activity(interval->work.span) >= steady_share * core->fastest;
+}
+
 /* `excess` is beyond the slack, and `size` is the part's. */
 static bool is_unexplained(const struct pmu_core *core, const struct pmu_cpu_counters *cpu,
                            const struct pmu_cpu_interval *interval, double excess, double size,
@@ -71,10 +80,8 @@ static bool is_unexplained(const struct pmu_core *core, const struct pmu_cpu_cou
         return pmu_activity(interval->work.span) >= least_steady_activity &&
                excess > standard_errors * usual_error * size;
     double error = largest_error(cpu, interval);
-    *in_a_row = excess > standard_errors * error * size ? MIN(*in_a_row + 1, PMU_LONGEST_GAP) : 0;
-    bool is_steady =
-        error < steady_error && pmu_activity(interval->work.span) >= steady_share * core->fastest;
-    return *in_a_row >= (is_steady ? 1 : PMU_LONGEST_GAP);
+    *in_a_row = excess > standard_errors * error * size ? MIN(*in_a_row + 1, IN_A_ROW) : 0;
+    return *in_a_row >= (error < steady_error && has_no_bursts(core, interval) ? 1 : IN_A_ROW);
 }
 
 static void describe(const struct pmu_model *model, const struct pmu_bound *bound, double part,
@@ -116,7 +123,8 @@ void pmu_check_bounds(const struct pmu_core *core, const struct pmu_cpu_counters
             cpu->excesses[i] = 0;
             continue;
         }
-        if (!is_in_one_set(type, bound->excess) &&
+        /* With bursts, even one group's estimates are extrapolated. */
+        if (!(is_in_one_set(type, bound->excess) && has_no_bursts(core, interval)) &&
             !is_unexplained(core, cpu, interval, unexplained, fabs(part), &cpu->excesses[i]))
             continue;
         describe(model, bound, part, whole, &type->broken_bounds[i]);

@@ -4,8 +4,8 @@ import subprocess
 from contextlib import nullcontext
 
 from harness import BUILD
-from harness.bursts import COMPUTE, ONCE_AN_INTERVAL, QUIET_LOADS, TYPICAL_COSTS, Jobs
-from harness.bursts import errors, pooled_errors, quiet_errors_on_chip, rms, through_seam, worst_bias
+from harness.bursts import COMPUTE, ONCE_AN_INTERVAL, QUIET_LOADS, TYPICAL_COSTS, Jobs, errors
+from harness.bursts import pooled_errors, quiet_errors_on_chip, rms, through_seam, worst_bias
 from harness.guest import ChipGuest
 from harness.interrupts import further_interrupts
 from measure import report, running
@@ -61,7 +61,8 @@ def cost_on_the_chip():
 def remote_call_ns(busy):
     spin = "taskset", "-c", "1", "sh", "-c", "while :; do :; done"
     with running(*spin) if busy else nullcontext():
-        return int(subprocess.check_output(["taskset", "-c", "0", BUILD / "tests/remote_call", "1"]))
+        command = "taskset", "-c", "0", BUILD / "tests/remote_call", "1"
+        return int(subprocess.check_output(command))
 
 
 def cost_of_512_cpus():

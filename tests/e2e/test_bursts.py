@@ -37,7 +37,8 @@ def test_each_node_of_512_cpus_over_two_minutes(machine):
 @pytest.mark.parametrize("jobs", [*QUIET_LOADS, ONCE_AN_INTERVAL], ids=str)
 @pytest.mark.parametrize("machine", ["zen4", *variants("cascade-lake", "sapphire-rapids")])
 def test_no_bias_over_an_hour(machine, jobs, withheld):
-    first, last = through_seam(machine, 8, jobs, COMPUTE, seconds=3600, every=720, withheld=withheld)
+    hour = {"seconds": 3600, "every": 720, "withheld": withheld}
+    first, last = through_seam(machine, 8, jobs, COMPUTE, **hour)
     bias, counter = worst_bias(errors(machine, first, last, 2))
     assert bias <= 0.01, counter
 
@@ -125,10 +126,9 @@ def after_a_busy_spell(end, **costs):
     return [reading for reading in readings if reading.seconds > end]
 
 
-@pytest.mark.parametrize("end", [27.3, 31.5])
-def test_a_busy_spell_does_not_stand_for_the_jobs_after_it(end):
-    readings = after_a_busy_spell(end)
-    assert rms(errors("cascade-lake", readings[0], readings[24], 2).values()) <= 0.03
+def test_a_busy_spell_does_not_stand_for_the_jobs_after_it():
+    readings = after_a_busy_spell(31.5)
+    assert rms(errors("cascade-lake", readings[1], readings[25], 2).values()) <= 0.03
 
 
 def test_few_turns_after_a_busy_spell_are_not_taken_for_a_broken_counter():

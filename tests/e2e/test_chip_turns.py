@@ -59,7 +59,8 @@ def test_counts_are_withheld_while_a_tasks_pinned_event_would_bias_them():
         guest.model("load 1 100 0", "halts")
         guest.start("--interval=2s", "--granularity=cpu", prefix="taskset 1")
         (guest.folder / "half-busy").write_text(HALF_BUSY)
-        pinned = guest.spawn("exec taskset 2 timeout 600 perf stat -e r00c2:D,r00c3:D bash half-busy")
+        count = "timeout 600 perf stat -e r00c2:D,r00c3:D"  # It passes signals on to bash too.
+        pinned = guest.spawn(f"exec taskset 2 {count} bash half-busy")
         guest.metrics_when(lambda metrics: metrics.problem("core") == "starved", "the reason")
         for _ in range(5):
             metrics = guest.next_metrics()

@@ -53,7 +53,7 @@ class Reading:
 
 
 def true_counts(machine, before, after, threads):
-    """By CPU and counter. Siblings are neighbours on the chip, and half the CPUs apart elsewhere."""
+    """By CPU and counter. Siblings are neighbours on the chip, and else half the CPUs apart."""
     kind = Truth(machine).machine
     work = [[b - a for a, b in zip(*pair)] for pair in zip(before.work, after.work)]
     pure = Truth(machine, loads={COMPUTE: (100, 0), MEMORY: (0, 100)})
@@ -66,7 +66,7 @@ def true_counts(machine, before, after, threads):
         per_core = kind.per_core and name.startswith("topdown")
         if per_core and threads == 1:  # The machine file solves those events for SMT.
             continue
-        per_ms = [pure.per_second(expression, workload, kind.slots) / 1000 for workload in pure.loads]
+        per_ms = [pure.per_second(expression, each, kind.slots) / 1000 for each in pure.loads]
         for cpu in siblings:
             core = siblings[cpu] if per_core else [cpu]
             sums = (rate * ms for each in core for rate, ms in zip(per_ms, work[each]))
