@@ -137,7 +137,7 @@ int service_run(const struct config *config, struct publisher *publisher)
 
     log_message(LOG_LEVEL_INFO, "pmu_exporter %s is starting", PMU_EXPORTER_VERSION);
     publisher_start(publisher, MIN(config->interval_ns, NS_PER_SECOND));
-    struct http_server *server;
+    struct http_server *server = NULL;
     struct error err;
     AUTO(file_close) int signals = -1;
     int rc = watch_signals(publisher, &signals, &err) ?: http_server_start(&options, &server, &err);

@@ -390,7 +390,7 @@ int pmu_plan_make(const struct pmu_request *request, struct pmu_plan *out, struc
         return error_no_memory(err);
     }
     struct planner planner = {request, model, &plan, {request}, states, empty_group(PMU_ROTATING)};
-    AUTO(pmu_group_cleanup) struct pmu_group *reservation = pmu_reserve(request);
+    struct pmu_group *reservation = pmu_reserve(request);
     find_needed(&planner);
     place_always_on(&planner);
     for (int i = 0; i < model->n_events; i++)
@@ -404,6 +404,7 @@ int pmu_plan_make(const struct pmu_request *request, struct pmu_plan *out, struc
         plan.sampler_failures[id] =
             request->samplers & PMU_BIT(id) ? place_sampler(&planner, id) : -ENOENT;
     place_pacer(&planner);
+    pmu_group_free(reservation);
     free(states);
     *out = plan;
     return 0;

@@ -309,7 +309,8 @@ void pmu_session_measure(struct pmu_session *session, int64_t span_ns,
         observer->on_socket(observer->context, &session->sockets[i]);
     }
     note_busy_cpus(session);
-    array_foreach (type, session->types, session->n_types) {
+    for (int i = 0; i < session->n_types; i++) {
+        struct pmu_core_type_plan *type = &session->types[i];
         type->starved = (struct cpuset){0};
         pmu_backing_begin_interval(type);
         give_up_useless_ibs(session, type);

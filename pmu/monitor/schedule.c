@@ -98,8 +98,8 @@ void pmu_schedule_begin_interval(struct pmu_schedule *schedule, struct pmu_sessi
     int64_t clock_ticks = count_clock_ticks(session, length_ns), ticks = 1;
     if (first && !closed && clock_ticks > 1 && session->options->slice_may_grow)
         pmu_budget_start(&schedule->budget);
-    array_foreach (type, session->types, session->n_types)
-        type->tick_ns = length_ns / clock_ticks;
+    for (int i = 0; i < session->n_types; i++)
+        session->types[i].tick_ns = length_ns / clock_ticks;
     if (!closed && needs_polling(session))
         ticks = 1 + (length_ns - 1) / NS_PER_SECOND;
 

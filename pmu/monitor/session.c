@@ -204,10 +204,6 @@ static void describe_locked_memory(const struct pmu_session *session, struct err
 static int plan_and_open(struct pmu_session *session, const struct cpuset *trial_cpus,
                          struct error *err)
 {
-    const struct pmu_core_type_plan *first = session->types;
-    AUTO(pmu_group_cleanup)
-    struct pmu_group *reservation = pmu_reserve(
-        &(struct pmu_request){first->model, .pid = -1, .cpu = cpuset_next(&first->core.cpus, -1)});
     for (;;) {
         int rc = plan_within_limit(session, trial_cpus, err);
         if (rc < 0 || !open_all(session))
@@ -217,6 +213,12 @@ static int plan_and_open(struct pmu_session *session, const struct cpuset *trial
         if (!give_up(session, true, err))
             return PMU_RING_REFUSED;
     }
+}
+
+static struct pmu_group *reserve(const struct pmu_core_type_plan *type)
+{
+    int cpu = cpuset_next(&type->core.cpus, -1);
+    return pmu_reserve(&(struct pmu_request){type->model, .pid = -1, .cpu = cpu});
 }
 
 static int make_room_to_work(struct pmu_session *session, struct error *err)
@@ -259,7 +261,9 @@ int pmu_session_new(const struct pmu_options *options, const struct cpuset *tria
     int rc = pmu_topology_read(&options->paths, &session->topology, err) ?: lay_out(session, err);
     for (int i = 0; !rc && i < session->n_types; i++)
         rc = pmu_core_type_plan_load(&session->types[i], options, err);
+    struct pmu_group *reservation = rc ? NULL : reserve(session->types);
     rc = rc ?: plan_and_open(session, trial_cpus, err);
+    pmu_group_free(reservation);
     rc = rc ?: make_room_to_work(session, err);
     int trouble = file_take_trouble();
     if (!rc && trouble)

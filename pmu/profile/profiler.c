@@ -119,7 +119,7 @@ int pmu_profiler_start(const struct pmu_paths *paths, bool exclude_guests,
     profiler->delivered_ns = profiler->last_watch_ns = kernel_now_ns();
     profiler->recorder = pmu_recorder_new(paths);
     int rc = profiler->recorder ? 0 : error_no_memory(err);
-    if (!rc)
+    if (profiler->recorder)
         profiler->recorder->exclude_guests = exclude_guests;
     rc = rc ?: pmu_timer_sampler_new(&profiler->timer, err);
     rc = rc ?: start_thread(profiler, err);

@@ -16,5 +16,5 @@ struct fake_jobs {
 };
 
 /* Sets fake.work. Aborts if memory is short. */
-void fake_jobs_start(const struct fake_jobs *jobs, int cpus);
+void fake_jobs_start(const struct fake_jobs *wanted, int cpus);
 void fake_jobs_free(void);

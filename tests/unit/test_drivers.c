@@ -144,6 +144,17 @@ START_TEST(limited_events_get_low_counters_where_the_driver_wouldnt_see_to_it)
 }
 END_TEST
 
+START_TEST(broadwell_counts_user_mode_alone_on_the_first_four_counters)
+{
+    describe(&(struct fake_machine){"GenuineIntel", 6, 0x3d + 0x11 * _i, 2, 1, 1}, 8);
+    start(FLAGS("--collector.disable-defaults", "--collector.core", "--event=a=r0124:u",
+                "--event=b=r0224:u", "--event=c=r0424:u", "--event=d=r0824:u",
+                "--event=e=r1024:u"));
+    bool is_skylake = _i;
+    ck_assert_int_eq(largest_group_with("r0124") > FIXED + 4, is_skylake);
+}
+END_TEST
+
 START_TEST(the_drivers_buffers_are_reserved_once)
 {
     describe(&haswell, 4);
@@ -357,6 +368,39 @@ START_TEST(an_impossible_result_is_withheld_and_its_events_named)
 }
 END_TEST
 
+static const struct {
+    const char *keys, *error;
+    enum pmu_reason core;
+} catalogs[] = {
+    /* What a built-in bound names is gone, which release 1.0.0 allowed. */
+    {"\"events\": {\"smt_contention_slots\": null}, \"counters\": "
+     "{\"topdown_slots.smt_contention\": null}"},
+    {"\"bounds\": {\"width\": {\"part\": \"instructions\", \"whole\": \"cycles / 2\", \"means\": "
+     "\"too fast\"}}",
+     NULL, PMU_IMPLAUSIBLE},
+    {"\"bounds\": {\"own\": {\"part\": \"instrctions\", \"whole\": \"cycles\", \"means\": \"\"}}",
+     "bounds.own"},
+};
+
+START_TEST(a_users_catalog_has_bounds_of_its_own)
+{
+    char text[512], path[512];
+    snprintf(text, sizeof(text),
+             "{\"format_version\": 1, \"name\": \"zen4\", \"extends\": \"zen4\", %s}",
+             catalogs[_i].keys);
+    snprintf(path, sizeof(path), "%s/own.json", scratch_dir());
+    fake_write(text, "%s", path);
+    describe(&zen4, 5);
+    if (catalogs[_i].error) {
+        ck_assert_int_lt(fake_exporter_start(&exporter, paths, FLAGS("--catalog", path)), 0);
+        assert_contains(exporter.error.text, catalogs[_i].error);
+    } else {
+        start(FLAGS("--catalog", path));
+        ck_assert_int_eq(problem(PMU_CORE)->reason, catalogs[_i].core);
+    }
+}
+END_TEST
+
 /* ---- Displacement ---- */
 
 static const struct {
@@ -392,6 +436,8 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, it_notices_when_fewer_advance_and_when_more_do);
     tcase_add_loop_test(tests, limited_events_get_low_counters_where_the_driver_wouldnt_see_to_it,
                         0, 3);
+    tcase_add_loop_test(tests, broadwell_counts_user_mode_alone_on_the_first_four_counters, 0, 2);
+    add_table_test(tests, a_users_catalog_has_bounds_of_its_own, catalogs);
     tcase_add_test(tests, the_drivers_buffers_are_reserved_once);
     tcase_add_loop_test(tests, guests_are_left_out_on_request, 0, 2);
     tcase_add_loop_test(tests, a_cpu_that_runs_only_an_excluded_guest_is_not_taken_for_broken, 0,
