@@ -16,9 +16,9 @@ groups:
           (sum by (job, instance) (rate(pmu_topdown_slots_total[5m]) and on (job, instance, numa_node, cpu) rate(pmu_topdown_slots_total{category!="retiring"}[5m])) > 0)
       - record: instance:pmu_memory_bound:ratio_rate5m
         expr: |-
-          sum by (job, instance) (rate(pmu_topdown_level2_slots_total{category="memory_bound"}[5m]) and on (job, instance, numa_node, cpu) rate(pmu_topdown_slots_total[5m]))
+          sum by (job, instance) ((rate(pmu_topdown_level2_slots_total{category="memory_bound"}[5m]) unless on (job, instance) (rate(pmu_topdown_slots_total[5m]) unless on (job, instance, numa_node, cpu) rate(pmu_topdown_level2_slots_total{category="memory_bound"}[5m]))) and on (job, instance, numa_node, cpu) rate(pmu_topdown_slots_total[5m]))
           /
-          (sum by (job, instance) (rate(pmu_topdown_slots_total[5m]) and on (job, instance, numa_node, cpu) rate(pmu_topdown_level2_slots_total{category="memory_bound"}[5m])) > 0)
+          (sum by (job, instance) (rate(pmu_topdown_slots_total[5m]) and on (job, instance, numa_node, cpu) (rate(pmu_topdown_level2_slots_total{category="memory_bound"}[5m]) unless on (job, instance) (rate(pmu_topdown_slots_total[5m]) unless on (job, instance, numa_node, cpu) rate(pmu_topdown_level2_slots_total{category="memory_bound"}[5m])))) > 0)
       - record: instance:pmu_l3_misses_per_1000_instructions:ratio_rate5m
         expr: |-
           1000 * sum by (job, instance) (rate(pmu_cache_misses_total{level="l3"}[5m]) and on (job, instance, numa_node, cpu) rate(pmu_instructions_total[5m]))

@@ -1,6 +1,6 @@
 // Each formula once, for the dashboards and the recording rules alike.
 
-import { HOST, Source, hosts, max, nodes, ratio, shares, sum } from "./promql.js";
+import { HOST, NODE, Source, hosts, max, nodes, ratio, shares, sum } from "./promql.js";
 
 /** A query with one series for each combination of the labels `by`. */
 export type Measure = (from: Source, by: string[]) => string;
@@ -14,13 +14,14 @@ export const ipc: Measure = (from, by) =>
 export const topdown: Measure = (from, by) =>
   shares(by, from.rate("pmu_topdown_slots_total"), "category");
 
+/** It stands beside level 1, which covers all CPUs, so a host on which some lack it is left out. */
 export function topdownLevel2(category: string): Measure {
-  return (from, by) =>
-    ratio(
-      by,
-      from.rate("pmu_topdown_level2_slots_total", `category="${category}"`),
-      from.rate("pmu_topdown_slots_total"),
-    );
+  return (from, by) => {
+    const part = from.rate("pmu_topdown_level2_slots_total", `category="${category}"`);
+    const slots = from.rate("pmu_topdown_slots_total");
+    const lacking = `${slots} unless on (${[...NODE, "cpu"].join(", ")}) ${part}`;
+    return ratio(by, `(${part} unless on (${HOST.join(", ")}) (${lacking}))`, slots);
+  };
 }
 
 /** The same without useful work: the shares that are lost. */

@@ -49,7 +49,7 @@ def test_machine(machine):
 
 def chips():
     lines = [line for line in (CHIP / "chips.tsv").read_text().splitlines() if line[0] != "#"]
-    return [row["machine"] for row in csv.DictReader(lines, delimiter="\t")]
+    return {row["machine"]: row for row in csv.DictReader(lines, delimiter="\t")}
 
 
 @pytest.mark.variant
@@ -58,6 +58,8 @@ def chips():
 def test_machine_with_the_kernels_own_driver(machine, kernel):
     truth = Truth(machine)
     truth.machine.uncore = ()
+    if int(chips()[machine]["metrics"]):
+        truth.resolution = 1 / 255
     with ChipGuest(machine, kernel=kernel) as guest:
         check(guest, truth)
 

@@ -22,3 +22,16 @@ tests:
       - expr: instance:pmu_remote_dram:ratio_rate5m
         eval_time: 10m
         exp_samples: []
+
+  - name: a Top-Down part that only some of a host's CPUs count has no share
+    interval: 1m
+    input_series:
+      - {series: 'pmu_topdown_slots_total{instance="hybrid", cpu="0", category="backend_bound"}', values: 0+240x10}
+      - {series: 'pmu_topdown_slots_total{instance="hybrid", cpu="1", category="retiring"}', values: 0+240x10}
+      - {series: 'pmu_topdown_level2_slots_total{instance="hybrid", cpu="0", category="memory_bound"}', values: 0+180x10}
+      - {series: 'pmu_topdown_slots_total{instance="uniform", cpu="0", category="backend_bound"}', values: 0+240x10}
+      - {series: 'pmu_topdown_level2_slots_total{instance="uniform", cpu="0", category="memory_bound"}', values: 0+180x10}
+    promql_expr_test:
+      - expr: sum by (instance) (instance:pmu_memory_bound:ratio_rate5m)
+        eval_time: 10m
+        exp_samples: [{labels: '{instance="uniform"}', value: 0.75}]

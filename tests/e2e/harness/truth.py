@@ -191,6 +191,8 @@ def ratios(rates):
 class Truth:
     """`loads` maps each measured CPU to its mix; the default is the lab's."""
 
+    resolution = 0  # The share of all slots to which the hardware rounds a Top-Down category.
+
     def __init__(self, machine, workloads=LAB / "workloads.tsv", loads=None, cpus=None):
         self.machine = replace(MACHINES[machine], cpus=cpus or MACHINES[machine].cpus)
         lines = [line for line in workloads.read_text().splitlines() if line[0] != "#"]
@@ -287,15 +289,17 @@ def rates_between(before, after):
     }
 
 
-def tolerance(series, wanted):
+def tolerance(series, wanted, resolution):
     name, labels = series
     if name.endswith(("topdown_ratio", "level2_ratio")):
         return 0.02 if "level2" in name else 0.01
+    if not name.startswith("pmu_topdown"):
+        return 0.02 * wanted[series]
+    place = {label: value for label, value in labels if label != "category"}
+    slots = sum(wanted[key("pmu_topdown_slots_total", **place, category=c)] for c in LEVEL_2)
     if "level2" in name:  # Intel's formulas aren't linear in a mix of workloads.
-        place = {label: value for label, value in labels if label != "category"}
-        slots = (wanted[key("pmu_topdown_slots_total", **place, category=c)] for c in LEVEL_2)
-        return 0.005 * sum(slots)
-    return 0.02 * wanted[series]
+        return (0.005 + resolution) * slots
+    return 0.02 * wanted[series] + resolution * slots
 
 
 def differences(truth, before, after):
@@ -307,10 +311,10 @@ def differences(truth, before, after):
         for s, value in after.series.items()
         if is_hardware(s[0])
     }
-    found = []
+    found, step = [], truth.resolution
     for series in wanted.keys() | got.keys():
         want, have = wanted.get(series), got.get(series)
-        if want is None or have is None or abs(have - want) > tolerance(series, wanted):
+        if want is None or have is None or abs(have - want) > tolerance(series, wanted, step):
             found.append(f"{series[0]}{dict(series[1])}: got {have}, want {want}")
     return sorted(found)
 
