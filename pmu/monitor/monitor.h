@@ -31,6 +31,7 @@ struct pmu_cpu_reading {
     const struct pmu_latency *latency; /* NULL if it isn't sampled. */
     struct pmu_value latency_scale;    /* What to multiply `latency` by. */
     uint64_t samples[PMU_SAMPLERS], lost_samples[PMU_SAMPLERS];
+    const double *events; /* What the formulas were given, by the model's event; NAN for none. */
 };
 
 struct pmu_socket_reading {
