@@ -126,7 +126,8 @@ static void rebuild_if_needed(struct pmu_monitor *monitor)
     if (cpus_changed || monitor->news) {
         monitor->replan = (struct pmu_replan){0};
     } else if (!session->died) {
-        if (!pmu_replan_is_due(&monitor->replan, session, kernel_now_ns()))
+        if (monitor->options.keeps_plan ||
+            !pmu_replan_is_due(&monitor->replan, session, kernel_now_ns()))
             return;
         if (!session->incomplete)
             announce(monitor,
