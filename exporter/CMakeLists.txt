@@ -6,7 +6,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(exporter STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/page.inc)
 target_include_directories(exporter PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(exporter PUBLIC PMU_EXPORTER_VERSION="${PROJECT_VERSION}")
-target_link_libraries(exporter PUBLIC pmu_profile http PkgConfig::SERVICE)
+target_link_libraries(exporter PUBLIC pmu_profile pmu_verify http PkgConfig::SERVICE)
 
 file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
 add_custom_command(

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "pmu/base/nearest.h"
+#include "pmu/base/parse.h"
 #include "pmu/machine/topology.h"
 
 static const char help_remedy[] = "see pmu_exporter --help";
@@ -69,13 +70,18 @@ static int parse_flag(struct config *config, char ***args, struct error *err)
 
 static int parse_command(struct config *config, const char *word, struct error *err)
 {
-    bool once = !strcmp(word, "once");
+    static const char *const names[] = {[COMMAND_SERVE] = "",
+                                        [COMMAND_ONCE] = "once",
+                                        [COMMAND_CHECK] = "check",
+                                        [COMMAND_VERIFY] = "verify"};
+    int command = parse_choice(word, names, COUNT_OF(names));
     if (config->command == COMMAND_HELP || config->command == COMMAND_VERSION)
         return 0;
-    if (config->command != COMMAND_SERVE || (!once && strcmp(word, "check") != 0))
-        return error_set(err, EINVAL, "the commands are once and check; see pmu_exporter --help",
+    if (config->command != COMMAND_SERVE || command <= COMMAND_SERVE)
+        return error_set(err, EINVAL,
+                         "the commands are once, check and verify; see pmu_exporter --help",
                          "unexpected argument \"%.60s\"", word);
-    config->command = once ? COMMAND_ONCE : COMMAND_CHECK;
+    config->command = command;
     return 0;
 }
 
@@ -151,9 +157,13 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
     }
     if (config->command == COMMAND_HELP || config->command == COMMAND_VERSION)
         return 0;
-    if (config->format != ONCE_TABLE && config->command != COMMAND_ONCE)
-        return error_set(err, EINVAL, "run pmu_exporter once",
-                         "--format belongs to the command once");
+    if (config->format == ONCE_PROMETHEUS && config->command == COMMAND_VERIFY)
+        return error_set(err, EINVAL, "use table or json",
+                         "--format=prometheus: verify has no metrics to print");
+    if (config->format != ONCE_TABLE && config->command != COMMAND_ONCE &&
+        config->command != COMMAND_VERIFY)
+        return error_set(err, EINVAL, "run pmu_exporter once or pmu_exporter verify",
+                         "--format belongs to the commands once and verify");
     if (!config->slice_given && config->command != COMMAND_ONCE)
         config->slice_ns = 50 * NS_PER_MS;
     if (config->hide_cpu_activity)
@@ -173,9 +183,11 @@ void config_free(struct config *config)
 
 void config_print_help(struct buffer *out)
 {
-    buffer_puts(out, "usage: pmu_exporter [FLAG...]        serve hardware performance counters\n"
-                     "       pmu_exporter once [FLAG...]   measure one interval and print it\n"
-                     "       pmu_exporter check [FLAG...]  say what this machine can count\n\n");
+    buffer_puts(out,
+                "usage: pmu_exporter [FLAG...]         serve hardware performance counters\n"
+                "       pmu_exporter once [FLAG...]    measure one interval and print it\n"
+                "       pmu_exporter check [FLAG...]   say what this machine can count\n"
+                "       pmu_exporter verify [FLAG...]  test the counters on known programs\n\n");
     for (const struct flag *flag = config_flags; flag->name; flag++) {
         buffer_printf(out, "  --%s%s%s", flag->name, flag->value ? "=" : "", flag->value ?: "");
         if (flag->fallback)

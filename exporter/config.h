@@ -6,7 +6,14 @@
 #include "pmu/base/file.h"
 #include "pmu/catalog/counters.h"
 
-enum command { COMMAND_SERVE, COMMAND_ONCE, COMMAND_CHECK, COMMAND_HELP, COMMAND_VERSION };
+enum command {
+    COMMAND_SERVE,
+    COMMAND_ONCE,
+    COMMAND_CHECK,
+    COMMAND_VERIFY,
+    COMMAND_HELP,
+    COMMAND_VERSION,
+};
 enum once_format { ONCE_TABLE, ONCE_JSON, ONCE_PROMETHEUS };
 
 struct text_list {

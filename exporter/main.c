@@ -4,6 +4,7 @@
 #include "exporter/format/format.h"
 #include "exporter/privileges.h"
 #include "exporter/service.h"
+#include "exporter/verify.h"
 
 static int refuse(const struct error *err)
 {
@@ -61,6 +62,24 @@ static int run_command(const struct config *config, struct publisher *publisher)
     return (config->command == COMMAND_ONCE ? measure_once : service_run)(config, publisher);
 }
 
+static int cannot_start(const struct error *err, bool is_usage)
+{
+    if (is_usage)
+        return refuse(err);
+    log_error(LOG_LEVEL_ERROR, "cannot start", err);
+    return EXIT_FAILURE;
+}
+
+static int print_verification(const struct config *config)
+{
+    struct buffer out = {0};
+    struct error err;
+    bool passed, is_usage;
+    if (verify_run(config, &out, &passed, &is_usage, &err) < 0)
+        return cannot_start(&err, is_usage);
+    return print(&out) == EXIT_SUCCESS && passed ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 static int drop_privileges(const struct config *config, struct error *err)
 {
     AUTO(buffer_free) struct buffer kept = {0};
@@ -89,15 +108,14 @@ static int run(const struct config *config)
     struct error err;
     if (service_check_web(config, &err) < 0)
         return refuse(&err);
-    bool is_usage = false;
     /* Capabilities belong to a thread, so they are dropped before the log's thread starts. */
-    if (drop_privileges(config, &err) < 0 || log_start(&err) < 0 ||
-        publisher_new(config, &publisher, &is_usage, &err) < 0) {
-        if (is_usage)
-            return refuse(&err);
-        log_error(LOG_LEVEL_ERROR, "cannot start", &err);
-        return EXIT_FAILURE;
-    }
+    if (drop_privileges(config, &err) < 0 || log_start(&err) < 0)
+        return cannot_start(&err, false);
+    if (config->command == COMMAND_VERIFY)
+        return print_verification(config);
+    bool is_usage;
+    if (publisher_new(config, &publisher, &is_usage, &err) < 0)
+        return cannot_start(&err, is_usage);
     malloc_trim(0); /* Reading the catalogs leaves much that is free. */
     int status = run_command(config, publisher);
     publisher_free(publisher);

@@ -135,7 +135,7 @@ static void on_interval(void *context, int64_t end_ns, int64_t length_ns)
         pmu_monitor_set_descriptors(publisher->monitor, budget_claim().counters);
 }
 
-static void name_event(const struct config *config, int index, struct error *err)
+void publisher_name_event(const struct config *config, int index, struct error *err)
 {
     error_prefix(err, 0, "--event=%.60s=%.100s", config->event_names.items[index],
                  config->event_specs.items[index]);
@@ -146,12 +146,11 @@ static size_t client_descriptors(enum pmu_collector collector, int n_cpus)
     return collector == PMU_HOTSPOTS ? hotspots_descriptors(n_cpus) : 0;
 }
 
-static int open_monitor(struct publisher *publisher, bool *is_usage, struct error *err)
+struct pmu_options publisher_options(const struct config *config, const struct pmu_catalog *catalog)
 {
-    const struct config *config = publisher->config;
-    struct pmu_options options = {
+    return (struct pmu_options){
         .paths = config->paths,
-        .catalog = publisher->catalog,
+        .catalog = catalog,
         .cpus = config->cpus,
         .spared_cpus = config->excluded_cpus,
         .exclude_guests = config->exclude_guests,
@@ -167,17 +166,24 @@ static int open_monitor(struct publisher *publisher, bool *is_usage, struct erro
         .descriptors = budget_claim().counters,
         .client_descriptors = client_descriptors,
         .limit_for = budget_limit_for,
-        .observer = {publisher, on_cpu, on_socket, on_interval, on_change, on_sample},
     };
+}
+
+static int open_monitor(struct publisher *publisher, bool *is_usage, struct error *err)
+{
+    const struct config *config = publisher->config;
+    struct pmu_options options = publisher_options(config, publisher->catalog);
+    options.observer =
+        (struct pmu_observer){publisher, on_cpu, on_socket, on_interval, on_change, on_sample};
     int bad_event = -1;
     int rc = pmu_monitor_new(&options, &publisher->monitor, &bad_event, err);
     *is_usage = bad_event >= 0;
     if (*is_usage)
-        name_event(config, bad_event, err);
+        publisher_name_event(config, bad_event, err);
     return rc;
 }
 
-static int load_catalog(const struct config *config, struct pmu_catalog **out, struct error *err)
+int publisher_load_catalog(const struct config *config, struct pmu_catalog **out, struct error *err)
 {
     int rc = pmu_catalog_load(config->catalogs.items, config->catalogs.count, out, err);
     return rc < 0 ? error_prefix(err, rc, "--catalog") : 0;
@@ -195,7 +201,7 @@ int publisher_new(const struct config *config, struct publisher **out, bool *is_
     pthread_mutex_init(&publisher->lock, NULL);
 
     warn_of_flags(config);
-    int rc = load_catalog(config, &publisher->catalog, err);
+    int rc = publisher_load_catalog(config, &publisher->catalog, err);
     *is_usage = rc < 0 && rc != -ENOMEM;
     rc = rc ?: open_monitor(publisher, is_usage, err);
     if (!rc)
@@ -291,13 +297,13 @@ int publisher_read_catalogs(const struct publisher *publisher, struct pmu_catalo
     if (!publisher->config->catalogs.count)
         return 0;
     struct pmu_catalog *catalog;
-    int rc = load_catalog(publisher->config, &catalog, err);
+    int rc = publisher_load_catalog(publisher->config, &catalog, err);
     if (rc < 0)
         return rc;
     int bad_event = -1;
     rc = pmu_monitor_check_catalog(publisher->monitor, catalog, &bad_event, err);
     if (bad_event >= 0)
-        name_event(publisher->config, bad_event, err);
+        publisher_name_event(publisher->config, bad_event, err);
     if (rc < 0)
         pmu_catalog_free(catalog);
     else

@@ -12,6 +12,13 @@ int publisher_new(const struct config *config, struct publisher **out, bool *is_
                   struct error *err);
 void publisher_free(struct publisher *publisher); /* Accepts NULL. */
 
+/* For a command with monitors of its own. The options lack an observer. */
+int publisher_load_catalog(const struct config *config, struct pmu_catalog **out,
+                           struct error *err);
+struct pmu_options publisher_options(const struct config *config,
+                                     const struct pmu_catalog *catalog);
+void publisher_name_event(const struct config *config, int index, struct error *err);
+
 /* Fails, with the most telling problem, if no enabled collector can count or is likely to. */
 int publisher_check_usable(const struct publisher *publisher, struct error *err);
 

@@ -24,6 +24,10 @@ add_library(pmu STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/models.c)
 target_include_directories(pmu SYSTEM PRIVATE ${LIBPFM4_INCLUDE_DIR})
 target_link_libraries(pmu PUBLIC pmu_base PkgConfig::JSONC Threads::Threads m ${CMAKE_DL_LIBS})
 
+file(GLOB sources CONFIGURE_DEPENDS verify/*.c)
+add_library(pmu_verify STATIC ${sources})
+target_link_libraries(pmu_verify PUBLIC pmu)
+
 # Only their headers: the symbol helper loads the libraries when it runs.
 pkg_check_modules(LIBDW REQUIRED libdw libelf)
 

@@ -30,6 +30,10 @@ static void take_line(const char *line, struct pmu_identity *identity)
         identity->model = number(value);
     if ((value = value_of(line, "stepping")))
         identity->stepping = number(value);
+    if ((value = value_of(line, "microcode")))
+        snprintf(identity->microcode, sizeof(identity->microcode), "%s", value);
+    if ((value = value_of(line, "flags")))
+        identity->platform = strstr(value, " hypervisor") ? PMU_GUEST : PMU_BARE_METAL;
     if ((value = value_of(line, "CPU variant")))
         identity->stepping = number(value) * 16;
     if ((value = value_of(line, "CPU revision")))
