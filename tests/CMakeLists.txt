@@ -7,6 +7,14 @@ target_link_libraries(fake PUBLIC exporter)
 add_executable(walk tools/walk.c)
 add_executable(doc_tables tools/doc_tables.c)
 target_link_libraries(doc_tables PRIVATE exporter)
+add_executable(run_program tools/run_program.c)
+target_link_libraries(run_program PRIVATE pmu_verify)
+
+add_executable(fake_verify fake/worker.c ../exporter/main.c)
+set(wrapped kernel_perf_open kernel_perf_read kernel_perf_map kernel_perf_ioctl kernel_perf_close
+            kernel_watch_wait)
+list(TRANSFORM wrapped PREPEND -Wl,--wrap=)
+target_link_libraries(fake_verify PRIVATE fake ${wrapped})
 
 add_subdirectory(unit)
 add_subdirectory(fuzz)

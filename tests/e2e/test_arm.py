@@ -1,9 +1,10 @@
 """The exporter and the probe, cross-built, on QEMU's Neoverse N1 with Linux's own PMU driver."""
 
+import json
 import os
 import re
 import subprocess
-from collections import namedtuple
+from collections import Counter, namedtuple
 
 import pytest
 from harness import BUILD, ROOT, cannot_run
@@ -20,6 +21,9 @@ EVENTS = ["generic=instructions:u", "libpfm=arm_n1::inst_retired:u", "masked=SW_
 # The driver ignores config2, which makes twelve events of one.
 TWELVE = " ".join(f"cpu/event=0x08,config2={n}/" for n in range(12))
 SCRAPE = "wget -q -O - http://127.0.0.1:10586/metrics"
+# The instructions in a step of each of verify's loops. The random branch may skip one.
+LOOPS = dict(mix=50, locked=4, split=8, random_branch=22.5, chain=66, jumps=1026)
+LOOPS.update(dram_chase=9, read_stream=4, write_stream=4)
 
 STEPS = {
     "start": f"""
@@ -28,7 +32,9 @@ STEPS = {
         for i in $(seq 30); do sleep 1; {SCRAPE} >/dev/null && exit; done; cat /tmp/log; false""",
     "before": f"sleep 2; {SCRAPE}",
     "after": f"taskset -c 1 ./known_loop {LONGEST}; sleep 2; {SCRAPE}",
+    "verify": "./pmu_exporter verify --format=json 2>/dev/null",
     "stop": "kill $(cat /tmp/pid); sleep 2",
+    **{loop: f"./run_program {loop} {2 << 20} 25" for loop in LOOPS},
     "level_2": "sysctl -w kernel.perf_event_paranoid=2",
     "misspelt": "./pmu_exporter check --event=x=EXC_TAKN",
     "forbidden": f"as_nobody ./known_loop {LONG} pair instructions",
@@ -62,7 +68,11 @@ def cross_build():
     library = CROSS / "pmu/probe/libpmuprobe.so.1"
     run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot}", "-O2", "-I", ROOT / "pmu/probe",
         PROGRAMS / "known_loop.c", library, "-Wl,-rpath,/job", "-o", CROSS / "known_loop")
-    return [library, *(CROSS / name for name in ("pmu_exporter", "branch_pattern", "known_loop"))]
+    archives = [CROSS / f"pmu/lib{name}.a" for name in ("pmu_verify", "pmu", "pmu_base")]
+    run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot}", "-O2", "-D_GNU_SOURCE", "-I", ROOT,
+        ROOT / "tests/tools/run_program.c", *archives, "-lm", "-o", CROSS / "run_program")
+    programs = ("pmu_exporter", "branch_pattern", "known_loop", "run_program")
+    return [library, *(CROSS / name for name in programs)]
 
 
 @pytest.fixture(scope="module")
@@ -164,3 +174,25 @@ def test_a_measured_branch_skips_one_instruction_half_of_the_time(steps):
 def test_the_probe_refuses_an_event_that_the_pmu_does_not_list(steps):
     status, text = steps["no_branch_event"]
     assert status == 1 and "br_mis_pred_retired" in text
+
+
+@pytest.mark.parametrize("loop", LOOPS)
+def test_a_step_of_verifys_programs_has_its_instructions(steps, loop):
+    (count,), (instructions,) = numbers(steps[loop])
+    assert instructions / count == pytest.approx(LOOPS[loop], abs=0.02)
+
+
+def test_the_mix_has_its_branches_loads_and_stores(steps):
+    """QEMU doesn't count these, but all 50 instructions of the loop run in each step."""
+    listing = run("aarch64-linux-gnu-objdump", "--disassemble=pmu_loop_mix", CROSS / "run_program")
+    code = dict(re.findall(r"^ +(\w+):\s+\w+\s+(.*)", listing, re.M))
+    ((last, first),) = re.findall(r"(\w+):.*\bb\.ne\s+(\w+)", listing)
+    loop = [code[f"{at:x}"].split()[0] for at in range(int(first, 16), int(last, 16) + 4, 4)]
+    kinds = Counter(name.split(".")[0] for name in loop)
+    assert [len(loop), kinds["b"], kinds["ldr"], kinds["str"]] == [50, 5, 12, 4]
+
+
+def test_verify_passes_beside_the_exporter(steps):
+    report = json.loads(text_of(steps["verify"]))
+    results = {c["counter"]: c["result"] for c in report["checks"] if c["result"] != "skipped"}
+    assert results == {"instructions": "pass", "cycles": "pass"}
