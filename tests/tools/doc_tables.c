@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "exporter/format/verification.h"
 #include "exporter/metrics/families.h"
 #include "pmu/catalog/schema.h"
 
@@ -165,6 +166,34 @@ static int print_catalogs(const char *table)
     return EXIT_SUCCESS;
 }
 
+static void print_programs(void)
+{
+    puts("| Program | One step |\n|---|---|");
+    array_foreach (program, pmu_programs, PMU_PROGRAMS)
+        printf("| `%s` | %s |\n", program->name, program->step);
+}
+
+static void print_checks(void)
+{
+    puts("| Counter | Program | Range | Source |\n|---|---|---|---|");
+    array_foreach (check, pmu_checks, pmu_n_checks) {
+        char range[32];
+        describe_range(&(struct pmu_result){.low = check->low, .high = check->high}, range,
+                       sizeof(range));
+        printf("| `%s` | `%s` | %s %s%s | %s |\n", pmu_check_counter_name(check),
+               pmu_programs[check->program].name, range, pmu_measure_units[check->measure],
+               check->beyond_caches ? " (*)" : "", check->source);
+    }
+}
+
+static void print_caveats(void)
+{
+    puts("| Counter | Where the catalog has | The check | Because |\n|---|---|---|---|");
+    for (const struct pmu_caveat *caveat = pmu_caveats; caveat->event; caveat++)
+        printf("| `%s` | `%s` | %s | %s |\n", pmu_counters[caveat->counter].name, caveat->event,
+               caveat->effect == NO_RANGE ? "is skipped" : "has no upper limit", caveat->why);
+}
+
 int main(int argc, char **argv)
 {
     const char *table = argc > 1 ? argv[1] : "";
@@ -181,6 +210,12 @@ int main(int argc, char **argv)
         print_families(GAUGE);
     else if (!strcmp(table, "other-families"))
         print_special();
+    else if (!strcmp(table, "verify-programs"))
+        print_programs();
+    else if (!strcmp(table, "verify-checks"))
+        print_checks();
+    else if (!strcmp(table, "verify-caveats"))
+        print_caveats();
     else
         return print_catalogs(table);
     return EXIT_SUCCESS;
