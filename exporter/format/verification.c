@@ -25,7 +25,7 @@ static void explain_failure(const struct pmu_result *result, struct error *out)
     const struct pmu_check *check = result->check;
     char range[32], finding[400];
     describe_range(result, range, sizeof(range));
-    if (isnan(result->measured))
+    if (isnan(result->measured) || result->only_withheld)
         snprintf(finding, sizeof(finding), "is withheld: %s", result->why.error.text);
     else if (check->measure == SLOTS_PER_CYCLE)
         snprintf(finding, sizeof(finding),

@@ -94,6 +94,11 @@ static void write_counts(const struct pmu_run *run, struct buffer *out)
     for (int i = 0; i < SOCKET_COUNTERS; i++)
         put_number(out, pmu_socket_counters[i].name, format_total, run->socket_counters[i]);
     json_close(out, '}');
+    json_open(out, "withheld", '[');
+    for (int i = 0; i < CPU_COUNTERS; i++)
+        if (run->withheld[i])
+            json_put_text(out, NULL, pmu_counters[i].name);
+    json_close(out, ']');
     json_open(out, "events", '{');
     array_foreach (event, run->events, run->n_events)
         put_count(out, event->name, event->count);

@@ -347,6 +347,13 @@ static bool can_be_evaluated(struct pmu_result *result, const struct pmu_verific
            (!check->needs_l3_speed || stayed_in_l3(result, verification));
 }
 
+static bool is_withheld(const struct pmu_result *result)
+{
+    enum pmu_collector collector = pmu_check_collector(result->check);
+    return collector != PMU_LATENCY && collector != PMU_BANDWIDTH &&
+           result->run->withheld[result->check->counter];
+}
+
 static void evaluate_on(struct pmu_result *result, const struct pmu_run *run,
                         const struct pmu_verification *verification)
 {
@@ -364,10 +371,15 @@ static void evaluate_on(struct pmu_result *result, const struct pmu_run *run,
 
     /* A difference of two estimates may be a little below zero. */
     double slack = check->low ? 0 : check->high;
-    if (result->measured >= result->low - slack && result->measured <= result->high) {
+    bool in_range = result->measured >= result->low - slack && result->measured <= result->high;
+    result->only_withheld = in_range && is_withheld(result);
+    if (result->only_withheld)
+        result->why = run->problems[pmu_check_collector(check)];
+
+    if (in_range && !result->only_withheld) {
         result->outcome = PMU_PASS;
         result->open = false;
-    } else if (!isnan(result->measured) && result->may_lose_slots) {
+    } else if (!in_range && !isnan(result->measured) && result->may_lose_slots) {
         error_set(&result->why.error, 0, NULL,
                   "the host may have given the core's other thread, and so some slots, to others");
     } else if (!isnan(result->measured) || result->why.reason == PMU_IMPLAUSIBLE) {
@@ -388,4 +400,25 @@ void pmu_result_evaluate(struct pmu_result *result, const struct pmu_verificatio
         result->open = latest.open;
     else
         *result = latest;
+}
+
+static bool has_value_out_of_range(const struct pmu_verification *verification, int type)
+{
+    array_foreach (result, verification->results, verification->n_results)
+        if (result->type == type && result->outcome == PMU_FAIL && !result->only_withheld &&
+            !isnan(result->measured))
+            return true;
+    return false;
+}
+
+void pmu_results_excuse_withheld(struct pmu_verification *verification)
+{
+    array_foreach (result, verification->results, verification->n_results) {
+        if (result->outcome != PMU_FAIL || !result->only_withheld || isinf(result->high) ||
+            !has_value_out_of_range(verification, result->type))
+            continue;
+        result->outcome = PMU_SKIPPED;
+        error_prefix(&result->why.error, 0, "it is in range, but withheld");
+        error_remedy(&result->why.error, "see the checks that failed");
+    }
 }

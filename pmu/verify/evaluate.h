@@ -13,3 +13,7 @@ uint32_t pmu_check_programs(const struct pmu_check *check);
 
 /* Evaluates an open result on the latest runs. */
 void pmu_result_evaluate(struct pmu_result *result, const struct pmu_verification *verification);
+
+/* After the last run: a counter that is in its range but withheld counts as skipped, if another is
+ * out of its range and so explains that. */
+void pmu_results_excuse_withheld(struct pmu_verification *verification);

@@ -34,6 +34,30 @@ static void take_latency(struct pmu_run *run, const struct pmu_model *model,
     run->mean_latency = loads ? cycles / loads : 0;
 }
 
+/* The monitor withholds all counters of an impossible result. Their values tell which is wrong. */
+static void take_withheld(struct pmu_run *run, const struct pmu_model *model, const double *events)
+{
+    for (int i = 0; i < CPU_COUNTERS; i++) {
+        const struct pmu_formula *formula = model->counters[i].formula;
+        bool needs_siblings = model->per_core & PMU_BIT(pmu_counter_collector(i));
+        if (!isnan(run->counters[i]) || !formula || needs_siblings)
+            continue;
+        run->counters[i] = pmu_formula_evaluate(formula, events, 1);
+        run->withheld[i] = !isnan(run->counters[i]);
+    }
+}
+
+/* The reasons are known only after the readings. Any other makes the values worthless. */
+static void keep_only_implausible(struct pmu_run *run)
+{
+    for (int i = 0; i < CPU_COUNTERS; i++) {
+        if (run->withheld[i] && run->problems[pmu_counter_collector(i)].reason != PMU_IMPLAUSIBLE) {
+            run->withheld[i] = false;
+            run->counters[i] = NAN;
+        }
+    }
+}
+
 static void take_events(struct pmu_run *run, const struct pmu_model *model, const double *counts)
 {
     for (int i = 0; i < model->idle_event && run->n_events < PMU_RUN_MAX_EVENTS; i++) {
@@ -67,6 +91,7 @@ static void on_cpu(void *context, const struct pmu_cpu_reading *reading)
     run->turns = type.turns;
     if (pmu_programs[run->program].sampled)
         take_latency(run, type.model, reading);
+    take_withheld(run, type.model, reading->events);
     take_events(run, type.model, reading->events);
 }
 
@@ -115,6 +140,7 @@ static void end_run(struct pmu_runner *runner, int64_t length_ns)
     take_busy(run, &runner->busy, &busy);
     for (int i = 0; i < PMU_COLLECTORS; i++)
         run->problems[i] = pmu_monitor_health(runner->monitor)[i].problem;
+    keep_only_implausible(run);
     runner->run = NULL;
     runner->keeping = false;
 }

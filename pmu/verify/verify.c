@@ -190,6 +190,7 @@ int pmu_verify(const struct pmu_options *options, pmu_plan_visitor *visit, void 
     if (!rc) {
         visit(context, verifier.runner.monitor);
         run_passes(&verifier);
+        pmu_results_excuse_withheld(out);
     }
     array_foreach (result, out->results, out->n_results)
         out->outcomes[result->outcome]++;

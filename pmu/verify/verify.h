@@ -21,6 +21,7 @@ struct pmu_result {
     double measured;           /* NAN if there is no value. */
     const struct pmu_run *run; /* The latest that it was evaluated on; NULL for none. */
     bool open;                 /* A further run may change the outcome. */
+    bool only_withheld;        /* It failed with a value in its range. */
     int failures;
 };
 
