@@ -31,7 +31,8 @@ struct row {
 struct core_type {
     int highest_cpu, hybrid_type, metrics;
     struct event events[MAX_EVENTS];
-    int n_events;
+    struct row rows[MAX_ROWS];
+    int n_events, n_rows;
 };
 
 /* Bursts of work, during which `load` replaces the CPU's own. */
@@ -47,8 +48,6 @@ static struct {
     int version, general, fixed, pebs_format, split_latency, zen4_ibs, backed;
     struct core_type types[2];
     int n_types;
-    struct row rows[MAX_ROWS];
-    int n_rows;
     GHashTable *undescribed;
     GRand *random;
 } chip;
@@ -155,15 +154,15 @@ static const struct row *draw_row(struct cpu *cpu, uint64_t config)
 {
     const struct event *tagged = find_event(cpu, config);
     double total = 0;
-    for (int i = 0; i < chip.n_rows; i++)
-        total += weight_of(cpu, &chip.rows[i], tagged);
+    for (int i = 0; i < cpu->type->n_rows; i++)
+        total += weight_of(cpu, &cpu->type->rows[i], tagged);
     cpu->draw += 0.6180339887498949;
     cpu->draw -= cpu->draw >= 1;
     double left = cpu->draw * total;
-    for (int i = 0; i < chip.n_rows - 1; i++)
-        if ((left -= weight_of(cpu, &chip.rows[i], tagged)) < 0)
-            return &chip.rows[i];
-    return &chip.rows[chip.n_rows - 1];
+    for (int i = 0; i < cpu->type->n_rows - 1; i++)
+        if ((left -= weight_of(cpu, &cpu->type->rows[i], tagged)) < 0)
+            return &cpu->type->rows[i];
+    return &cpu->type->rows[cpu->type->n_rows - 1];
 }
 
 static int fill_pebs_record(struct cpu *cpu, int counter, uint64_t *record)
@@ -450,8 +449,9 @@ static bool describe(const char *line)
         type->events[type->n_events++] = event;
     } else if (sscanf(line, "sample %lu %lx %lf %lf", &row.cycles, &row.source, &row.share[COMPUTE],
                       &row.share[MEMORY]) == 4) {
-        g_assert(chip.n_rows < MAX_ROWS);
-        chip.rows[chip.n_rows++] = row;
+        struct core_type *type = &chip.types[chip.n_types - 1];
+        g_assert(type->n_rows < MAX_ROWS);
+        type->rows[type->n_rows++] = row;
     } else {
         return false;
     }

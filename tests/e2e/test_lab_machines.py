@@ -52,14 +52,30 @@ def chips():
     return {row["machine"]: row for row in csv.DictReader(lines, delimiter="\t")}
 
 
-@pytest.mark.variant
-@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
-@pytest.mark.parametrize("machine", chips())
-def test_machine_with_the_kernels_own_driver(machine, kernel):
+def truth_on_chip(machine, kernel):
+    """Without what Linux's driver doesn't offer on that CPU, though the lab's does."""
     truth = Truth(machine)
     truth.machine.uncore = ()
     if int(chips()[machine]["metrics"]):
         truth.resolution = 1 / 255
+    if (machine, kernel) == ("granite-rapids", "6.1"):  # An unknown model has no PEBS.
+        truth.machine.latency = None
+    if machine == "future":  # Nor has it generic cache events.
+        lacking = ("memory_accesses", "tlb_misses")
+        counters = truth.machine.counters.items()
+        truth.machine.counters = {name: e for name, e in counters if not name.startswith(lacking)}
+    if machine in ("zen2", "zen3"):  # perf_ibs_get_mem_snoop() in arch/x86/events/amd/ibs.c
+        truth.merged_sources = {"remote_hitm": "remote_cache"}
+    if machine == "zen3":
+        truth.merged_sources["l3_hitm"] = "l3"
+    return truth
+
+
+@pytest.mark.variant
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+@pytest.mark.parametrize("machine", chips())
+def test_machine_with_the_kernels_own_driver(machine, kernel):
+    truth = truth_on_chip(machine, kernel)
     with ChipGuest(machine, kernel=kernel) as guest:
         check(guest, truth)
 
@@ -67,8 +83,7 @@ def test_machine_with_the_kernels_own_driver(machine, kernel):
 @pytest.mark.variant
 @pytest.mark.parametrize("backed", [5, 4])
 def test_a_guest_whose_host_holds_counters(backed):
-    truth = Truth("zen4")
-    truth.machine.uncore = ()
+    truth = truth_on_chip("zen4", "6.1")
     with ChipGuest("zen4") as guest:
         guest.model(f"backed {backed}")
         check(guest, truth)

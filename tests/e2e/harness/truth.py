@@ -192,6 +192,7 @@ class Truth:
     """`loads` maps each measured CPU to its mix; the default is the lab's."""
 
     resolution = 0  # The share of all slots to which the hardware rounds a Top-Down category.
+    merged_sources = {}  # Sources of loads that the driver reports as another.
 
     def __init__(self, machine, workloads=LAB / "workloads.tsv", loads=None, cpus=None):
         self.machine = replace(MACHINES[machine], cpus=cpus or MACHINES[machine].cpus)
@@ -253,7 +254,7 @@ class Truth:
 
     def latency_shares(self, node, threshold=3):
         """Share of the node's timed loads by bucket, and by the source that the file names."""
-        renamed = {"l1": "l1d", "lfb": "fill_buffer"}
+        renamed = {"l1": "l1d", "lfb": "fill_buffer", **self.merged_sources}
         tagged = "retiring * cycles" if "zen" in self.machine.latency else "all_loads"
         weights = defaultdict(float)
         text = (LAB / f"machines/latency-{self.machine.latency}.inc").read_text()
