@@ -162,7 +162,7 @@ static void finish_cpu(struct pmu_core *core, struct pmu_cpu_interval *intervals
     for (int group = 0; group < core->type->plan.n_groups; group++)
         refine_group(cpu, interval, group, span_ns);
     core->displaced |= interval->work.displaced_ns > most_displaced_share * interval->work.span.ns;
-    interval->displaced = pmu_is_displaced_by_work(cpu, &interval->work);
+    interval->displaced = pmu_is_displaced_by_work(cpu, &interval->work, core->fastest);
     interval->implausible = pmu_implausible_collectors(cpu, interval, span_ns);
 }
 

@@ -41,5 +41,7 @@ uint32_t pmu_implausible_collectors(struct pmu_cpu_counters *cpu,
                                     const struct pmu_cpu_interval *interval, int64_t span_ns);
 
 /* Whether what displaced the CPU's groups came with its work, so that they missed that work. It
- * also learns, for the type of core, what the pacer counts in a busy second. */
-bool pmu_is_displaced_by_work(const struct pmu_cpu_counters *cpu, const struct pmu_work_sums *work);
+ * also learns, for the type of core, what the pacer counts in a busy second. `fastest` is the
+ * core's highest activity so far. */
+bool pmu_is_displaced_by_work(const struct pmu_cpu_counters *cpu, const struct pmu_work_sums *work,
+                              double fastest);

@@ -409,8 +409,9 @@ static const struct {
 } displacements[] = {
     {0.5, 0, 1.5, false},   /* Undisturbed. */
     {0.5, 0.5, 1.5, false}, /* The kernel's fair sharing: we see the same activity. */
-    {0.1, 0.5, 0.3, false}, {0.5, 0.5, 0.01, true}, /* A pinned task: we see only idle time. */
-    {0.5, 0.25, 1, true},
+    {0.97, 0.5, 2.85, false},  {0.1, 0.5, 0.3, false},
+    {0.5, 0.5, 0.01, true}, /* A pinned task: we see only idle time. */
+    {0.5, 0.3, 6.0 / 7, true},
 };
 
 START_TEST(a_pinned_task_is_told_from_fair_sharing)
@@ -425,7 +426,9 @@ START_TEST(a_pinned_task_is_told_from_fair_sharing)
                                  .counted = {activity * seen_ns, seen_ns},
                                  .enabled_ns = span_ns,
                                  .displaced_ns = span_ns - seen_ns};
-    ck_assert_int_eq(pmu_is_displaced_by_work(&cpu, &work), displacements[_i].by_work);
+    ck_assert_int_eq(pmu_is_displaced_by_work(&cpu, &work, 3), displacements[_i].by_work);
+    type.while_busy = (struct pmu_span){0}; /* Others have been there from the start. */
+    ck_assert_int_eq(pmu_is_displaced_by_work(&cpu, &work, 3), displacements[_i].by_work);
 }
 END_TEST
 
