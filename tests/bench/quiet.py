@@ -53,9 +53,11 @@ def cost_on_the_chip():
             interrupts = further_interrupts(guest, 1, also_idle=[0])
             print(f"Further interrupts on a CPU with no work, {machine}: {interrupts:.1f} a second")
             guest.model("load 0 100 0", "load 1 100 0")
-            ours, kernels = accesses_a_second(guest), accesses_a_second(guest, "--slice=0")
-            work = f"Register accesses, {machine}, against --slice=0"
-            report(work, "/s", ours, kernels, 1 / 5)
+            for flags in [], ["--no-collector.latency"]:
+                ours = accesses_a_second(guest, *flags)
+                kernels = accesses_a_second(guest, "--slice=0", *flags)
+                work = " ".join([f"Register accesses, {machine}", *flags])
+                report(work, "/s", ours, kernels, 1 / 5)
 
 
 def remote_call_ns(busy):

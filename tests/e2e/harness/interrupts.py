@@ -16,10 +16,11 @@ def interrupts_a_second(guest, cpu):
 def further_interrupts(guest, cpu, also_idle=()):
     """A second, that the exporter adds at default flags on a CPU with no work."""
     guest.model(*(f"load {each} 0 0" for each in (cpu, *also_idle)))
-    without = interrupts_a_second(guest, cpu)
     guest.start(prefix="taskset 1")
-    guest.next_metrics(2)
-    return interrupts_a_second(guest, cpu) - without
+    guest.next_metrics(4)  # The kernel is still settling after its boot.
+    ours = interrupts_a_second(guest, cpu)
+    guest.stop()
+    return ours - interrupts_a_second(guest, cpu)
 
 
 def interrupts_beside_perf(guest):
