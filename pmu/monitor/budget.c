@@ -5,7 +5,7 @@
 #include "pmu/machine/kernel.h"
 
 /* Together these stay under 5% of any five seconds. */
-static const double whole_share = 0.04, most_credit_ns = 30e6;
+static const double whole_share = 0.04, most_credit_ns = 20e6;
 
 /* Steady turns are planned to take this much of their share, so that they seldom have to wait. */
 static const double planned_part = 0.9;

@@ -10,14 +10,15 @@ from measure import report
 
 
 def report_calls(guest, cpus):
-    """The fewest are an on, an off and a read for each turn, and a read for each other group."""
+    """The fewest are an on, an off and a read for each turn, a wait for the overflow that ends it
+    on two siblings, and a read for each other group."""
     status = guest.json("/api/v1/status")
     guest.next_metrics(2)
     enables = "-e syscalls:sys_enter_ioctl --filter 'cmd == 0x2400'"
     output = guest.run(f"perf stat -x, -e raw_syscalls:sys_enter {enables} -t {guest.pid} sleep 20")
     calls, turns = (int(line.split(",")[0]) / 4 for line in output.splitlines())
     sockets = sum(len(status["collectors"][name]["events"]) for name in ("bandwidth", "energy")) * 2
-    fewest = (3 * turns + sockets) / cpus + 1
+    fewest = (3.5 * turns + sockets) / cpus + 1
     report(f"System calls per CPU and interval, {cpus} CPUs", "", calls / cpus, fewest, 1.2)
 
 
