@@ -74,7 +74,7 @@ def test_a_core_that_goes_busy_and_idle(guest):
 
 def test_an_idle_cpu_is_interrupted_far_less_than_by_perf(guest):
     ours, theirs = interrupts_beside_perf(guest)
-    assert 0 < ours <= theirs / 4
+    assert ours <= theirs / 10
 
 
 def test_counts_hold_while_perf_shares_the_counters(guest):

@@ -25,6 +25,7 @@ def further_interrupts(guest, cpu, also_idle=()):
 
 def interrupts_beside_perf(guest):
     """A second: under the exporter without latency sampling, and while perf multiplexes."""
+    guest.model("load 2 0 0", "load 3 0 0")
     guest.start("--no-collector.latency", prefix="taskset 1")
     ours = interrupts_a_second(guest, 3)
     guest.stop()
@@ -33,4 +34,5 @@ def interrupts_beside_perf(guest):
     guest.run(f"until [ $(ls /proc/{perf}/fd | wc -l) -gt 32 ]; do sleep .2; done")
     theirs = interrupts_a_second(guest, 3)
     guest.end(perf)
+    guest.model("load 2 75 25", "load 3 25 75")
     return ours, theirs
