@@ -15,6 +15,7 @@ struct assessment {
     const struct pmu_cpu_interval *interval;
     const struct pmu_problem *core_problem; /* Why the core's sums are no good. */
     bool stopped;                           /* The exporter, during a turn of this core. */
+    const struct pmu_problem **broken_by;   /* By event. */
     struct pmu_cpu_reading reading;
     bool counting[PMU_COLLECTORS];
     const struct pmu_problem *problems[PMU_COLLECTORS];
@@ -109,7 +110,7 @@ static struct pmu_value assess_counter(struct assessment *job, int counter)
     for (int i = 0; !problem && i < formula->n_events; i++) {
         int event = formula->events[i], set = type->sets.places[event].set;
         problem = obstacle(job, collector, set, type->model->events[event].code.on_core);
-        problem = problem ?: job->session->broken_by[event];
+        problem = problem ?: job->broken_by[event];
         coverage = problem ? 0 : fmin(coverage, job->interval->sets[set].coverage);
     }
     if (!problem && per_core)
@@ -176,9 +177,10 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
         if (session->sockets[i].socket == cpu->place.socket)
             memcpy(job->reading.coverage, session->sockets[i].coverage,
                    sizeof(job->reading.coverage));
+    job->broken_by = session->broken_by;
     bool has_sums = cpu->type->model->per_core && !job->core_problem;
     pmu_check_bounds(job->core, cpu, job->interval,
-                     has_sums ? session->core_sums[FOR_RATIOS] : NULL, session->broken_by);
+                     has_sums ? session->core_sums[FOR_RATIOS] : NULL, job->broken_by);
     for (int i = 0; i < cpu->type->model->n_counters; i++)
         session->values[i] = assess_counter(job, i);
     assess_samplers(job);
