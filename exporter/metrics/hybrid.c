@@ -39,7 +39,6 @@ static int find_types(const struct snapshot *snapshot, const struct scope *paren
 
 static void withhold(struct scope *parent, const struct gauges *gauges, int counter)
 {
-    parent->counters[counter] = parent->rates[counter] = NAN;
     for (int i = 0; i < gauges->count; i++)
         array_foreach (operand, gauges->formulas[i]->events, gauges->formulas[i]->n_events)
             if (*operand == counter)
@@ -62,7 +61,7 @@ static void withhold_in(const struct snapshot *snapshot, struct scope *parent,
     }
 }
 
-void withhold_partial_sums(struct snapshot *snapshot, const struct gauges *gauges)
+void withhold_partial_gauges(struct snapshot *snapshot, const struct gauges *gauges)
 {
     bool is_hybrid = false;
     scopes_foreach (cpu, snapshot, SCOPE_CPU)

@@ -207,7 +207,7 @@ static void fill(struct builder *builder, const struct cpuset *nodes, struct hot
     cpuset_foreach (id, nodes)
         finish_node(builder, &builder->nodes[id]);
     evaluate_parent(builder, &builder->host);
-    withhold_partial_sums(snapshot, builder->gauges);
+    withhold_partial_gauges(snapshot, builder->gauges);
     for (int i = 0; i < totals->n_sockets; i++)
         add_socket(builder, totals->sockets[i]);
     for (int slot = 0; slot < WINDOW; slot++)

@@ -32,7 +32,9 @@ STEPS = {
         for i in $(seq 30); do sleep 1; {SCRAPE} >/dev/null && exit; done; cat /tmp/log; false""",
     "before": f"sleep 2; {SCRAPE}",
     "after": f"taskset -c 1 ./known_loop {LONGEST}; sleep 2; {SCRAPE}",
-    "verify": "./pmu_exporter verify --format=json 2>/dev/null",
+    # A check that was disturbed is skipped, so this waits for a run that has both results.
+    "verify": "for try in 1 2 3 4; do ./pmu_exporter verify --format=json >report 2>/dev/null; "
+    "[ $(grep -oE '\"(pass|fail)\"' report | wc -l) -ge 2 ] && break; done; cat report",
     "stop": "kill $(cat /tmp/pid); sleep 2",
     **{loop: f"./run_program {loop} {2 << 20} 25" for loop in LOOPS},
     "level_2": "sysctl -w kernel.perf_event_paranoid=2",

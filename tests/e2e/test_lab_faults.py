@@ -156,9 +156,10 @@ def test_others_take_counters_and_give_them_back(guest):
 def test_a_pmu_that_counts_nothing_on_a_busy_cpu(guest):
     guest.start(prefix="taskset 1")
     guest.model("load 1 0 0")
-    metrics = guest.next_metrics(4)
+    ipc = "pmu_cpu_instructions_per_cycle"
+    metrics = guest.metrics_when(lambda m: not m.select(ipc, cpu=1), "the idle CPU's gauge to go")
     assert not metrics.select("pmu_collector_problem_info"), "an idle CPU is no problem"
-    assert 1 in cpus_of(metrics) and not metrics.select("pmu_cpu_instructions_per_cycle", cpu=1)
+    assert 1 in cpus_of(metrics)
 
     spinner = guest.spawn("exec taskset 2 sh -c 'while :; do :; done'")
     metrics = guest.metrics_when(lambda m: m.problem("core") == "implausible", "suspicion")

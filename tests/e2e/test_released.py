@@ -1,10 +1,17 @@
 """Everything that a release offered is still there. See tests/released/README.md."""
 
 import json
+import re
 
 import pytest
 from harness.exporter import run
 from harness.released import IN_A_GUEST, ON_THIS_MACHINE, RELEASES, SOFTWARE
+
+# Release 1.0.0 gave these for a hybrid host from its P-cores alone, above their parents' shares.
+P_CORES_ONLY = re.compile(
+    r"(pmu_host_|pmu_node_|(host|nodes\[\])\.derived\.)topdown_level2_ratio"
+    r".*(heavy_operations|light_operations|memory_bound)"
+)
 
 each_release = pytest.mark.parametrize(
     "release", sorted(RELEASES.glob("*.*.*")), ids=lambda folder: folder.name
@@ -16,7 +23,8 @@ each_release = pytest.mark.parametrize(
     "part", [*ON_THIS_MACHINE, *(pytest.param(name, marks=pytest.mark.slow) for name in IN_A_GUEST)]
 )
 def test_nothing_was_removed_or_changed(release, part, tmp_path):
-    recorded = set((release / f"{part}.txt").read_text().splitlines())
+    lines = (release / f"{part}.txt").read_text().splitlines()
+    recorded = {line for line in lines if not (part == "alder-lake" and P_CORES_ONLY.search(line))}
     assert recorded
 
     def is_complete(lines, but=None):
