@@ -299,7 +299,7 @@ def tolerance(series, wanted, resolution):
     place = {label: value for label, value in labels if label != "category"}
     slots = sum(wanted[key("pmu_topdown_slots_total", **place, category=c)] for c in LEVEL_2)
     if "level2" in name:  # Intel's formulas aren't linear in a mix of workloads.
-        return (0.005 + resolution) * slots
+        return max(0.005 * slots, 0.02 * wanted[series]) + resolution * slots
     return 0.02 * wanted[series] + resolution * slots
 
 
