@@ -218,10 +218,15 @@ def test_a_full_machine_in_every_format(guest):
     )
     assert (lint.returncode, lint.stderr) == (0, "")
 
-    summary = guest.text("/summary?cpu=0-3")
+    def exact_summary():
+        # A stall of the host at either end of a window shifts its rates.
+        text = guest.text("/summary?cpu=0-3")
+        lines = r"^cpu 1 +3\.0G +0\.30 +3\.60% ", r"^backend bound +44\.0% #{7}\.{9} "
+        return all(re.search(line, text, re.M) for line in lines) and text
+
+    guest.start("--interval=1s")
+    summary = wait_for(exact_summary, "the workload's figures in the summary")
     assert max(map(len, summary.splitlines())) <= 100
-    assert re.search(r"^cpu 1 +3\.0G +0\.30 +3\.60% ", summary, re.M)
-    assert re.search(r"^backend bound +44\.0% #{7}\.{9} ", summary, re.M)
     assert "Largest bottleneck: backend bound (44% of slots), mostly memory bound (33%)" in summary
     topdown = guest.json("/api/v1/status")["collectors"]["topdown"]
     assert "UOPS_ISSUED.ANY" in [event["name"] for event in topdown["events"]]
