@@ -147,6 +147,7 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
         .interval_ns = 5 * NS_PER_SECOND,
         .latency_threshold = 3,
         .latency_rate = 100,
+        .most_cgroups = 200,
         .paths = {"/sys", "/proc"},
         .log_level = LOG_LEVEL_INFO,
     };
@@ -164,7 +165,8 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
         config->command != COMMAND_VERIFY)
         return error_set(err, EINVAL, "run pmu_exporter once or pmu_exporter verify",
                          "--format belongs to the commands once and verify");
-    if (!config->slice_given && config->command != COMMAND_ONCE)
+    bool by_cgroup = config->collectors_on & PMU_BIT(PMU_CGROUPS);
+    if (!config->slice_given && (config->command != COMMAND_ONCE || by_cgroup))
         config->slice_ns = 50 * NS_PER_MS;
     if (config->hide_cpu_activity)
         config->by_node = true;

@@ -39,7 +39,7 @@ struct config {
     uint32_t collectors, collectors_on, collectors_off;
     bool no_default_collectors;
     struct text_list event_names, event_specs, catalogs;
-    unsigned latency_threshold, latency_rate;
+    unsigned latency_threshold, latency_rate, most_cgroups;
 
     struct pmu_paths paths;
     enum log_level log_level;

@@ -90,6 +90,7 @@ SETTER(set_granularity, set_either(value, "cpu", "node", &config->by_node, err))
 SETTER(set_log_format, set_either(value, "logfmt", "json", &config->log_json, err))
 SETTER(set_latency_threshold, set_count(value, 3, UINT16_MAX, &config->latency_threshold, err))
 SETTER(set_latency_rate, set_count(value, 1, 10000, &config->latency_rate, err))
+SETTER(set_most_cgroups, set_count(value, 1, 5000, &config->most_cgroups, err))
 
 static int set_telemetry_path(struct config *config, const char *value, struct error *err)
 {
@@ -161,7 +162,7 @@ const struct flag config_flags[] = {
     {"web.systemd-socket", NULL, NULL, "Listen on the sockets that systemd passes.",
      set_systemd_socket},
     {"interval", "DURATION", "5s", "The time between snapshots, from 100ms to 1h.", set_interval},
-    {"slice", "DURATION", "50ms; 0 for once",
+    {"slice", "DURATION", "50ms; 0 for once without cgroups",
      "A group's longest turn on the counters, in busy time. 0 leaves turns to the kernel.",
      set_slice},
     {"cpus", "LIST", "all online", "The CPUs to measure, as in 0-3,8 or 0-10:2.", set_cpus},
@@ -174,7 +175,7 @@ const struct flag config_flags[] = {
     {"hide-cpu-activity", NULL, NULL,
      "Show no single CPU's activity on any route. Implies --granularity=node.",
      set_hide_cpu_activity},
-    {"collector.NAME", NULL, "all but hotspots", "Turn a collector on."},
+    {"collector.NAME", NULL, "all but cgroups and hotspots", "Turn a collector on."},
     {"no-collector.NAME", NULL, NULL, "Turn a collector off."},
     {"collector.disable-defaults", NULL, NULL, "Turn off every collector that isn't named.",
      set_no_defaults},
@@ -184,6 +185,9 @@ const struct flag config_flags[] = {
      set_latency_threshold},
     {"latency.rate", "NUMBER", "100", "About how many sampling interrupts a second per CPU.",
      set_latency_rate},
+    {"cgroups.max", "NUMBER", "200",
+     "How many containers and services get series of their own. The rest count as other.",
+     set_most_cgroups},
     {"format", "table|json|prometheus", "table", "What once prints; verify has table and json.",
      set_format},
     {"path.sysfs", "DIR", "/sys", "Where sysfs is mounted.", set_sysfs},

@@ -9,6 +9,7 @@ void health_name_flags(struct pmu_problem *problem)
         [PMU_SETTING_CPUS] = " with --cpus and --exclude-cpus",
         [PMU_SETTING_CATALOG] = " in a --catalog file",
         [PMU_SETTING_INTERVAL] = "; with --slice=0, lengthen --interval",
+        [PMU_SETTING_SLICE] = ": leave out --slice=0",
     };
     char *remedy = problem->error.remedy;
     strncat(remedy, endings[problem->setting], sizeof(problem->error.remedy) - strlen(remedy) - 1);

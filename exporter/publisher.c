@@ -15,6 +15,7 @@ struct publisher {
     struct pmu_catalog *catalog;
     struct pmu_monitor *monitor;
     struct hotspots_link hotspots;
+    struct pmu_cgroup_collector *cgroups; /* NULL while the collector is off. */
     struct member *members;
     struct gauges gauges;
     struct totals totals;
@@ -29,7 +30,10 @@ struct publisher {
 
 static void on_cpu(void *context, const struct pmu_cpu_reading *reading)
 {
-    totals_add_cpu(&((struct publisher *)context)->totals, reading);
+    struct publisher *publisher = context;
+    totals_add_cpu(&publisher->totals, reading);
+    if (publisher->cgroups)
+        pmu_cgroup_collector_add_cpu(publisher->cgroups, reading);
 }
 
 static void on_socket(void *context, const struct pmu_socket_reading *reading)
@@ -62,6 +66,8 @@ static struct status *current_status(struct publisher *publisher)
     memcpy(health, pmu_monitor_health(publisher->monitor), sizeof(health));
     hotspots_link_update(&publisher->hotspots, publisher->monitor);
     health[PMU_HOTSPOTS] = publisher->hotspots.health;
+    if (publisher->cgroups)
+        health[PMU_CGROUPS] = pmu_cgroup_collector_health(publisher->cgroups, publisher->monitor);
 
     struct status *last = publisher->status;
     bool same = last && last->generation == pmu_monitor_generation(publisher->monitor) &&
@@ -110,18 +116,28 @@ static bool lacks_descriptors(const struct publisher *publisher)
     return false;
 }
 
+static void share_among_cgroups(struct publisher *publisher, int64_t length_ns)
+{
+    double totals[CGROUP_COUNTERS];
+    for (int i = 0; i < CGROUP_COUNTERS; i++)
+        totals[i] = totals_of_host(&publisher->totals, pmu_cgroup_counters[i]);
+    pmu_cgroup_collector_end_interval(publisher->cgroups, publisher->monitor, totals, length_ns);
+}
+
 static void on_interval(void *context, int64_t end_ns, int64_t length_ns)
 {
     struct publisher *publisher = context;
     int64_t unix_ns = clock_ns(CLOCK_REALTIME) - (kernel_now_ns() - end_ns);
 
     totals_end_interval(&publisher->totals, length_ns);
+    if (publisher->cgroups)
+        share_among_cgroups(publisher, length_ns);
     struct status *status = current_status(publisher);
     struct snapshot *snapshot = NULL;
     struct error ignored;
     if (status && !gauges_compile(&publisher->gauges, publisher->totals.counted, &ignored))
         snapshot = snapshot_new(publisher->config, &publisher->totals, &publisher->gauges, status,
-                                publisher->hotspots.hotspots);
+                                publisher->hotspots.hotspots, publisher->cgroups);
     totals_begin_interval(&publisher->totals);
     if (!snapshot) {
         status_release(status);
@@ -175,6 +191,12 @@ static int open_monitor(struct publisher *publisher, bool *is_usage, struct erro
     struct pmu_options options = publisher_options(config, publisher->catalog);
     options.observer =
         (struct pmu_observer){publisher, on_cpu, on_socket, on_interval, on_change, on_sample};
+    if (config->collectors & PMU_BIT(PMU_CGROUPS)) {
+        publisher->cgroups = pmu_cgroup_collector_new(&config->paths, (int)config->most_cgroups);
+        if (!publisher->cgroups)
+            return error_no_memory(err);
+        options.cgroup_observer = pmu_cgroup_collector_observer(publisher->cgroups);
+    }
     int bad_event = -1;
     int rc = pmu_monitor_new(&options, &publisher->monitor, &bad_event, err);
     *is_usage = bad_event >= 0;
@@ -222,6 +244,7 @@ void publisher_free(struct publisher *publisher)
     if (!publisher)
         return;
     pmu_monitor_free(publisher->monitor);
+    pmu_cgroup_collector_free(publisher->cgroups);
     hotspots_stop(publisher->hotspots.hotspots);
     pmu_catalog_free(publisher->catalog);
     totals_free(&publisher->totals);
@@ -262,6 +285,8 @@ void publisher_start(struct publisher *publisher, int64_t first_interval_ns)
     if (config->command == COMMAND_SERVE || config->format != ONCE_TABLE) /* The table says it. */
         health_log_changes(config->collectors, NULL, publisher->status->health);
     log_pacing(publisher, publisher->status->clock_cause);
+    if (publisher->cgroups)
+        pmu_cgroup_collector_start(publisher->cgroups);
     pmu_monitor_start(publisher->monitor, first_interval_ns);
     publisher->deadline_ns = pmu_monitor_deadline(publisher->monitor);
 }

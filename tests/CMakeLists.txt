@@ -3,6 +3,9 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 # As objects, so that they come before the libraries whose files they stand in for.
 add_library(fake OBJECT fake/kernel.c fake/jobs.c fake/machine.c fake/exporter.c)
 target_link_libraries(fake PUBLIC exporter)
+add_library(fake_tenants OBJECT fake/tenants.c)
+target_link_libraries(fake_tenants PUBLIC exporter)
+target_link_options(fake_tenants INTERFACE -Wl,--wrap=pmu_hierarchy_usage)
 
 add_executable(walk tools/walk.c)
 add_executable(doc_tables tools/doc_tables.c)

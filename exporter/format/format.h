@@ -14,11 +14,20 @@ static inline bool view_has(const struct view *view, enum pmu_collector collecto
     return view->collectors & PMU_BIT(collector);
 }
 
+/* A cgroup's figures are those of the collector `cgroups`, whichever counts them for the host. */
+static inline bool view_has_member(const struct view *view, const struct member *member,
+                                   enum scope_kind kind)
+{
+    return view_has(view, kind == SCOPE_CGROUP ? PMU_CGROUPS : member->collector);
+}
+
 /* The host and the sockets are always shown. */
 static inline bool view_has_scope(const struct view *view, const struct scope *scope)
 {
     if (scope->kind == SCOPE_HOST || scope->kind == SCOPE_SOCKET)
         return true;
+    if (scope->kind == SCOPE_CGROUP)
+        return view_has(view, PMU_CGROUPS);
     if (scope->kind == SCOPE_CPU && view->cpus && !cpuset_has(view->cpus, scope->id))
         return false;
     return !view->nodes || cpuset_has(view->nodes, scope->node);

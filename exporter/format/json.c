@@ -19,7 +19,7 @@ static void write_values(const struct json_writer *writer, const struct scope *s
     for (const struct member *member = writer->snapshot->members; member->family; member++) {
         const struct family *family = member->family;
         if (family->kind != kind || isnan(values[member->index]) ||
-            !view_has(writer->view, member->collector))
+            !view_has_member(writer->view, member, scope->kind))
             continue;
         if (family != open) {
             if (open)
@@ -138,6 +138,8 @@ static void write_scope(const struct json_writer *writer, const char *key,
         write_cpus_of(writer, scope);
 
     json_open(out, "counters", '{');
+    if (scope->kind == SCOPE_CGROUP)
+        json_put_count(out, "cpu_seconds", scope->cpu_seconds);
     write_values(writer, scope, scope->kind == SCOPE_SOCKET ? SOCKET_COUNTER : CPU_COUNTER);
     if (scope->samples) {
         write_sample_counts(writer, "samples", scope->samples->taken);

@@ -101,7 +101,8 @@ static void begin_family(struct text_writer *writer, const struct family *family
 {
     bool is_counter = family_is_counter(family->kind);
     if (is_counter)
-        snprintf(writer->name, sizeof(writer->name), "pmu_%s_total", family->key);
+        snprintf(writer->name, sizeof(writer->name), "pmu_%s%s_total",
+                 kind == SCOPE_CGROUP ? "cgroup_" : "", family->key);
     else
         snprintf(writer->name, sizeof(writer->name), "pmu_%s_%s", scope_names[kind], family->key);
     writer->type = is_counter ? "counter" : "gauge";
@@ -152,7 +153,7 @@ static bool has_series(const struct text_writer *writer, const struct member *me
 {
     scopes_foreach (scope, writer->snapshot, kind)
         if (!isnan(scope_values(scope, member->family->kind)[member->index]))
-            return view_has(writer->view, member->collector);
+            return view_has_member(writer->view, member, kind);
     return false;
 }
 
@@ -190,6 +191,8 @@ static void write_families(struct text_writer *writer)
             write_family(writer, first, SCOPE_NODE);
             write_family(writer, first, SCOPE_HOST);
         }
+        if (first->family->kind != SOCKET_COUNTER && first->family->kind != ERROR_RATIO)
+            write_family(writer, first, SCOPE_CGROUP);
     }
 }
 
@@ -284,6 +287,17 @@ static void write_scope_information(struct text_writer *writer, enum special_fam
     }
 }
 
+static void write_cgroups(struct text_writer *writer)
+{
+    if (!view_has(writer->view, PMU_CGROUPS))
+        return;
+    begin_special(writer, FAMILY_CGROUP_CPU);
+    scopes_foreach (cgroup, writer->snapshot, SCOPE_CGROUP)
+        write_series(writer, "", LABELS("id", scope_label(cgroup, "id")), format_total,
+                     cgroup->cpu_seconds);
+    write_scope_information(writer, FAMILY_CGROUP_INFO, SCOPE_CGROUP);
+}
+
 static void write_information(struct text_writer *writer)
 {
     const struct snapshot *snapshot = writer->snapshot;
@@ -315,6 +329,7 @@ static void write_all(struct text_writer *writer)
 {
     write_families(writer);
     write_samples(writer);
+    write_cgroups(writer);
     write_health(writer);
     write_information(writer);
     if (writer->member_label.failed)

@@ -95,7 +95,7 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
     }
     for (int kind = 0; kind < SCOPE_KINDS; kind++)
         scopes_foreach (scope, snapshot, kind)
-            if (kind != SCOPE_SOCKET && (kind != SCOPE_CPU || view->cpus) &&
+            if (kind != SCOPE_SOCKET && kind != SCOPE_CGROUP && (kind != SCOPE_CPU || view->cpus) &&
                 view_has_scope(view, scope))
                 add_row(&summary, snapshot, scope);
 
@@ -109,6 +109,8 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
     summary_topdown(&summary, out);
     if (view_has(view, PMU_CUSTOM))
         write_custom_events(snapshot, out);
+    if (view_has(view, PMU_CGROUPS))
+        summary_cgroups(snapshot, out);
     write_caveats(&summary, status->clock_cause, out);
     write_problems(status, view->collectors, out);
     free(summary.rows);

@@ -3,7 +3,7 @@
 
 #include "exporter/format/format.h"
 
-/* A line of its tables: the host, a node or a CPU. */
+/* A line of its tables: the host, a node, a CPU or a cgroup. */
 struct summary_row {
     char name[16];
     const struct scope *scope;
@@ -18,8 +18,20 @@ struct summary {
     int n_rows;
 };
 
+/* It shows a member of a family (a counter as its rate), or else a percentile of latency. */
+struct summary_column {
+    const char *title, *unit, *member;
+    bool as_percent;
+    int percentile;
+};
+
+/* `member` is the column's, or NULL for a percentile. Writes "-" for no figure. */
+void summary_cell(char text[16], const struct summary_column *column, const struct member *member,
+                  const struct summary_row *row);
+
 void summary_tables(const struct summary *summary, struct buffer *out);
 void summary_topdown(const struct summary *summary, struct buffer *out);
+void summary_cgroups(const struct snapshot *snapshot, struct buffer *out);
 
 /* A figure whose collector has a higher error ratio is shown with it. */
 #define SUMMARY_NOISY 0.05

@@ -2,14 +2,7 @@
 
 #include "exporter/format/summary.h"
 
-/* It shows a member of a family (a counter as its rate), or else a percentile of latency. */
-struct column {
-    const char *title, *unit, *member;
-    bool as_percent;
-    int percentile;
-};
-
-static const struct column core_columns[] = {
+static const struct summary_column core_columns[] = {
     {"cycles", "/s", "cycles"},
     {"instr.", "/cycle", "instructions_per_cycle"},
     {"branch", "misses", "branch_miss_ratio", .as_percent = true},
@@ -23,7 +16,7 @@ static const struct column core_columns[] = {
     {NULL},
 };
 
-static const struct column system_columns[] = {
+static const struct summary_column system_columns[] = {
     {"load p50", "cycles", .percentile = 50},
     {"load p90", "cycles", .percentile = 90},
     {"load p99", "cycles", .percentile = 99},
@@ -75,8 +68,8 @@ static void write_percentile(char text[16], const struct pmu_latency_source *loa
         snprintf(text, 16, ">%u", pmu_latency_bound(bucket - 1));
 }
 
-static void write_cell(char text[16], const struct column *column, const struct member *member,
-                       const struct summary_row *row)
+void summary_cell(char text[16], const struct summary_column *column, const struct member *member,
+                  const struct summary_row *row)
 {
     if (!member)
         write_percentile(text, &row->latency, column->percentile);
@@ -108,17 +101,17 @@ static void write_errors(const struct summary_row *row, const struct member *con
 }
 
 /* A column that the host has no value for is left out. */
-static void write_table(const struct summary *summary, const struct column *columns,
+static void write_table(const struct summary *summary, const struct summary_column *columns,
                         struct buffer *out)
 {
-    const struct column *shown[16];
+    const struct summary_column *shown[16];
     const struct member *members[16];
     int n_shown = 0;
     char text[16];
-    for (const struct column *column = columns; column->title; column++) {
+    for (const struct summary_column *column = columns; column->title; column++) {
         const struct member *member =
             column->member ? members_find(summary->members, column->member) : NULL;
-        write_cell(text, column, member, summary->rows);
+        summary_cell(text, column, member, summary->rows);
         if (view_has(summary->view, member ? member->collector : PMU_LATENCY) &&
             strcmp(text, "-") != 0) {
             shown[n_shown] = column;
@@ -135,7 +128,7 @@ static void write_table(const struct summary *summary, const struct column *colu
     for (int row = 0; row < summary->n_rows; row++) {
         buffer_printf(out, "\n%-8s", summary->rows[row].name);
         for (int i = 0; i < n_shown; i++) {
-            write_cell(text, shown[i], members[i], &summary->rows[row]);
+            summary_cell(text, shown[i], members[i], &summary->rows[row]);
             buffer_printf(out, " %8s", text);
         }
         write_errors(&summary->rows[row], members, n_shown, out);

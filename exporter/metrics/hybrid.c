@@ -8,10 +8,7 @@ struct core_type {
 
 static const char *core_type_of(const struct scope *cpu)
 {
-    const struct label *label = cpu->labels;
-    while (strcmp(label->name, "core_type") != 0)
-        label++;
-    return label->text;
+    return scope_label(cpu, "core_type");
 }
 
 /* Returns how many there are among the parent's CPUs. */

@@ -2,10 +2,14 @@
 
 #include <stdlib.h>
 
+#include "exporter/metrics/cgroup_scope.h"
 #include "exporter/metrics/hybrid.h"
 
-const char *const scope_names[SCOPE_KINDS] = {
-    [SCOPE_HOST] = "host", [SCOPE_NODE] = "node", [SCOPE_SOCKET] = "socket", [SCOPE_CPU] = "cpu"};
+const char *const scope_names[SCOPE_KINDS] = {[SCOPE_HOST] = "host",
+                                              [SCOPE_NODE] = "node",
+                                              [SCOPE_SOCKET] = "socket",
+                                              [SCOPE_CPU] = "cpu",
+                                              [SCOPE_CGROUP] = "cgroup"};
 
 /* The host or a node while its CPUs are being added up. */
 struct parent {
@@ -188,6 +192,28 @@ static void add_socket(struct builder *builder, const struct scope_totals *from)
     copy_counters(builder->totals, from, add_scope(builder, labelled));
 }
 
+static void add_cgroups(struct builder *builder, const struct pmu_cgroup_collector *cgroups)
+{
+    const struct pmu_cgroup_series *series;
+    for (int cursor = 0; cgroups && (series = pmu_cgroup_collector_next(cgroups, &cursor));) {
+        struct scope *scope = add_scope(builder, (struct scope){SCOPE_CGROUP, -1, -1});
+        cgroup_scope_label(scope, series, take(builder, 1, cgroup_scope_text_size(series)));
+        cgroup_scope_fill(scope, series, cgroups, builder->gauges, builder->cpu_sums,
+                          builder->snapshot->window_seconds);
+    }
+}
+
+/* Returns the size of their labels. */
+static size_t count_cgroups(const struct pmu_cgroup_collector *cgroups, size_t *count)
+{
+    size_t size = 0;
+    const struct pmu_cgroup_series *series;
+    for (int cursor = 0; cgroups && (series = pmu_cgroup_collector_next(cgroups, &cursor));
+         ++*count)
+        size += cgroup_scope_text_size(series);
+    return size;
+}
+
 static void fill(struct builder *builder, const struct cpuset *nodes, struct hotspots *hotspots)
 {
     const struct totals *totals = builder->totals;
@@ -218,8 +244,10 @@ static void fill(struct builder *builder, const struct cpuset *nodes, struct hot
 
 struct snapshot *snapshot_new(const struct config *config, const struct totals *totals,
                               const struct gauges *gauges, struct status *status,
-                              struct hotspots *hotspots)
+                              struct hotspots *hotspots, const struct pmu_cgroup_collector *cgroups)
 {
+    if (!status->health[PMU_CGROUPS].up)
+        cgroups = NULL;
     struct cpuset nodes = {0};
     size_t counts[SCOPE_KINDS] = {[SCOPE_HOST] = 1, [SCOPE_SOCKET] = totals->n_sockets};
     for (int i = 0; i < totals->n_cpus; i++) {
@@ -237,9 +265,11 @@ struct snapshot *snapshot_new(const struct config *config, const struct totals *
         [SCOPE_NODE] = values + sums + errors + sizeof(struct scope_samples),
         [SCOPE_SOCKET] = sizeof(double) * 2 * SOCKET_COUNTERS,
         [SCOPE_CPU] = values + sizeof(totals->cpus[0]->core_type),
+        [SCOPE_CGROUP] = values,
     };
     size_t size = sizeof(struct snapshot) + n_rows * sizeof(struct hotspot_row) +
-                  totals->n_nodes * sizeof(struct parent) + sums;
+                  totals->n_nodes * sizeof(struct parent) + sums +
+                  count_cgroups(cgroups, &counts[SCOPE_CGROUP]);
     for (int kind = 0; kind < SCOPE_KINDS; kind++)
         size += counts[kind] * (sizeof(struct scope) + sizes[kind]);
     struct snapshot *snapshot = calloc(1, size);
@@ -255,7 +285,16 @@ struct snapshot *snapshot_new(const struct config *config, const struct totals *
     builder.nodes = take(&builder, totals->n_nodes, sizeof(struct parent));
     builder.cpu_sums = take(&builder, 1, sums);
     fill(&builder, &nodes, hotspots);
+    add_cgroups(&builder, cgroups);
     return snapshot;
+}
+
+const char *scope_label(const struct scope *scope, const char *name)
+{
+    const struct label *label = scope->labels;
+    while (label->name && strcmp(label->name, name) != 0)
+        label++;
+    return label->text;
 }
 
 const double *scope_values(const struct scope *scope, enum family_kind kind)

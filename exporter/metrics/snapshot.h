@@ -7,8 +7,9 @@
 #include "exporter/metrics/gauges.h"
 #include "exporter/metrics/status.h"
 #include "exporter/metrics/totals.h"
+#include "pmu/cgroups/collector.h"
 
-enum scope_kind { SCOPE_HOST, SCOPE_NODE, SCOPE_SOCKET, SCOPE_CPU, SCOPE_KINDS };
+enum scope_kind { SCOPE_HOST, SCOPE_NODE, SCOPE_SOCKET, SCOPE_CPU, SCOPE_CGROUP, SCOPE_KINDS };
 
 /* In the names of gauges, in the summary, and with an "s" as the key of a list in JSON. */
 extern const char *const scope_names[SCOPE_KINDS];
@@ -26,7 +27,7 @@ struct scope_samples {
     double taken[SAMPLE_KINDS], lost[SAMPLE_KINDS];
 };
 
-/* The host, a node, a socket or a CPU. NAN stands for no series. */
+/* The host, a node, a socket, a CPU or a cgroup. NAN stands for no series. */
 struct scope {
     enum scope_kind kind;
     int id, node;                  /* -1 for none. */
@@ -35,6 +36,7 @@ struct scope {
     double *gauges, *coverage;     /* NULL for a socket. */
     double *errors;                /* By collector; NULL except for the host and a node. */
     struct scope_samples *samples; /* NULL except for a node. */
+    double cpu_seconds, cpus_used; /* A cgroup's: in total, and per second over the window. */
 };
 
 struct snapshot {
@@ -61,14 +63,18 @@ static inline void add_if_known(double *sum, double more)
         *sum = isnan(*sum) ? more : *sum + more;
 }
 
+/* The text of a label, or NULL if the scope hasn't that label. */
+const char *scope_label(const struct scope *scope, const char *name);
+
 /* A scope's values for that kind of family, by the members' index. NULL if it has none. */
 const double *scope_values(const struct scope *scope, enum family_kind kind);
 
-/* One allocation, whatever the number of series. `hotspots` may be NULL. Returns NULL if memory is
- * short. The caller still sets `serial` and `timestamp`. */
+/* One allocation, whatever the number of series. `hotspots` and `cgroups` may be NULL. Returns NULL
+ * if memory is short. The caller still sets `serial` and `timestamp`. */
 struct snapshot *snapshot_new(const struct config *config, const struct totals *totals,
                               const struct gauges *gauges, struct status *status,
-                              struct hotspots *hotspots);
+                              struct hotspots *hotspots,
+                              const struct pmu_cgroup_collector *cgroups);
 
 struct snapshot *snapshot_retain(struct snapshot *snapshot);
 void snapshot_release(struct snapshot *snapshot); /* Accepts NULL. */

@@ -151,6 +151,19 @@ void totals_begin_interval(struct totals *totals)
     }
 }
 
+double totals_of_host(const struct totals *totals, int counter)
+{
+    double sum = 0;
+    bool has_series = false;
+    for (int i = 0; i < totals->n_cpus; i++) {
+        if (!totals->cpus[i])
+            continue;
+        sum += floor(totals->cpus[i]->totals[counter].value);
+        has_series |= gap_is_short(&totals->cpus[i]->totals[counter].gap);
+    }
+    return has_series ? sum : NAN;
+}
+
 void totals_free(struct totals *totals)
 {
     for (int i = 0; i < totals->n_cpus; i++)

@@ -52,4 +52,7 @@ void totals_add_socket(struct totals *totals, const struct pmu_socket_reading *r
 void totals_end_interval(struct totals *totals, int64_t span_ns);
 void totals_begin_interval(struct totals *totals);
 
+/* What the host's series of a counter says; NAN if it has none. */
+double totals_of_host(const struct totals *totals, int counter);
+
 void totals_free(struct totals *totals);

@@ -29,6 +29,9 @@ enum pmu_scope {
     X(LATENCY, "latency", .priority = 80, .samplers = PMU_BIT(PMU_LOAD_LATENCY))                   \
     X(BANDWIDTH, "bandwidth", .priority = 90, .scope = PMU_PER_SOCKET)                             \
     X(ENERGY, "energy", .priority = 100, .scope = PMU_PER_SOCKET)                                  \
+    X(CGROUPS, "cgroups", .priority = 15, .scope = PMU_BY_CLIENT, .off_by_default = true,          \
+      .needs = PMU_BIT(PMU_CORE) | PMU_BIT(PMU_BRANCH) | PMU_BIT(PMU_CACHE) | PMU_BIT(PMU_NUMA) |  \
+               PMU_BIT(PMU_TOPDOWN) | PMU_BIT(PMU_SOFTWARE))                                       \
     X(HOTSPOTS, "hotspots", .priority = 10, .scope = PMU_BY_CLIENT, .off_by_default = true,        \
       .samplers = PMU_BIT(PMU_SAMPLERS) - 1)
 
@@ -40,7 +43,7 @@ struct pmu_collector_info {
     int priority; /* When descriptors or locked memory are short, the lowest is given up first. */
     enum pmu_scope scope;
     bool off_by_default;
-    uint32_t needs;    /* The collectors that its gauges divide by, which are counted with it. */
+    uint32_t needs;    /* The collectors that it is derived from, which are counted with it. */
     uint32_t samplers; /* The sample sources that it reads. */
 };
 

@@ -11,6 +11,14 @@ const struct pmu_collector_info pmu_collectors[] = {PMU_EACH_COLLECTOR(COLLECTOR
 const struct pmu_counter pmu_counters[CPU_COUNTERS] = {PMU_EACH_CPU_COUNTER(ROW)};
 const struct pmu_counter pmu_socket_counters[SOCKET_COUNTERS] = {PMU_EACH_SOCKET_COUNTER(ROW)};
 
+const int pmu_cgroup_counters[] = {
+    COUNTER_CYCLES,           COUNTER_INSTRUCTIONS,   COUNTER_BRANCH_MISSES, COUNTER_L1D_MISSES,
+    COUNTER_L2_MISSES,        COUNTER_L3_MISSES,      COUNTER_LOCAL_DRAM,    COUNTER_REMOTE_DRAM,
+    COUNTER_REMOTE_CACHE,     COUNTER_REMOTE_HITM,    COUNTER_LOCAL_CACHE,   COUNTER_RETIRING,
+    COUNTER_BAD_SPECULATION,  COUNTER_FRONTEND_BOUND, COUNTER_BACKEND_BOUND, COUNTER_SMT_CONTENTION,
+    COUNTER_CONTEXT_SWITCHES, COUNTER_MINOR_FAULTS,   COUNTER_MAJOR_FAULTS,
+};
+
 const struct pmu_topdown_category pmu_topdown_tree[] = {
     {COUNTER_RETIRING, .parent = PMU_ALL_SLOTS, .title = "retiring"},
     {COUNTER_HEAVY_OPERATIONS, .parent = COUNTER_RETIRING, .title = "heavy operations"},

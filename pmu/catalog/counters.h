@@ -77,6 +77,10 @@ struct pmu_counter {
 extern const struct pmu_counter pmu_counters[CPU_COUNTERS];
 extern const struct pmu_counter pmu_socket_counters[SOCKET_COUNTERS];
 
+/* The counters that are also given for each cgroup. */
+enum { CGROUP_COUNTERS = 19 };
+extern const int pmu_cgroup_counters[CGROUP_COUNTERS];
+
 /* These return -1 for an unknown name. */
 int pmu_counter_find(const char *name);
 int pmu_socket_counter_find(const char *name);

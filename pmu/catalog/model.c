@@ -82,11 +82,21 @@ static struct pmu_operand look_up(const void *context, const char *name)
     if (!strcmp(name, "smt"))
         return (struct pmu_operand){OPERAND_CONSTANT, model->smt};
     int event = pmu_model_find_event(model, name);
+    if (event < 0 && !strcmp(name, "for_cgroup"))
+        return (struct pmu_operand){OPERAND_CONSTANT, 0};
     if (event < 0)
         return (struct pmu_operand){OPERAND_UNKNOWN};
     /* Without any PMU the formula keeps its events, so that they can say what is wrong. */
     int status = model->events[event].status;
     return (struct pmu_operand){OPERAND_EVENT, !status || status == -ENODEV, event};
+}
+
+static struct pmu_operand look_up_for_cgroup(const void *model, const char *name)
+{
+    struct pmu_operand operand = look_up(model, name);
+    if (operand.kind == OPERAND_CONSTANT && !strcmp(name, "for_cgroup"))
+        operand.value = 1;
+    return operand;
 }
 
 int pmu_model_check_formula(const struct pmu_model *model, const char *text, struct error *err)
@@ -135,6 +145,18 @@ static int compile_bound(const struct pmu_model *model, struct pmu_bound *bound,
     return 0;
 }
 
+static int compile_for_cgroup(struct pmu_model *model, int index, struct error *err)
+{
+    struct pmu_model_counter *counter = &model->counters[index];
+    free(counter->cgroup_formula);
+    counter->cgroup_formula = NULL;
+    if (!counter->formula || pmu_counter_collector(index) == PMU_SOFTWARE)
+        return 0;
+    int rc = pmu_formula_compile(counter->text, look_up_for_cgroup, model, &counter->cgroup_formula,
+                                 err);
+    return rc < 0 ? error_prefix(err, rc, "counters.%s", pmu_counters[index].name) : 0;
+}
+
 static int compile_formulas(struct pmu_model *model, struct error *err)
 {
     for (int i = 0; i < CPU_COUNTERS; i++) {
@@ -150,6 +172,8 @@ static int compile_formulas(struct pmu_model *model, struct error *err)
             return error_prefix(err, rc, "counters.%s", pmu_counters[i].name);
     }
     int rc = 0;
+    for (int i = 0; !rc && i < CGROUP_COUNTERS; i++)
+        rc = compile_for_cgroup(model, pmu_cgroup_counters[i], err);
     for (int i = 0; !rc && i < model->n_bounds; i++)
         rc = compile_bound(model, &model->bounds[i], err);
     return rc;
@@ -198,8 +222,10 @@ void pmu_model_free(struct pmu_model *model)
 {
     if (!model)
         return;
-    for (int i = 0; i < model->n_counters; i++)
-        free(model->counters[i].formula);
+    array_foreach (counter, model->counters, model->n_counters) {
+        free(counter->formula);
+        free(counter->cgroup_formula);
+    }
     array_foreach (bound, model->bounds, model->n_bounds)
         free_bound(bound);
     free(model->counters);

@@ -39,7 +39,8 @@ struct pmu_event {
 };
 
 struct pmu_model_counter {
-    struct pmu_formula *formula; /* NULL if the CPU can't count it. */
+    struct pmu_formula *formula;        /* NULL if the CPU can't count it. */
+    struct pmu_formula *cgroup_formula; /* Over one CPU's events; NULL if cgroups don't have it. */
     const char *text;
 };
 

@@ -96,6 +96,13 @@ int pmu_group_read(struct pmu_group *group, struct pmu_delta *out)
     return 0;
 }
 
+void pmu_group_totals(const struct pmu_group *group, struct pmu_delta *out)
+{
+    *out = (struct pmu_delta){group->enabled_ns, group->running_ns};
+    for (int i = 0; i < group->size; i++)
+        out->counts[i] = group->members[i].count;
+}
+
 void pmu_group_touch(const struct pmu_group *group)
 {
     uint64_t words[3 + PMU_GROUP_MAX];

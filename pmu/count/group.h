@@ -51,6 +51,9 @@ int pmu_group_switch(struct pmu_group *group, bool on);
  * dissolves a group for good. A group of one shows that only in that its enabled time stops. */
 int pmu_group_read(struct pmu_group *group, struct pmu_delta *out);
 
+/* What the group had counted since it was opened, when it was last read. */
+void pmu_group_totals(const struct pmu_group *group, struct pmu_delta *out);
+
 /* Reads and discards. The next delta still covers everything. */
 void pmu_group_touch(const struct pmu_group *group);
 

@@ -85,19 +85,27 @@ static bool runs_alone(struct planner *planner, int index)
     return !*failure;
 }
 
+/* `formula` may be NULL. Returns whether all its events run. */
+static bool need_events_of(struct planner *planner, const struct pmu_formula *formula)
+{
+    bool possible = formula;
+    for (int i = 0; possible && i < formula->n_events; i++)
+        possible = runs_alone(planner, formula->events[i]);
+    for (int i = 0; possible && i < formula->n_events; i++) {
+        planner->states[formula->events[i]] = WAITING;
+        planner->limit_all_groups |= planner->request->kernel_turns &&
+                                     planner->model->events[formula->events[i]].smt_limited;
+    }
+    return possible;
+}
+
 static void find_needed(struct planner *planner)
 {
-    const struct pmu_model *model = planner->model;
-    for (int counter = 0; counter < model->n_counters; counter++) {
-        const struct pmu_formula *formula = model->counters[counter].formula;
-        bool possible = formula && planner->request->counters[counter];
-        for (int i = 0; possible && i < formula->n_events; i++)
-            possible = runs_alone(planner, formula->events[i]);
-        for (int i = 0; possible && i < formula->n_events; i++) {
-            planner->states[formula->events[i]] = WAITING;
-            planner->limit_all_groups |=
-                planner->request->kernel_turns && model->events[formula->events[i]].smt_limited;
-        }
+    for (int i = 0; i < planner->model->n_counters; i++) {
+        const struct pmu_model_counter *counter = &planner->model->counters[i];
+        if (planner->request->counters[i] && need_events_of(planner, counter->formula) &&
+            planner->request->by_cgroup)
+            need_events_of(planner, counter->cgroup_formula);
     }
 }
 
@@ -163,7 +171,8 @@ static bool breaks_limit(const struct planner *planner, const struct pmu_plan_gr
         limit = MIN(limit, pmu_model_counter_limit(model, event) ?: limit);
         general += !event->fixed;
     }
-    return general > limit;
+    int room = PMU_GROUP_MAX - (planner->request->by_cgroup ? PMU_TRACE_MEMBERS : 0);
+    return general > limit || group->size > room;
 }
 
 /* Adds all of the events to the group, or none and returns why. */
@@ -318,7 +327,7 @@ static void place_rotating(struct planner *planner)
     struct pmu_plan_group paced = planner->common, bare = empty_group(PMU_ROTATING);
     if (!extend(planner, &paced, all.events, all.size))
         commit(planner, &paced);
-    else if (paced.size && !samples_on_core(planner) &&
+    else if (paced.size && !samples_on_core(planner) && !planner->request->by_cgroup &&
              !extend(planner, &bare, all.events, all.size))
         commit(planner, &bare);
     else
@@ -382,6 +391,7 @@ int pmu_plan_make(const struct pmu_request *request, struct pmu_plan *out, struc
     struct pmu_plan plan = {
         .groups = calloc(model->n_events + PMU_SAMPLERS + 2, sizeof(*plan.groups)),
         .failures = calloc(model->n_events, sizeof(*plan.failures)),
+        .by_cgroup = request->by_cgroup,
     };
     enum state *states = calloc(model->n_events, sizeof(*states));
     if (!plan.groups || !plan.failures || !states) {

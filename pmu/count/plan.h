@@ -25,6 +25,15 @@ static inline bool pmu_runs_beside_turns(enum pmu_role role)
     return role == PMU_SLOTS || role == PMU_IBS;
 }
 
+/* A traced group is read at cgroup switches. The stopwatch is read last. */
+enum pmu_trace_member { PMU_TRACE_SWITCHES, PMU_TRACE_STOPWATCH, PMU_TRACE_MEMBERS };
+
+#define PMU_TRACE_FIELDS                                                                           \
+    (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TIME | PERF_SAMPLE_READ | PERF_SAMPLE_CGROUP)
+
+/* Of a record that only says which cgroup is running. */
+#define PMU_SIGHTING_FIELDS (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TIME | PERF_SAMPLE_CGROUP)
+
 struct pmu_plan_group {
     enum pmu_role role;
     int size, events[PMU_GROUP_MAX];
@@ -32,6 +41,7 @@ struct pmu_plan_group {
     bool core_wide;   /* It is scaled by the busy time of all SMT siblings. */
     int refusals;     /* Trials of further members that failed. */
     uint64_t quantum; /* Unless 0, the pacer overflows after that many counts. */
+    bool traced;      /* It is opened with the members of pmu_trace_member after its own. */
 
     int sampler; /* A pmu_sampler_id, or -1. */
     int sampled; /* The member that it is about. */
@@ -50,6 +60,9 @@ struct pmu_request {
     bool detailed_samples; /* With instruction pointer, process and time. */
     bool sample_cgroups, exclude_guests;
     unsigned latency_threshold;
+
+    bool by_cgroup;        /* The cgroups' formulas are wanted too, and groups will be traced. */
+    uint64_t switch_event; /* The software event at which they are read. */
 };
 
 struct pmu_plan {
@@ -60,6 +73,7 @@ struct pmu_plan {
     int *failures; /* For each of the model's events 0, or the -errno of its trial. */
     int sampler_failures[PMU_SAMPLERS];
     const struct pmu_problem *latency_refusal; /* Says more than its failure, unless NULL. */
+    bool by_cgroup;                            /* A trace's budget is refilled between turns. */
     int backed;                                /* See backing.h. */
 };
 
@@ -82,12 +96,15 @@ int pmu_plan_count(const struct pmu_plan *plan, enum pmu_role role);
 /* The most events without a fixed counter that one of its counting groups has. */
 int pmu_plan_width(const struct pmu_plan *plan, const struct pmu_model *model);
 
-/* Whether its groups can't all be on at once. */
+/* Whether its groups can't all be on all the time. */
 bool pmu_plan_needs_turns(const struct pmu_plan *plan);
 
 /* Opens a planned group on `cpu`, as pmu_group_open() does. */
 int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group *planned, int cpu,
                   struct pmu_group **out, int *culprit);
+
+/* Events that share a group or a ring must have one clock. */
+void pmu_plan_set_clock(const struct pmu_request *request, struct perf_event_attr *attr);
 
 uint64_t pmu_sample_type(const struct pmu_request *request, enum pmu_sampler_id sampler);
 

@@ -97,7 +97,7 @@ int pmu_plan_width(const struct pmu_plan *plan, const struct pmu_model *model)
 bool pmu_plan_needs_turns(const struct pmu_plan *plan)
 {
     int counting = pmu_plan_count(plan, PMU_ROTATING) ?: pmu_plan_count(plan, PMU_SLOTS) > 0;
-    return counting + pmu_plan_count(plan, PMU_SAMPLING) > 1;
+    return counting + pmu_plan_count(plan, PMU_SAMPLING) > 1 || (counting && plan->by_cgroup);
 }
 
 uint64_t pmu_sample_type(const struct pmu_request *request, enum pmu_sampler_id sampler)
@@ -143,6 +143,27 @@ static bool drop_pmu_types(struct perf_event_attr *attrs, int count)
     return dropped;
 }
 
+static void add_trace_members(const struct pmu_request *request, struct perf_event_attr *attrs)
+{
+    attrs[PMU_TRACE_SWITCHES] = (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                                         .config = request->switch_event,
+                                                         .sample_period = 1,
+                                                         .sample_type = PMU_TRACE_FIELDS};
+    attrs[PMU_TRACE_STOPWATCH] =
+        (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
+}
+
+void pmu_plan_set_clock(const struct pmu_request *request, struct perf_event_attr *attr)
+{
+    attr->use_clockid = request->detailed_samples;
+    attr->clockid = request->detailed_samples ? CLOCK_MONOTONIC : 0;
+}
+
+static int open_size(const struct pmu_plan_group *planned)
+{
+    return planned->size + (planned->traced ? PMU_TRACE_MEMBERS : 0);
+}
+
 int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group *planned, int cpu,
                   struct pmu_group **out, int *culprit)
 {
@@ -151,19 +172,23 @@ int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group
         const struct pmu_code *code = &request->model->events[planned->events[i]].code;
         attrs[i] = pmu_code_attr(code);
         attrs[i].exclude_guest = request->exclude_guests && code->on_core;
-        /* Events that share a group or a ring must have one clock. */
-        attrs[i].use_clockid = request->detailed_samples;
-        attrs[i].clockid = request->detailed_samples ? CLOCK_MONOTONIC : 0;
     }
+    if (planned->traced)
+        add_trace_members(request, attrs + planned->size);
+    int size = open_size(planned);
+    for (int i = 0; i < size; i++)
+        pmu_plan_set_clock(request, &attrs[i]);
     if (planned->quantum) {
         attrs[planned->pacer].sample_period = planned->quantum;
         attrs[planned->pacer].wakeup_events = 1;
+        attrs[planned->pacer].sample_type = request->by_cgroup ? PMU_SIGHTING_FIELDS : 0;
     }
     if (planned->sampler >= 0)
         make_sampling(request, planned, attrs);
-    int rc = pmu_group_open(attrs, planned->size, request->pid, cpu, out, culprit);
+    int rc = pmu_group_open(attrs, size, request->pid, cpu, out, culprit);
     if (rc == -ENOENT && cpu >= 0 && drop_pmu_types(attrs, planned->size))
-        rc = pmu_group_open(attrs, planned->size, request->pid, cpu, out, culprit);
+        rc = pmu_group_open(attrs, size, request->pid, cpu, out, culprit);
+    *culprit = MIN(*culprit, planned->size - 1);
     return rc;
 }
 
@@ -186,6 +211,6 @@ int pmu_plan_descriptors(const struct pmu_plan *plan)
 {
     int count = 0;
     for (int i = 0; i < plan->n_groups; i++)
-        count += plan->groups[i].size;
+        count += open_size(&plan->groups[i]);
     return count;
 }

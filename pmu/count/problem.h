@@ -24,7 +24,13 @@ const char *pmu_reason_name(enum pmu_reason reason);
 bool pmu_reason_may_pass(enum pmu_reason reason);
 
 /* A remedy may be to change one of these. The program knows what users call it. */
-enum pmu_setting { PMU_NO_SETTING, PMU_SETTING_CPUS, PMU_SETTING_CATALOG, PMU_SETTING_INTERVAL };
+enum pmu_setting {
+    PMU_NO_SETTING,
+    PMU_SETTING_CPUS,
+    PMU_SETTING_CATALOG,
+    PMU_SETTING_INTERVAL,
+    PMU_SETTING_SLICE
+};
 
 struct pmu_problem {
     enum pmu_reason reason;

@@ -33,6 +33,11 @@ int kernel_perf_redirect(int fd, int ring_fd)
     return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring_fd) < 0 ? -errno : 0;
 }
 
+int kernel_perf_refresh(int fd, int records)
+{
+    return ioctl(fd, PERF_EVENT_IOC_REFRESH, records) < 0 ? -errno : 0;
+}
+
 int kernel_perf_map(int fd, size_t size, void **out)
 {
     void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -11,6 +11,7 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
 ssize_t kernel_perf_read(int fd, void *into, size_t size);
 int kernel_perf_ioctl(int fd, unsigned long request, void *argument);
 int kernel_perf_redirect(int fd, int ring_fd); /* Its records then go to that event's ring. */
+int kernel_perf_refresh(int fd, int records);  /* Lets it write that many more, and then stop. */
 int kernel_perf_map(int fd, size_t size, void **out);
 void kernel_perf_unmap(void *address, size_t size);
 void kernel_perf_close(int fd);

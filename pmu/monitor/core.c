@@ -70,12 +70,31 @@ static void take_counts(struct pmu_core *core, struct pmu_turn_end end, bool tur
     pmu_turn_counts_take(core, lateness, turn_ends);
 }
 
+static void end_trace(struct pmu_core *core, int group)
+{
+    array_foreach (cpu, core->cpus, core->n_cpus)
+        if (group >= 0 && !cpu->dead)
+            cpu->dead = pmu_traces_end(&cpu->traces, group, cpu->overflows.sighting) < 0;
+}
+
+static void begin_traces(struct pmu_core *core, struct pmu_turn previous)
+{
+    const struct pmu_plan *plan = &core->type->plan;
+    for (int i = 0; i < plan->n_groups; i++) {
+        bool stays_on = plan->groups[i].role == PMU_SLOTS && pmu_turn_has(previous, plan, i);
+        if (plan->groups[i].traced && !stays_on && pmu_turn_has(core->turns.current, plan, i))
+            array_foreach (cpu, core->cpus, core->n_cpus)
+                pmu_traces_begin(&cpu->traces, i, cpu->overflows.sighting);
+    }
+}
+
 /* A group that is off is read without an interrupt. */
 static void end_turn(struct pmu_core *core, struct pmu_turn_end end)
 {
     if (core->turns.current.group >= 0)
         switch_group(core, core->turns.current.group, false);
     take_counts(core, end, true);
+    end_trace(core, core->turns.current.group);
     core->turns_taken += !core->turns.first_half;
     if (core->turns.current.kind == PMU_TURN_REST && !core->turns.first_half)
         array_foreach (cpu, core->cpus, core->n_cpus)
@@ -90,8 +109,10 @@ static void switch_beside(struct pmu_core *core, struct pmu_turn from, struct pm
         if (!pmu_runs_beside_turns(plan->groups[i].role) || on == pmu_turn_has(from, plan, i))
             continue;
         switch_group(core, i, on);
-        if (!on)
-            pmu_turn_counts_take_beside(core, i);
+        if (on)
+            continue;
+        pmu_turn_counts_take_beside(core, i);
+        end_trace(core, i);
     }
 }
 
@@ -130,6 +151,7 @@ static void begin_turn(struct pmu_core *core, struct pmu_turn previous)
     }
     if (turn.group >= 0)
         switch_group(core, turn.group, true);
+    begin_traces(core, previous);
     core->in_turn = true;
     core->began_ns = kernel_now_ns();
     bool is_timed = rests && (core->by_work || core->turns.first_half);
@@ -165,8 +187,10 @@ void pmu_core_on_tick(struct pmu_core *core, struct pmu_turn_end end)
 void pmu_core_on_overflow(struct pmu_core *core, struct pmu_turn_end end)
 {
     bool arrived = false;
-    array_foreach (cpu, core->cpus, core->n_cpus)
+    array_foreach (cpu, core->cpus, core->n_cpus) {
         arrived |= pmu_overflows_take(&cpu->overflows);
+        pmu_cgroup_samples_take(&cpu->cgroup_samples, false);
+    }
     if (!arrived || !core->in_turn || !core->by_work || core->due_ns != PMU_NEVER)
         return;
     double most_work = (double)(kernel_now_ns() - core->began_ns) * core->fastest;
@@ -214,6 +238,7 @@ void pmu_core_start(struct pmu_core *core)
         for (int i = 0; i < core->type->plan.n_groups; i++)
             if (!pmu_core_type_plan_gives_turns(core->type, i))
                 pmu_cpu_counters_read(cpu, i, &(struct pmu_delta){0});
+        pmu_cgroup_samples_start(&cpu->cgroup_samples);
         cpu->work.until_ns = kernel_now_ns();
     }
 }
@@ -252,6 +277,8 @@ void pmu_core_begin_interval(struct pmu_core *core, bool first)
     if (shortens)
         set_quantum(core, wanted_quantum(core));
     choose_quantum(core, by_work);
+    array_foreach (cpu, core->cpus, core->n_cpus)
+        pmu_traces_use_timer(&cpu->traces, !by_work);
     core->by_work = by_work;
     core->turns_taken = 0;
     if (!by_work)

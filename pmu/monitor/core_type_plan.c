@@ -1,6 +1,5 @@
 #include "pmu/monitor/core_type_plan.h"
 
-#include "pmu/machine/kernel.h"
 #include "pmu/monitor/pacing.h"
 
 int pmu_core_type_plan_load(struct pmu_core_type_plan *type, const struct pmu_options *options,
@@ -139,18 +138,6 @@ static int withdraw_refused_event(struct pmu_core_type_plan *type, struct error 
     return 0;
 }
 
-/* Not before Linux 5.7, nor without CONFIG_CGROUP_PERF. */
-static bool can_sample_cgroups(int cpu)
-{
-    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                   .config = PERF_COUNT_SW_DUMMY,
-                                   .sample_type = PERF_SAMPLE_CGROUP};
-    int fd = kernel_perf_open(&attr, -1, cpu, -1);
-    if (fd >= 0)
-        kernel_perf_close(fd);
-    return fd != -EINVAL;
-}
-
 int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_options *options,
                             uint32_t collectors, int cpu, struct error *err)
 {
@@ -175,7 +162,8 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
             type->request.detailed_samples |= info->scope == PMU_BY_CLIENT;
         }
     }
-    type->request.sample_cgroups = type->request.detailed_samples && can_sample_cgroups(cpu);
+    type->request.sample_cgroups = type->request.detailed_samples && pmu_can_sample_cgroups(cpu);
+    pmu_cgroup_plan_request(&type->cgroups, options, collectors, &type->request);
     int rc;
     do {
         pmu_plan_free(&type->plan);
@@ -186,7 +174,8 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
     struct arena *arena = &type->model->arena;
     if (!pmu_round_init(&type->round, &type->plan, !options->slice_ns, arena) ||
         !pmu_event_sets_init(&type->sets, &type->plan, type->model, type->round.pacer_group >= 0,
-                             arena))
+                             arena) ||
+        !pmu_cgroup_plan_trace(&type->cgroups, &type->plan, type->model, arena))
         return error_no_memory(err);
 
     set_up_overflows(type, options);

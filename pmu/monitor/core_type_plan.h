@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pmu/count/tally.h"
+#include "pmu/monitor/cgroup_plan.h"
 #include "pmu/monitor/event_sets.h"
 #include "pmu/monitor/monitor.h"
 #include "pmu/monitor/overflows.h"
@@ -9,6 +10,7 @@
 
 struct pmu_core_type_plan {
     struct pmu_core_type core; /* Its CPUs are those that are measured. */
+    int index;                 /* Among the machine's types. */
     const char *core_type;     /* The value of that label. */
     struct pmu_model *model;
 
@@ -22,6 +24,7 @@ struct pmu_core_type_plan {
     uint64_t first_quantum;
     struct pmu_sampler_setup samplers[PMU_SAMPLERS];
     struct pmu_ibs_evidence ibs_evidence;
+    struct pmu_cgroup_plan cgroups;
 
     /* By counter: ESTIMATE if it is planned, MISSED if others hold its counters, else ABSENT. */
     struct pmu_value *expected;

@@ -61,6 +61,8 @@ int pmu_cpu_counters_open(struct pmu_cpu_counters *cpu, int watch, int tag, stru
         pmu_overflows_open(&cpu->overflows, type->plan.n_groups,
                            owner ? pmu_group_fd(owner, 0) : -1, watch, tag);
     }
+    pmu_traces_open(&cpu->traces, cpu->type, cpu->place.id, cpu->groups);
+    pmu_cgroup_samples_open(&cpu->cgroup_samples, &cpu->type->cgroups, cpu->place.id, watch, tag);
     return first_failure;
 }
 
@@ -69,6 +71,8 @@ void pmu_cpu_counters_close(struct pmu_cpu_counters *cpu)
     for (int id = 0; id < PMU_SAMPLERS; id++)
         pmu_sampler_free(cpu->samplers[id]);
     pmu_ring_unmap(&cpu->overflows.ring);
+    pmu_traces_close(&cpu->traces);
+    pmu_cgroup_samples_close(&cpu->cgroup_samples);
     for (int i = 0; cpu->groups && i < cpu->type->plan.n_groups; i++)
         pmu_group_free(cpu->groups[i]);
     *cpu = (struct pmu_cpu_counters){cpu->place, cpu->type};

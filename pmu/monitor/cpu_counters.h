@@ -1,7 +1,9 @@
 /* The open groups of one CPU. */
 #pragma once
 
+#include "pmu/monitor/cgroup_samples.h"
 #include "pmu/monitor/tallies.h"
+#include "pmu/monitor/traces.h"
 #include "pmu/monitor/work.h"
 
 struct pmu_cpu_counters {
@@ -11,6 +13,8 @@ struct pmu_cpu_counters {
     struct pmu_group **groups; /* As in the plan; NULL where one isn't open. */
     struct pmu_sampler *samplers[PMU_SAMPLERS];
     struct pmu_overflows overflows;
+    struct pmu_traces traces;
+    struct pmu_cgroup_samples cgroup_samples;
     bool dead; /* A group couldn't be switched or read, which spoils the interval. */
 
     struct pmu_work work;

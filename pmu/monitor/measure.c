@@ -184,6 +184,7 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
     for (int i = 0; i < cpu->type->model->n_counters; i++)
         session->values[i] = assess_counter(job, i);
     assess_samplers(job);
+    job->reading.busy_seconds = cpu->busy_seconds;
     job->reading.events = job->interval->estimates[FOR_RATIOS];
     session->options->observer.on_cpu(session->options->observer.context, &job->reading);
     for (int id = 0; id < PMU_SAMPLERS; id++)

@@ -157,8 +157,8 @@ static int64_t end_interval(struct pmu_monitor *monitor)
     pmu_schedule_end_turns(&monitor->schedule, session);
 
     /* A measured CPU that leaves shows in its groups. Other changes can wait for half a second. */
-    bool measures_all = session->topology.complete && session->n_cpus == session->topology.n_cpus &&
-                        !session->incomplete;
+    bool measures_all =
+        session->topology.complete && pmu_monitor_measures_all(monitor) && !session->incomplete;
     if (!measures_all && kernel_now_ns() - session->looked_ns > NS_PER_SECOND / 2)
         pmu_session_look_at_online(session);
     array_foreach (cpu, session->cpus, session->n_cpus) {
@@ -166,6 +166,7 @@ static int64_t end_interval(struct pmu_monitor *monitor)
             pmu_cpu_counters_drain_samplers(cpu);
         else
             pmu_cpu_counters_adapt_samplers(cpu, kernel_now_ns());
+        pmu_cgroup_samples_take(&cpu->cgroup_samples, true);
     }
     int64_t now_ns = kernel_now_ns(), span_ns = MAX(now_ns - monitor->start_ns, 1);
     report(monitor, now_ns);
@@ -247,15 +248,33 @@ const struct pmu_problem *pmu_monitor_refusal(const struct pmu_monitor *monitor,
     return given_up->reason ? given_up : NULL;
 }
 
+const struct pmu_problem *pmu_monitor_cgroup_problem(const struct pmu_monitor *monitor,
+                                                     bool hardware)
+{
+    array_foreach (cpu, monitor->session->cpus, monitor->session->n_cpus) {
+        const struct pmu_problem *problem =
+            hardware ? cpu->traces.problem : cpu->cgroup_samples.problem;
+        if (problem)
+            return problem;
+    }
+    return NULL;
+}
+
 bool pmu_monitor_core_type(const struct pmu_monitor *monitor, int index,
                            struct pmu_core_type_view *out)
 {
     if (index >= monitor->session->n_types)
         return false;
     const struct pmu_core_type_plan *type = &monitor->session->types[index];
-    *out = (struct pmu_core_type_view){&type->core,     type->model,      &type->plan,
-                                       type->core_type, type->collectors, type->round.size};
+    *out = (struct pmu_core_type_view){&type->core,          type->model,      &type->plan,
+                                       type->core_type,      type->collectors, type->round.size,
+                                       &type->cgroups.traced};
     return true;
+}
+
+bool pmu_monitor_measures_all(const struct pmu_monitor *monitor)
+{
+    return monitor->session->n_cpus == monitor->session->topology.n_cpus;
 }
 
 size_t pmu_monitor_descriptors_needed(const struct pmu_monitor *monitor)

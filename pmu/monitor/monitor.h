@@ -32,6 +32,7 @@ struct pmu_cpu_reading {
     struct pmu_value latency_scale;    /* What to multiply `latency` by. */
     uint64_t samples[PMU_SAMPLERS], lost_samples[PMU_SAMPLERS];
     const double *events; /* What the formulas were given, by the model's event; NAN for none. */
+    double busy_seconds;  /* According to the scheduler; NAN if that wasn't read. */
 };
 
 struct pmu_socket_reading {
@@ -39,6 +40,42 @@ struct pmu_socket_reading {
     int64_t span_ns;
     struct pmu_value counters[SOCKET_COUNTERS];
     double coverage[PMU_COLLECTORS];
+};
+
+enum { PMU_MAX_TRACED_EVENTS = 32 };
+
+/* The events that are counted by cgroup on one type of core. Each has a column. */
+struct pmu_traced_events {
+    int count, events[PMU_MAX_TRACED_EVENTS];
+    const struct pmu_formula *formulas[CGROUP_COUNTERS]; /* NULL for a counter that isn't traced. */
+    int8_t (*columns)[PMU_GROUP_MAX];                    /* By group and member; -1 for none. */
+};
+
+/* -1 if the event isn't traced. */
+static inline int pmu_traced_column(const struct pmu_traced_events *traced, int event)
+{
+    int column = traced->count - 1;
+    while (column >= 0 && traced->events[column] != event)
+        column--;
+    return column;
+}
+
+/* What a group counted while one cgroup had the CPU. */
+struct pmu_cgroup_run {
+    uint64_t cgroup;
+    int core_type, size;
+    int pacer; /* That member, or -1. An event has one in all of its groups, or in none. */
+    const int8_t *columns; /* By member. */
+    double counts[PMU_GROUP_MAX], ns;
+    double weight, time_weight; /* The turn over its traced part: in work, and in time. */
+};
+
+/* These are called during an interval, for the collector `cgroups`. */
+struct pmu_cgroup_observer {
+    void *context;
+    void (*on_run)(void *context, const struct pmu_cgroup_run *run);
+    void (*on_events)(void *context, uint64_t cgroup, int counter, double count);
+    void (*on_created)(void *context, uint64_t cgroup, const char *path);
 };
 
 /* Each interval ends with the readings, then on_interval(). */
@@ -73,6 +110,7 @@ struct pmu_options {
     size_t (*client_descriptors)(enum pmu_collector collector, int n_cpus);
     size_t (*limit_for)(size_t descriptors); /* The process's limit that would leave that many. */
     struct pmu_observer observer;
+    struct pmu_cgroup_observer cgroup_observer;
 };
 
 /* `up` if any CPU counts anything of it. The problem says what is missing, if anything. */
@@ -89,6 +127,7 @@ struct pmu_core_type_view {
     const char *core_type;
     uint32_t collectors; /* Those that were planned for. */
     int turns;           /* In a round; 0 if we give none. */
+    const struct pmu_traced_events *traced;
 };
 
 struct pmu_monitor;
@@ -136,8 +175,13 @@ const struct error *pmu_monitor_clock_cause(const struct pmu_monitor *monitor);
 const struct pmu_problem *pmu_monitor_refusal(const struct pmu_monitor *monitor,
                                               enum pmu_collector collector);
 
+/* Why cgroups lack their software counters, or their hardware ones. NULL if they don't. */
+const struct pmu_problem *pmu_monitor_cgroup_problem(const struct pmu_monitor *monitor,
+                                                     bool hardware);
+
 bool pmu_monitor_core_type(const struct pmu_monitor *monitor, int index,
                            struct pmu_core_type_view *out);
+bool pmu_monitor_measures_all(const struct pmu_monitor *monitor); /* Of the online CPUs. */
 size_t pmu_monitor_descriptors_needed(const struct pmu_monitor *monitor);
 
 /* The catalog's entry behind a socket's counter, or NULL if that isn't counted. */

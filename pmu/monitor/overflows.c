@@ -79,6 +79,7 @@ void pmu_overflows_open(struct pmu_overflows *overflows, int n_groups, int owner
 }
 
 struct arrivals {
+    struct pmu_sighting *sighting;
     bool overflow, throttle;
 };
 
@@ -87,11 +88,15 @@ static void note_record(void *context, const struct perf_event_header *record)
     struct arrivals *arrivals = context;
     arrivals->overflow |= record->type == PERF_RECORD_SAMPLE;
     arrivals->throttle |= record->type == PERF_RECORD_THROTTLE;
+    struct pmu_sample sample;
+    if (record->type == PERF_RECORD_SAMPLE &&
+        pmu_sample_parse(record, PMU_SIGHTING_FIELDS, &sample))
+        *arrivals->sighting = (struct pmu_sighting){sample.cgroup, sample.time};
 }
 
 bool pmu_overflows_take(struct pmu_overflows *overflows)
 {
-    struct arrivals arrivals = {0};
+    struct arrivals arrivals = {&overflows->sighting};
     pmu_ring_drain(&overflows->ring, note_record, &arrivals);
     overflows->arrived |= arrivals.overflow;
     /* A throttled pacer stands still while the rest of its group counts on. */

@@ -21,7 +21,13 @@ const struct error *pmu_clock_cause_text(enum pmu_clock_cause cause);
 enum pmu_clock_cause pmu_overflows_try(const struct pmu_request *request,
                                        const struct pmu_plan_group *pacer_group);
 
+/* The cgroup that a CPU was running at some time, by the clock of its records. */
+struct pmu_sighting {
+    uint64_t cgroup, time;
+};
+
 struct pmu_overflows {
+    struct pmu_sighting sighting; /* The latest, if the pacers name cgroups. */
     struct pmu_ring ring;
     enum pmu_clock_cause cause;
     int64_t throttled_ns; /* When that last happened. */

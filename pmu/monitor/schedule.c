@@ -103,10 +103,12 @@ void pmu_schedule_begin_interval(struct pmu_schedule *schedule, struct pmu_sessi
     if (!closed && needs_polling(session))
         ticks = 1 + (length_ns - 1) / NS_PER_SECOND;
 
+    schedule->awaits_rings = !closed && session->collectors & PMU_BIT(PMU_CGROUPS);
     schedule->any_by_work = false;
     array_foreach (core, session->cores, closed ? 0 : session->n_cores) {
         pmu_core_begin_interval(core, first);
         schedule->any_by_work |= core->by_work;
+        schedule->awaits_rings |= core->by_work;
         if (core->in_turn && !core->by_work)
             ticks = clock_ticks;
     }
@@ -140,8 +142,8 @@ bool pmu_schedule_wait(struct pmu_schedule *schedule, int64_t until_ns)
 {
     int tags[KERNEL_WATCH_MAX];
     until_ns = MIN(until_ns, pmu_schedule_deadline(schedule));
-    int count = schedule->any_by_work ? wait_for_overflows(schedule, until_ns, tags)
-                                      : kernel_watch_wait(schedule->client_watch, until_ns, tags);
+    int count = schedule->awaits_rings ? wait_for_overflows(schedule, until_ns, tags)
+                                       : kernel_watch_wait(schedule->client_watch, until_ns, tags);
     schedule->n_ready = 0;
     for (int i = 0; i < count; i++)
         if (tags[i] != CLIENT_TAG)

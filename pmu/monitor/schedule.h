@@ -22,7 +22,7 @@ struct pmu_schedule {
     struct pmu_ticks ticks;
     struct pmu_budget budget;
     double spacing_ns; /* That the budget asks for. */
-    bool any_by_work;
+    bool any_by_work, awaits_rings;
     int64_t timer_ns; /* The earliest of the cores'. */
     int64_t due_ns;   /* When the next step is expected, without the time that the last one took. */
     int ready[KERNEL_WATCH_MAX], n_ready; /* The cores that have overflowed. */

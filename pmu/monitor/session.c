@@ -55,7 +55,7 @@ static int lay_out(struct pmu_session *session, struct error *err)
     session->n_types =
         pmu_core_types(&session->options->paths, topology, &session->options->cpus, cores);
     for (int i = 0; i < session->n_types; i++)
-        session->types[i].core = cores[i];
+        session->types[i] = (struct pmu_core_type_plan){cores[i], .index = i};
     array_foreach (cpu, topology->cpus, topology->n_cpus) {
         note_socket(session, cpu->socket);
         struct pmu_core_type_plan *type = type_of(session, cpu->id);
@@ -101,8 +101,11 @@ static size_t count_descriptors(const struct pmu_session *session)
     for (int i = 0; i < PMU_COLLECTORS; i++)
         if (session->collectors & PMU_BIT(i) && pmu_collectors[i].scope == PMU_BY_CLIENT)
             count += session->options->client_descriptors(i, session->n_cpus);
-    array_foreach (type, session->types, session->n_types)
-        count += (size_t)pmu_plan_descriptors(&type->plan) * cpuset_count(&type->core.cpus);
+    array_foreach (type, session->types, session->n_types) {
+        size_t each =
+            pmu_plan_descriptors(&type->plan) + pmu_cgroup_plan_descriptors(&type->cgroups);
+        count += each * cpuset_count(&type->core.cpus);
+    }
     for (int i = 0; i < session->n_uncores; i++)
         count += session->uncores[i].n_boxes;
     return count;
@@ -157,6 +160,11 @@ static int plan_within_limit(struct pmu_session *session, const struct cpuset *t
     return rc;
 }
 
+static bool may_pass(const struct pmu_problem *problem)
+{
+    return problem && pmu_reason_may_pass(problem->reason);
+}
+
 /* Returns whether a sampler's ring was refused. */
 static bool open_core(struct pmu_session *session, int index)
 {
@@ -167,6 +175,8 @@ static bool open_core(struct pmu_session *session, int index)
             session->open_problem = why;
         session->incomplete |= rc < 0 && why.reason != PMU_UNSUPPORTED;
         session->incomplete |= !rc && cpu->overflows.cause == PMU_NO_RING;
+        session->incomplete |=
+            may_pass(cpu->traces.problem) || may_pass(cpu->cgroup_samples.problem);
         if (rc == PMU_RING_REFUSED)
             return true;
     }

@@ -1,11 +1,6 @@
 #include "pmu/profile/cgroups.h"
 
-#include <fts.h>
-#include <limits.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include "pmu/base/macros.h"
+#include "pmu/cgroups/hierarchy.h"
 #include "pmu/machine/kernel.h"
 
 #define SCAN_PAUSE_NS (10 * NS_PER_SECOND)
@@ -31,36 +26,17 @@ void pmu_cgroups_add(struct pmu_cgroups *cgroups, uint64_t id, const char *path)
         memcpy(cgroup->path, path, size);
 }
 
-/* Samples carry the ids of the hierarchy that has the perf_event controller. */
-static bool find_hierarchy(const char *sysfs, char root[PATH_MAX])
+static void add_found(void *cgroups, uint64_t id, const char *path)
 {
-    static const char *const mounts[] = {"", "/perf_event", "/unified"};
-    for (size_t i = 0; i < COUNT_OF(mounts); i++) {
-        int length = snprintf(root, PATH_MAX, "%s/fs/cgroup%s/cgroup.procs", sysfs, mounts[i]);
-        if (length < PATH_MAX && access(root, F_OK) == 0) {
-            *strrchr(root, '/') = '\0';
-            return true;
-        }
-    }
-    return false;
+    pmu_cgroups_add(cgroups, id, path);
 }
 
-/* A cgroup's id is its folder's inode number. */
 static void scan(struct pmu_cgroups *cgroups)
 {
-    char root[PATH_MAX];
-    if (!find_hierarchy(cgroups->sysfs, root))
-        return;
-    FTS *tree =
-        fts_open((char *[]){root, NULL}, FTS_PHYSICAL | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
-    if (!tree)
-        return;
-    struct stat info;
-    for (FTSENT *entry; (entry = fts_read(tree));)
-        if (entry->fts_info == FTS_D && stat(entry->fts_path, &info) == 0)
-            pmu_cgroups_add(cgroups, info.st_ino,
-                            entry->fts_level ? entry->fts_path + strlen(root) : "/");
-    fts_close(tree);
+    struct pmu_hierarchy hierarchy;
+    pmu_hierarchy_find(cgroups->sysfs, &hierarchy);
+    if (*hierarchy.ids)
+        pmu_hierarchy_walk(hierarchy.ids, add_found, cgroups);
 }
 
 const char *pmu_cgroups_find(struct pmu_cgroups *cgroups, uint64_t id)

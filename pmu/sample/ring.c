@@ -80,6 +80,7 @@ bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_ty
     int mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     out->in_kernel = mode == PERF_RECORD_MISC_KERNEL;
     out->in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
+    out->event_id = take(&cursor, PERF_SAMPLE_IDENTIFIER);
     out->ip = take(&cursor, PERF_SAMPLE_IP);
     uint64_t both_ids = take(&cursor, PERF_SAMPLE_TID);
     uint32_t ids[2];
@@ -88,6 +89,11 @@ bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_ty
     out->tid = ids[1];
     out->time = take(&cursor, PERF_SAMPLE_TIME);
     out->period = take(&cursor, PERF_SAMPLE_PERIOD);
+    out->members = take(&cursor, PERF_SAMPLE_READ);
+    if (out->members && MIN(out->members, UINT16_MAX) + 2 > (size_t)(cursor.end - cursor.at))
+        return false;
+    out->group = cursor.at;
+    cursor.at += out->members ? out->members + 2 : 0;
     out->depth = take(&cursor, PERF_SAMPLE_CALLCHAIN);
     if (out->depth > (size_t)(cursor.end - cursor.at))
         return false;

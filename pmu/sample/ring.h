@@ -32,13 +32,15 @@ struct pmu_sample {
     bool in_kernel, in_guest; /* The host's kernel; any mode of a virtual machine. */
     uint32_t pid, tid;
     uint32_t weight; /* Cycles that a load waited for its data. */
-    uint64_t ip, time, period, data_source, cgroup;
+    uint64_t event_id, ip, time, period, data_source, cgroup;
+    const uint64_t *group; /* Enabled and running time, then each member's count. */
+    size_t members;
     const uint64_t *callchain; /* Innermost first, with PERF_CONTEXT_* markers. */
     size_t depth;
 };
 
-/* Decodes a PERF_RECORD_SAMPLE. `sample_type` may hold IP, TID, TIME, PERIOD, CALLCHAIN, WEIGHT,
- * DATA_SRC and CGROUP. False if the record is too short. */
+/* Decodes a PERF_RECORD_SAMPLE. `sample_type` may hold IDENTIFIER, IP, TID, TIME, PERIOD, READ,
+ * CALLCHAIN, WEIGHT, DATA_SRC and CGROUP. False if the record is too short. */
 bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_type,
                       struct pmu_sample *out);
 

@@ -18,6 +18,7 @@ from harness.guest import Guest
 from harness.hotspots import build, hottest
 from harness.pod import Ended, Pod, of_kind
 from harness.system import FOR_HOTSPOTS, held_capabilities, output
+from harness.tenants import Tenants, build_tenant
 
 UNITS = "lib/systemd/system"
 MANUAL = (ROOT / "docs/install.md").read_text()
@@ -257,13 +258,15 @@ def node(image, buildah):
     with Guest("ice-lake", "--topology=sockets=1,cores=1,threads=1") as guest:
         shutil.copytree(root, guest.folder / "image", symlinks=True)
         build("phases.c", guest.folder / "phases")
+        build_tenant(guest.folder)
+        guest.model("follow")
         guest.run("mkdir image/proc image/sys image/dev")
         yield guest
 
 
 @pytest.mark.slow
 def test_each_overlay_brings_its_namespace_and_names_a_registry(rendered):
-    assert set(rendered) == {"base", "pod-monitor", "paranoid-3", "hotspots", "both"}
+    assert set(rendered) == {"base", "pod-monitor", "paranoid-3", "cgroups", "hotspots", "both"}
     version = re.search(r"project\(\w+ VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
     for namespace, *others in rendered.values():
         assert namespace["kind"] == "Namespace"
@@ -304,6 +307,19 @@ def test_a_pod_counts_by_node_with_what_it_is_given(rendered, image, node, name,
         metrics = node.metrics_when(lambda new: new.total("pmu_cache_hits_total"), "a count")
         assert metrics.select("pmu_cache_hits_total", numa_node=0) and 'cpu="' not in metrics.text
         assert node.get(pod.container["livenessProbe"]["httpGet"]["path"]).status == 200
+
+
+@pytest.mark.slow
+def test_the_cgroups_overlay_sees_the_nodes_workloads_with_no_more_capabilities(
+    rendered, image, node
+):
+    node.run("echo 2 >/proc/sys/kernel/perf_event_paranoid")
+    with Tenants(node, cpu=0) as tenants, Pod(node, rendered["cgroups"], image) as pod:
+        assert held_capabilities(pod.statuses()) == {"perfmon"}
+        tenants.start("spin", ("outside", "compute"))
+        metrics = node.metrics_when(
+            lambda new: new.total("pmu_cgroup_cycles_total", id=Tenants.id("outside")), "its cycles")
+        assert metrics.problem("cgroups") is None
 
 
 @pytest.mark.slow

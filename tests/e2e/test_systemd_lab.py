@@ -102,6 +102,17 @@ def test_on_stock_debian_it_starts_counts_and_reloads(host):
     assert "Deactivated successfully" in journal and "not permitted" not in journal
 
 
+def test_the_unit_can_count_by_cgroup_with_no_more_capabilities(host):
+    host.serve(QUIET, "--collector.cgroups", paranoid=2)
+    assert held_capabilities(host.statuses()) == {"perfmon"}
+    own = f"/system.slice/{SERVICE}"
+    metrics = host.metrics_when(
+        lambda new: new.total("pmu_cgroup_context_switches_total", id=own), "its own switches")
+    assert metrics.select("pmu_cgroup_info", id=own, unit=SERVICE)
+    assert metrics.total("pmu_cgroup_cpu_seconds_total", id=own)
+    assert metrics.problem("cgroups") is None
+
+
 def test_at_level_2_the_weaker_capability_opens_counters_again(host):
     host.write("/etc/private/web.yml", "basic_auth_users: {}")
     host.run("chgrp -R daemon /etc/private; chmod -R o= /etc/private")

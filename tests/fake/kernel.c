@@ -11,7 +11,7 @@
 
 #include "pmu/base/clock.h"
 #include "pmu/base/cpuset.h"
-#include "pmu/count/group.h"
+#include "pmu/count/plan.h"
 
 struct fake_kernel fake = {.now_ns = NS_PER_SECOND, .counters = 4};
 
@@ -30,8 +30,11 @@ struct event {
     double overflow_count; /* For a pacer: its count at the next overflow. */
     int output;            /* The event whose ring it writes to. */
     struct perf_event_mmap_page *ring;
+    bool is_stopwatch;
+    int budget; /* Of one that records switches; -1 for no limit. */
+    uint64_t switches;
 
-    int size, n_general, sampler, pacer;
+    int size, n_general, sampler, pacer, tracer;
     bool on, running, dead, is_slots, on_core;
     int64_t since_ns, enabled_ns, running_ns;
     struct fake_work work;
@@ -48,6 +51,8 @@ static struct cpu {
     int64_t overflow_ns; /* When it next does. */
     int watch, tag;      /* Of its ring; the watch is 0 for none. */
     int64_t ready_ns;    /* Since when that has been ready; 0 if it isn't. */
+    int timer, sampled;  /* The groups that name the running cgroup; 0 for none. */
+    int64_t named_ns;    /* Until when they have. */
 } cpus[CPUSET_SIZE];
 
 /* Intel's and AMD's codes for what other events are a part of, so that results are possible. */
@@ -134,8 +139,90 @@ static void write_record(struct perf_event_mmap_page *ring, const struct perf_ev
 {
     if (!ring || ring->data_head + record->size - ring->data_tail > ring->data_size)
         return;
-    memcpy((char *)ring + getpagesize() + ring->data_head % ring->data_size, record, record->size);
+    char *data = (char *)ring + getpagesize();
+    size_t offset = ring->data_head % ring->data_size;
+    size_t first = MIN(record->size, ring->data_size - offset);
+    memcpy(data + offset, record, first);
+    memcpy(data, (const char *)record + first, record->size - first);
     ring->data_head += record->size;
+}
+
+static void write_sample(int fd, const uint64_t *fields, int count)
+{
+    struct {
+        struct perf_event_header header;
+        uint64_t fields[6 + PMU_GROUP_MAX];
+    } record = {{PERF_RECORD_SAMPLE, 0, (1 + count) * sizeof(*fields)}};
+    memcpy(record.fields, fields, count * sizeof(*fields));
+    write_record(events[events[fd].output].ring, &record.header);
+}
+
+static uint64_t cgroup_at(int cpu, int64_t at_ns)
+{
+    int64_t until_ns;
+    return fake.running ? fake.running(cpu, at_ns, &until_ns) : 1;
+}
+
+static void write_sighting(int fd, int64_t at_ns)
+{
+    uint64_t fields[] = {fd, at_ns, cgroup_at(events[fd].cpu, at_ns)};
+    write_sample(fd, fields, events[fd].sample_type ? COUNT_OF(fields) : 0);
+}
+
+/* The timer's records, and as many of switches and faults as the exporter lets come at most. */
+static void name_cgroups(struct cpu *cpu, int64_t since_ns, int64_t now_ns)
+{
+    const int64_t step_ns = 10 * NS_PER_MS;
+    for (int64_t at_ns = MAX(since_ns, cpu->named_ns) / step_ns * step_ns + step_ns;
+         at_ns <= now_ns; at_ns += step_ns) {
+        if (events[cpu->timer].on && at_ns % (int64_t)events[cpu->timer].period == 0)
+            write_sighting(cpu->timer, at_ns);
+        for (int fd = cpu->sampled; fd && events[fd].next; fd = events[fd].next)
+            write_sample(fd, (uint64_t[]){fd, cgroup_at(events[fd].cpu, at_ns)}, 2);
+    }
+    cpu->named_ns = now_ns;
+}
+
+static uint64_t member_count(const struct event *member, struct fake_work work, int64_t running_ns)
+{
+    if (member->is_stopwatch)
+        return running_ns;
+    if (member->sample_type & PERF_SAMPLE_READ)
+        return member->switches;
+    return (uint64_t)fmin(fmax(count_of(member, work) - member->missed, 0),
+                          member->type == UMC_TYPE ? 0x1p48 : INFINITY);
+}
+
+static void write_switch(const struct event *leader, int64_t at_ns, uint64_t cgroup)
+{
+    int64_t ns = at_ns - leader->since_ns, running_ns = leader->running_ns + ns;
+    uint64_t fields[6 + PMU_GROUP_MAX] = {leader->tracer, at_ns, leader->size,
+                                          leader->enabled_ns + ns, running_ns};
+    struct fake_work work = work_at(leader, at_ns);
+    int count = 5;
+    fake.switch_records++;
+    for (const struct event *each = leader; each > events; each = &events[each->next]) {
+        if (count == 7 && fake.stall_every && fake.switch_records % fake.stall_every == 0) {
+            work.ns[0] += NS_PER_MS;
+            running_ns += NS_PER_MS;
+        }
+        fields[count++] = member_count(each, work, running_ns);
+    }
+    fields[count++] = cgroup;
+    write_sample(leader->tracer, fields, count);
+}
+
+static void record_switches(const struct event *leader, int64_t now_ns)
+{
+    struct event *tracer = &events[leader->tracer];
+    for (int64_t at_ns = leader->since_ns; fake.running && tracer->budget;) {
+        uint64_t cgroup = fake.running(leader->cpu, at_ns, &at_ns);
+        if (at_ns > now_ns)
+            return;
+        tracer->switches++;
+        tracer->budget -= tracer->budget > 0;
+        write_switch(leader, at_ns, cgroup);
+    }
 }
 
 /* As in Linux, what a pacer counts beyond an overflow goes towards the next. */
@@ -151,7 +238,7 @@ static void overflow(struct event *leader)
         fake.overflow_interrupts += (long)fmax(periods, 0) + 1;
         if (fake.overflows == FAKE_THROTTLED)
             write_record(ring, &(struct perf_event_header){PERF_RECORD_THROTTLE, 0, 8});
-        write_record(ring, &(struct perf_event_header){PERF_RECORD_SAMPLE, 0, 8});
+        write_sighting(leader->pacer, cpu->overflow_ns);
         cpu->ready_ns = cpu->ready_ns ?: cpu->overflow_ns;
     }
     cpu->overflow_ns = find_overflow_ns(leader);
@@ -160,6 +247,10 @@ static void overflow(struct event *leader)
 static void advance(struct event *leader)
 {
     int64_t now_ns = kernel_now_ns(), ns = now_ns - leader->since_ns;
+    if (leader->running && leader->tracer)
+        record_switches(leader, now_ns);
+    if (leader->running && cpus[leader->cpu].sampled)
+        name_cgroups(&cpus[leader->cpu], leader->since_ns, now_ns);
     leader->enabled_ns += leader->on ? ns : 0;
     if (leader->running) {
         leader->running_ns += ns;
@@ -205,7 +296,10 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
         return -EINVAL;
     if (fake.plain_generic_events && attr->type == PERF_TYPE_HARDWARE && attr->config >> 32)
         return -ENOENT;
-    if (attr->sample_period && fake.overflows == FAKE_REFUSED)
+    bool is_software = attr->type == PERF_TYPE_SOFTWARE;
+    if (fake.before_5_13 && is_software && attr->config > PERF_COUNT_SW_BPF_OUTPUT)
+        return -ENOENT;
+    if (attr->sample_period && !is_software && fake.overflows == FAKE_REFUSED)
         return -EOPNOTSUPP;
     bool general = needs_general_counter(attr), is_pacer = attr->wakeup_events == 1;
     if (leader_fd > 0 && events[leader_fd].n_general + general > fake.counters)
@@ -236,7 +330,16 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
     while (last->next)
         last = &events[last->next];
     last->next = leader_fd > 0 ? fd : 0;
-    if (attr->sample_period)
+    bool is_clock = is_software && attr->config == PERF_COUNT_SW_CPU_CLOCK;
+    events[fd].is_stopwatch = is_clock && leader->tracer;
+    events[fd].budget = -1;
+    if (attr->sample_type == PMU_SIGHTING_FIELDS && is_clock)
+        cpus[cpu].timer = fd;
+    if (attr->cgroup && attr->sample_type & PERF_SAMPLE_IDENTIFIER)
+        cpus[cpu].sampled = fd;
+    if (attr->sample_type & PERF_SAMPLE_READ)
+        leader->tracer = fd;
+    else if (attr->sample_period)
         *(is_pacer ? &leader->pacer : &leader->sampler) = fd;
     leader->is_slots |= attr->config == 0x400;
     leader->size++;
@@ -314,8 +417,7 @@ ssize_t kernel_perf_read(int fd, void *into, size_t size)
                                          leader->running_ns};
     const struct event *member = leader;
     for (size_t i = 0; i < words[0]; i++, member = &events[member->next])
-        words[3 + i] = (uint64_t)fmin(fmax(count_of(member, leader->work) - member->missed, 0),
-                                      member->type == UMC_TYPE ? 0x1p48 : INFINITY);
+        words[3 + i] = member_count(member, leader->work, leader->running_ns);
     size = MIN(size, (3 + words[0]) * sizeof(*words));
     memcpy(into, words, size);
     return (ssize_t)size;
@@ -325,14 +427,36 @@ int kernel_perf_ioctl(int fd, unsigned long request, void *argument)
 {
     if (fails())
         return -EIO;
+    if (request == PERF_EVENT_IOC_ID) {
+        *(uint64_t *)argument = fd;
+        return 0;
+    }
     spend(&fake.remote_calls, fake.remote_call_ns);
     struct event *event = &events[fd];
     if (request == PERF_EVENT_IOC_PERIOD) {
         event->period = *(const uint64_t *)argument;
         event->overflow_count = count_of(event, events[event->leader].work) + (double)event->period;
+    } else if (event->leader != fd) {
+        event->budget = 0;
     } else if (!event->dead) {
         switch_group(event, request == PERF_EVENT_IOC_ENABLE);
     }
+    return 0;
+}
+
+/* Switching a spent member on again interrupts its CPU. */
+int kernel_perf_refresh(int fd, int records)
+{
+    if (fails())
+        return -EIO;
+    struct event *event = &events[fd];
+    if (event->budget)
+        spend(&fake.local_reads, fake.local_read_ns);
+    else
+        spend(&fake.remote_calls, fake.remote_call_ns);
+    event->budget = MAX(event->budget, 0) + records;
+    if (!event->budget || fake.ignores_budget)
+        event->budget = -1;
     return 0;
 }
 
@@ -371,10 +495,23 @@ void kernel_perf_close(int fd)
     for (struct event *member = leader; member > events; member = &events[member->next])
         member->next = member->next == fd ? 0 : member->next;
     leader->size--;
+    struct cpu *cpu = &cpus[leader->cpu];
+    if (cpu->timer == fd)
+        cpu->timer = 0;
+    if (cpu->sampled == fd)
+        cpu->sampled = 0;
     fake.core_events -= is_core_type(events[fd].type);
     events[fd] = (struct event){.cpu = -1, .next = first_free};
     first_free = fd;
     fake.open_events--;
+}
+
+void fake_work_changes(int cpu)
+{
+    if (!cpus[cpu].paced)
+        return;
+    advance(&events[cpus[cpu].paced]);
+    cpus[cpu].overflow_ns = find_overflow_ns(&events[cpus[cpu].paced]);
 }
 
 void fake_unplug(int cpu)
@@ -468,7 +605,8 @@ int64_t kernel_thread_cpu_ns(void)
     if (fake.adds_own_time)
         clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own);
     return fake.remote_calls * fake.remote_call_ns + fake.local_reads * fake.local_read_ns +
-           fake.wakes * fake.wake_ns + own.tv_sec * NS_PER_SECOND + own.tv_nsec;
+           fake.wakes * fake.wake_ns + fake.further_cpu_ns + own.tv_sec * NS_PER_SECOND +
+           own.tv_nsec;
 }
 
 void kernel_sleep_ns(int64_t ns)

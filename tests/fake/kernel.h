@@ -26,15 +26,20 @@ struct fake_kernel {
     /* What a call that interrupts a CPU takes, what a read of a group that is off takes, and what
      * it takes to be woken. They are CPU time, and that much time passes. */
     int64_t remote_call_ns, local_read_ns, wake_ns;
-    bool adds_own_time; /* The thread's real CPU time counts too, so runs differ. */
+    int64_t further_cpu_ns; /* For calls outside the seam. */
+    bool adds_own_time;     /* The thread's real CPU time counts too, so runs differ. */
     enum { FAKE_OVERFLOWS, FAKE_WITHHELD, FAKE_THROTTLED, FAKE_REFUSED } overflows;
 
     struct fake_work (*work)(int cpu, int64_t until_ns); /* Since time 0. NULL for always busy. */
     double (*rate)(uint64_t config, int kind);           /* NULL for fake_rate(). */
-    bool (*should_fail)(void);                           /* Asked at each call; may be NULL. */
+    /* The cgroup that runs just after that time, and until when. NULL if there are no switches. */
+    uint64_t (*running)(int cpu, int64_t at_ns, int64_t *until_ns);
+    bool before_5_13, ignores_budget; /* No cgroup-switches; REFRESH sets no limit. */
+    int stall_every; /* In every so many records, the hypervisor stalls the CPU halfway. */
+    bool (*should_fail)(void); /* Asked at each call; may be NULL. */
 
     long open_events, mapped_rings, calls, remote_calls, local_reads, wakes;
-    long overflow_interrupts;
+    long overflow_interrupts, switch_records;
     long core_events, reservations; /* Open now; how often the first was opened. */
     long with_guests;               /* Core events ever switched on without exclude_guest. */
     long metrics_resets; /* Times that a slots group was read while on, or switched off. */
@@ -45,6 +50,9 @@ extern struct fake_kernel fake;
 
 /* Counts per nanosecond of busy time. */
 double fake_rate(uint64_t config);
+
+/* Call it when `work` has changed what it says of that CPU's future. */
+void fake_work_changes(int cpu);
 
 /* Dissolves the groups of a CPU, as taking it offline does. */
 void fake_unplug(int cpu);

@@ -51,6 +51,26 @@ static void print_families(enum family_kind kind)
     }
 }
 
+static bool is_by_cgroup(const struct member *member)
+{
+    array_foreach (counter, pmu_cgroup_counters, CGROUP_COUNTERS)
+        if (*counter == member->counter)
+            return true;
+    return member->family->kind == COVERAGE;
+}
+
+static void print_cgroup_families(void)
+{
+    puts("| Family | Own label |\n|---|---|");
+    families_foreach (first) {
+        const struct family *family = first->family;
+        if (family->kind == SOCKET_COUNTER || !is_by_cgroup(first))
+            continue;
+        printf("| `pmu_cgroup_%s%s` | ", family->key, family->kind == CPU_COUNTER ? "_total" : "");
+        printf(family->label ? "`%s` |\n" : "|\n", family->label);
+    }
+}
+
 static void print_special(void)
 {
     puts("| Family | Type | Labels | |\n|---|---|---|---|");
@@ -208,6 +228,8 @@ int main(int argc, char **argv)
         print_families(SOCKET_COUNTER);
     else if (!strcmp(table, "gauges"))
         print_families(GAUGE);
+    else if (!strcmp(table, "cgroup-families"))
+        print_cgroup_families();
     else if (!strcmp(table, "other-families"))
         print_special();
     else if (!strcmp(table, "verify-programs"))

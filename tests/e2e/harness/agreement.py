@@ -65,6 +65,12 @@ def series_in_json(document, metrics):
         found[
             key("pmu_cpu_info", **place, **{k: cpu[k] for k in ("socket", "core", "core_type")})
         ] = 1
+    for cgroup in document["cgroups"]:
+        place = {"id": cgroup["id"]}
+        found.update(flatten(cgroup["counters"], "pmu_cgroup_{}_total", **place))
+        found.update(flatten(cgroup["derived"], "pmu_cgroup_{}", **place))
+        labels = {name: text for name, text in cgroup.items() if isinstance(text, str)}
+        found[key("pmu_cgroup_info", **labels)] = 1
 
     text_only = ("process_", "pmu_model_info", "pmu_exporter_build_info")
     assert found == {

@@ -1,0 +1,8 @@
+# Gives the counters for each container and service of the node.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+bases:
+  - ../../base
+patchesJson6902:
+  - target: {group: apps, version: v1, kind: DaemonSet, name: pmu-exporter, namespace: pmu-exporter}
+    path: patch.yaml

@@ -1,0 +1,71 @@
+#include "pmu/cgroups/cpu_time.h"
+
+#include <math.h>
+
+#include "pmu/cgroups/names.h"
+#include "pmu/machine/busy.h"
+
+/* The root's time is sampled by the tick, and can stay below its children's. */
+static const double most_deficit_ns = 1e9;
+
+static void add_busy(void *ns, int cpu, double seconds)
+{
+    (void)cpu;
+    *(double *)ns += seconds * NS_PER_SECOND;
+}
+
+/* The root has cpu.stat from Linux 5.8 on. */
+static double root_growth(struct pmu_workloads *workloads)
+{
+    struct pmu_usage before = workloads->root.usage, now = {1};
+    if (workloads->hierarchy.partial || pmu_hierarchy_usage(&workloads->hierarchy, "", &now) < 0)
+        pmu_busy_read(&workloads->paths, false, add_busy, &now.ns);
+    if (now.ns > 0)
+        workloads->root.usage = now;
+    return before.inode == now.inode ? fmax(now.ns - before.ns, 0) : 0;
+}
+
+/* Its time and its children's. What a removed one used last shows only in its parent's. */
+static double growth(const struct pmu_hierarchy *hierarchy, struct pmu_workload *workload)
+{
+    struct pmu_usage before = workload->usage;
+    int rc = pmu_hierarchy_usage(hierarchy, workload->path, &workload->usage);
+    workload->gone = rc == -ENOENT || rc == -ENODEV;
+    bool made_again = workload->usage.inode != before.inode || workload->usage.ns < before.ns;
+    return workload->usage.ns - (made_again ? 0 : before.ns);
+}
+
+/* What is left of a folder such as /system.slice is the time of units that came and went. */
+static bool keeps_its_time(const struct pmu_workloads *workloads,
+                           const struct pmu_workload *workload)
+{
+    if (workload == &workloads->root)
+        return !workloads->hierarchy.partial;
+    return workload->named || !workload->had_children || !pmu_workload_is_folder(workload->path);
+}
+
+void pmu_cpu_time_read(struct pmu_workloads *workloads)
+{
+    workloads->root.cpu_ns = root_growth(workloads);
+    workloads->other.cpu_ns = 0;
+    for (int i = 0; i < workloads->count; i++) {
+        struct pmu_workload *workload = workloads->all[i];
+        if (!workload->parent)
+            continue;
+        workload->cpu_ns = growth(&workloads->hierarchy, workload);
+        workload->parent->cpu_ns -= workload->cpu_ns;
+    }
+    double unowned_ns = 0;
+    for (int i = 0; i < workloads->count; i++) {
+        /* Parents and children are read moments apart. */
+        struct pmu_workload *workload = workloads->all[i];
+        double ns = workload->cpu_ns - workload->deficit_ns;
+        workload->deficit_ns = fmin(fmax(-ns, 0), most_deficit_ns);
+        workload->cpu_ns = fmax(ns, 0);
+        if (!keeps_its_time(workloads, workload)) {
+            unowned_ns += workload->cpu_ns;
+            workload->cpu_ns = 0;
+        }
+    }
+    workloads->other.cpu_ns = unowned_ns;
+}

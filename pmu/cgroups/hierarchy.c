@@ -1,0 +1,80 @@
+#include "pmu/cgroups/hierarchy.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool has_file(const char *mount, const char *name)
+{
+    AUTO(file_close) int fd = file_open(O_PATH, "%s/%s", mount, name);
+    return fd >= 0;
+}
+
+/* Leaves `mount` empty if there is no such hierarchy. */
+static bool find_mount(char mount[PATH_MAX], const char *sysfs, const char *name)
+{
+    snprintf(mount, PATH_MAX, "%s/fs/cgroup%s", sysfs, name);
+    if (!has_file(mount, "cgroup.procs"))
+        *mount = '\0';
+    return *mount;
+}
+
+static bool find_v2(char mount[PATH_MAX], const char *sysfs)
+{
+    return find_mount(mount, sysfs, "") || find_mount(mount, sysfs, "/unified");
+}
+
+bool pmu_hierarchy_find(const char *sysfs, struct pmu_hierarchy *out)
+{
+    /* Samples name the cgroups of v2 unless the perf_event controller is bound to v1. */
+    bool ids_v2 = !find_mount(out->ids, sysfs, "/perf_event") && find_v2(out->ids, sysfs);
+    out->times_v1 = !ids_v2 && (find_mount(out->times, sysfs, "/cpuacct") ||
+                                find_mount(out->times, sysfs, "/cpu,cpuacct"));
+    if (!out->times_v1 && !find_v2(out->times, sysfs))
+        return false;
+    /* Only a root has the first of these, and only a root lacks the second. */
+    out->partial = out->times_v1 ? !has_file(out->times, "release_agent")
+                                 : has_file(out->times, "cgroup.type");
+    return true;
+}
+
+/* A cgroup's id is its folder's inode number. */
+bool pmu_hierarchy_walk(const char *mount,
+                        void (*visit)(void *context, uint64_t id, const char *path), void *context)
+{
+    FTS *tree = fts_open((char *[]){(char *)mount, NULL},
+                         FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR | FTS_NOSTAT | FTS_XDEV, NULL);
+    if (!tree)
+        return false;
+    bool whole = true;
+    struct stat info;
+    for (FTSENT *entry; (entry = fts_read(tree));) {
+        if (entry->fts_info == FTS_D && stat(entry->fts_path, &info) == 0)
+            visit(context, info.st_ino, entry->fts_level ? entry->fts_path + strlen(mount) : "/");
+        whole &= entry->fts_errno != EMFILE && entry->fts_errno != ENOMEM;
+    }
+    whole &= !errno;
+    fts_close(tree);
+    return whole;
+}
+
+int pmu_hierarchy_usage(const struct pmu_hierarchy *hierarchy, const char *path,
+                        struct pmu_usage *out)
+{
+    const char *file = hierarchy->times_v1 ? "cpuacct.usage" : "cpu.stat";
+    AUTO(file_close) int fd = file_open(O_RDONLY, "%s%s/%s", hierarchy->times, path, file);
+    if (fd < 0)
+        return fd;
+    char text[1024] = "";
+    struct stat info;
+    if (read(fd, text, sizeof(text) - 1) < 0 || fstat(fd, &info) < 0)
+        return -errno;
+    const char *key = hierarchy->times_v1 ? "" : "usage_usec ", *line = strstr(text, key);
+    if (!line)
+        return -ENODATA;
+    double number = (double)strtoull(line + strlen(key), NULL, 10);
+    *out = (struct pmu_usage){info.st_ino, hierarchy->times_v1 ? number : 1000 * number};
+    return 0;
+}

@@ -1,0 +1,27 @@
+/* What is published about one workload. Arrays go by pmu_cgroup_counters. */
+#pragma once
+
+#include "pmu/catalog/counters.h"
+#include "pmu/cgroups/names.h"
+
+enum { PMU_CGROUP_INTERVALS = 6 }; /* The gauges' window, and the one before it. */
+
+struct pmu_cgroup_amounts {
+    double cpu_ns, counts[CGROUP_COUNTERS];
+};
+
+struct pmu_cgroup_interval {
+    struct pmu_cgroup_amounts added;  /* To the totals. */
+    double ns;                        /* What rates were multiplied by; mostly its CPU time. */
+    double operands[CGROUP_COUNTERS]; /* Of ratios. NAN for none. */
+    double seen_ns[CGROUP_COUNTERS], evidence[CGROUP_COUNTERS]; /* As in pmu_rate. */
+};
+
+struct pmu_cgroup_series {
+    char *id;         /* The path as valid UTF-8, or "other". */
+    char *printed_id; /* With control characters escaped. No two series have the same. */
+    struct pmu_workload_labels labels;
+    struct pmu_cgroup_amounts totals;
+    bool known[CGROUP_COUNTERS]; /* A total of 0 is true only of a workload that has been seen. */
+    struct pmu_cgroup_interval intervals[PMU_CGROUP_INTERVALS]; /* The latest first. */
+};

@@ -1,0 +1,296 @@
+#include "pmu/cgroups/workloads.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+#include "pmu/cgroups/cpu_time.h"
+#include "pmu/cgroups/names.h"
+#include "pmu/machine/kernel.h"
+
+/* What is beyond these counts as `other`. The last is for an interval. */
+enum { MOST_WORKLOADS = 8192, MOST_IDS = 65536, MOST_NEW_IDS = 1024 };
+
+/* Scans take at most this part of one CPU. The kernel announces most cgroups anyway. */
+enum { SCAN_PART = 500 };
+
+enum { ROOT_ID = 1 };
+
+struct pmu_cgroup_id {
+    uint64_t id;
+    LIST_ENTRY(pmu_cgroup_id) link;
+    struct pmu_workload *workload; /* NULL until the interval in which it turned up has ended. */
+    bool exists;                   /* According to the scan under way. */
+
+    struct newcomer {
+        struct pmu_rates rates;
+        char *path; /* As the kernel announced it, or NULL. */
+        bool named;
+    } * newcomer;
+};
+
+static int compare_ids(const void *left, const void *right)
+{
+    const struct pmu_cgroup_id *a = left, *b = right;
+    return COMPARE(a->id, b->id);
+}
+
+static int compare_paths(const void *left, const void *right)
+{
+    const struct pmu_workload *a = left, *b = right;
+    return strcmp(a->path, b->path);
+}
+
+/* ---- Workloads ---- */
+
+static struct pmu_workload *new_workload(struct pmu_workloads *workloads, const char *path)
+{
+    struct pmu_workload *workload =
+        workloads->count < MOST_WORKLOADS ? calloc(1, sizeof(*workload) + strlen(path) + 1) : NULL;
+    if (!workload)
+        return NULL;
+    workload->path = memcpy(workload + 1, path, strlen(path));
+    if (tsearch(workload, &workloads->by_path, compare_paths))
+        return workloads->all[workloads->count++] = workload;
+    free(workload);
+    return NULL;
+}
+
+/* Returns NULL if it is gone already, or there is no room. */
+static struct pmu_workload *add_workload(struct pmu_workloads *workloads, const char *path,
+                                         struct pmu_workload *parent)
+{
+    struct pmu_usage usage;
+    parent->had_children = true;
+    int rc = pmu_hierarchy_usage(&workloads->hierarchy, path, &usage);
+    struct pmu_workload *workload = rc < 0 ? NULL : new_workload(workloads, path);
+    if (!workload) {
+        workloads->missed |= rc != -ENOENT && rc != -ENODEV && rc != -EACCES;
+        return NULL;
+    }
+    /* One that may have been there for long counts from now. */
+    if (!workloads->knows_all)
+        workload->usage = usage;
+    workload->account.is_new = workloads->scanned;
+    workload->parent = parent;
+    parent->children++;
+    return workload;
+}
+
+/* Finds or adds the one that a cgroup counts towards, and those around it. NULL if it is gone. */
+static struct pmu_workload *workload_of(struct pmu_workloads *workloads, const char *cgroup)
+{
+    char path[PATH_MAX];
+    struct pmu_workload *workload = &workloads->root;
+    size_t length = pmu_workload_length(cgroup);
+    if (length >= sizeof(path))
+        return NULL;
+    for (size_t end = 2; workload && end <= length; end++) {
+        if (cgroup[end] && cgroup[end] != '/')
+            continue;
+        *(char *)mempcpy(path, cgroup, end) = '\0';
+        if (pmu_workload_length(path) < end)
+            continue;
+        struct pmu_workload **found =
+            tfind(&(struct pmu_workload){path}, &workloads->by_path, compare_paths);
+        workload = found ? *found : add_workload(workloads, path, workload);
+    }
+    return workload;
+}
+
+static void free_contents(struct pmu_workload *workload)
+{
+    pmu_rates_free(&workload->rates);
+    pmu_account_free(&workload->account);
+}
+
+static void remove_workload(struct pmu_workloads *workloads, struct pmu_workload *workload)
+{
+    tdelete(workload, &workloads->by_path, compare_paths);
+    workload->parent->children--;
+    free_contents(workload);
+    free(workload);
+}
+
+/* ---- Cgroups, by id ---- */
+
+/* Returns NULL if there is no room. */
+static struct pmu_cgroup_id *find_or_add(struct pmu_workloads *workloads, uint64_t id, bool may_add)
+{
+    struct pmu_cgroup_id **found =
+        tfind(&(struct pmu_cgroup_id){id}, &workloads->by_id, compare_ids);
+    if (found)
+        return *found;
+    struct pmu_cgroup_id *cgroup =
+        may_add && workloads->n_ids < MOST_IDS ? malloc(sizeof(*cgroup)) : NULL;
+    if (!cgroup)
+        return NULL;
+    *cgroup = (struct pmu_cgroup_id){id};
+    if (!tsearch(cgroup, &workloads->by_id, compare_ids)) {
+        free(cgroup);
+        return NULL;
+    }
+    LIST_INSERT_HEAD(&workloads->ids, cgroup, link);
+    workloads->n_ids++;
+    return cgroup;
+}
+
+static struct pmu_cgroup_id *find_for_record(struct pmu_workloads *workloads, uint64_t id)
+{
+    struct pmu_cgroup_id *cgroup = find_or_add(workloads, id, workloads->n_new_ids < MOST_NEW_IDS);
+    if (cgroup && !cgroup->workload && !cgroup->newcomer) {
+        cgroup->newcomer = calloc(1, sizeof(*cgroup->newcomer));
+        workloads->n_new_ids++;
+    }
+    return cgroup;
+}
+
+struct pmu_rates *pmu_workloads_rates_of(struct pmu_workloads *workloads, uint64_t id)
+{
+    struct pmu_cgroup_id *cgroup = id == ROOT_ID ? NULL : find_for_record(workloads, id);
+    if (cgroup && cgroup->newcomer) {
+        cgroup->newcomer->named = true;
+        return &cgroup->newcomer->rates;
+    }
+    struct pmu_workload *workload = id == ROOT_ID ? &workloads->root : &workloads->other;
+    if (cgroup && cgroup->workload)
+        workload = cgroup->workload;
+    workload->named = true;
+    return &workload->rates;
+}
+
+void pmu_workloads_note_creation(struct pmu_workloads *workloads, uint64_t id, const char *path)
+{
+    /* The kernel gives the host's path. */
+    if (!workloads->found || workloads->hierarchy.partial || *path != '/')
+        return;
+    struct pmu_cgroup_id *cgroup = find_for_record(workloads, id);
+    if (cgroup && cgroup->newcomer && !cgroup->newcomer->path)
+        cgroup->newcomer->path = strdup(path);
+}
+
+/* Hands a newcomer's records to its workload, or to `other`. */
+static void settle(struct pmu_workloads *workloads, struct pmu_cgroup_id *cgroup)
+{
+    struct newcomer *newcomer = cgroup->newcomer;
+    if (!newcomer)
+        return;
+    if (!cgroup->workload && newcomer->path)
+        cgroup->workload = workload_of(workloads, newcomer->path);
+    struct pmu_workload *workload = cgroup->workload ?: &workloads->other;
+    workload->named |= newcomer->named;
+    pmu_rates_move(&workload->rates, &newcomer->rates);
+    free(newcomer->path);
+    free(newcomer);
+    cgroup->newcomer = NULL;
+}
+
+static void remove_id(struct pmu_workloads *workloads, struct pmu_cgroup_id *cgroup)
+{
+    tdelete(cgroup, &workloads->by_id, compare_ids);
+    LIST_REMOVE(cgroup, link);
+    workloads->n_ids--;
+    free(cgroup);
+}
+
+#define ids_foreach(each, workloads)                                                               \
+    for (struct pmu_cgroup_id * (each) = LIST_FIRST(&(workloads)->ids), *next;                     \
+         (each) && (next = LIST_NEXT(each, link), true); (each) = next)
+
+/* ---- Following the hierarchy ---- */
+
+static void visit_for_time(void *workloads, uint64_t id, const char *path)
+{
+    (void)id;
+    workload_of(workloads, path);
+}
+
+static void visit_for_id(void *context, uint64_t id, const char *path)
+{
+    struct pmu_workloads *workloads = context;
+    struct pmu_cgroup_id *cgroup = find_or_add(workloads, id, true);
+    struct pmu_workload *workload = workload_of(workloads, path);
+    if (workload == &workloads->root && workloads->hierarchy.partial)
+        workload = &workloads->other;
+    if (cgroup) {
+        cgroup->exists = true;
+        cgroup->workload = workload;
+    }
+}
+
+/* Returns whether it has marked every cgroup that exists. */
+static bool scan(struct pmu_workloads *workloads)
+{
+    const struct pmu_hierarchy *hierarchy = &workloads->hierarchy;
+    int64_t began_ns = kernel_thread_cpu_ns();
+    ids_foreach(cgroup, workloads) cgroup->exists = false;
+    workloads->missed = false;
+    bool whole = !*hierarchy->ids || pmu_hierarchy_walk(hierarchy->ids, visit_for_id, workloads);
+    if (pmu_hierarchy_is_v1(hierarchy))
+        whole &= pmu_hierarchy_walk(hierarchy->times, visit_for_time, workloads);
+    workloads->knows_all = whole && !workloads->missed;
+    workloads->scanned = true;
+    workloads->next_scan_ns = kernel_now_ns() + SCAN_PART * (kernel_thread_cpu_ns() - began_ns);
+    return whole;
+}
+
+void pmu_workloads_update(struct pmu_workloads *workloads)
+{
+    if (!workloads->found)
+        workloads->found = pmu_hierarchy_find(workloads->paths.sysfs, &workloads->hierarchy);
+    bool marked = workloads->found && kernel_now_ns() >= workloads->next_scan_ns && scan(workloads);
+    ids_foreach(cgroup, workloads)
+    {
+        settle(workloads, cgroup);
+        if (!cgroup->workload || (marked && !cgroup->exists))
+            remove_id(workloads, cgroup);
+    }
+    workloads->n_new_ids = 0;
+    if (workloads->found)
+        pmu_cpu_time_read(workloads);
+}
+
+static bool is_over(const struct pmu_workload *workload)
+{
+    return workload->gone && !workload->children && !workload->account.series;
+}
+
+void pmu_workloads_prune(struct pmu_workloads *workloads)
+{
+    ids_foreach(cgroup, workloads) if (is_over(cgroup->workload)) remove_id(workloads, cgroup);
+    /* Parents come first, so none is over because its child has just been removed. */
+    int kept = 0;
+    array_foreach (workload, workloads->all, workloads->count) {
+        if (is_over(*workload))
+            remove_workload(workloads, *workload);
+        else
+            workloads->all[kept++] = *workload;
+    }
+    workloads->count = kept;
+}
+
+bool pmu_workloads_init(struct pmu_workloads *workloads, const struct pmu_paths *paths)
+{
+    *workloads = (struct pmu_workloads){*paths, .root = {"/"}, .other = {"other"}};
+    workloads->all = malloc(MOST_WORKLOADS * sizeof(void *));
+    if (!workloads->all)
+        return false;
+    workloads->all[workloads->count++] = &workloads->root;
+    workloads->all[workloads->count++] = &workloads->other;
+    return true;
+}
+
+void pmu_workloads_free(struct pmu_workloads *workloads)
+{
+    ids_foreach(cgroup, workloads)
+    {
+        settle(workloads, cgroup);
+        remove_id(workloads, cgroup);
+    }
+    for (int i = workloads->count - 1; i >= 0; i--) {
+        if (workloads->all[i]->parent)
+            remove_workload(workloads, workloads->all[i]);
+        else
+            free_contents(workloads->all[i]);
+    }
+    free(workloads->all);
+}

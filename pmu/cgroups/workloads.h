@@ -1,0 +1,55 @@
+/* The workloads of a host, each with the cgroups that count towards it, and their CPU time. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "pmu/cgroups/account.h"
+#include "pmu/cgroups/hierarchy.h"
+#include "pmu/cgroups/rates.h"
+
+struct pmu_workload {
+    const char *path;
+    struct pmu_workload *parent; /* The one whose CPU time includes this one's. */
+    int children;
+    bool had_children, gone;
+    bool named; /* By a record, ever. */
+
+    struct pmu_usage usage;
+    double cpu_ns;     /* Its own, in the last interval. */
+    double deficit_ns; /* By which its children's time has exceeded its own. */
+
+    struct pmu_rates rates;
+    struct pmu_account account;
+};
+
+struct pmu_workloads {
+    struct pmu_paths paths;
+    struct pmu_hierarchy hierarchy;
+    bool found, scanned;    /* The hierarchy. */
+    bool knows_all, missed; /* Workloads: as of the last scan; in the one under way. */
+    int64_t next_scan_ns;
+
+    struct pmu_workload root;  /* The root cgroup: idle time, kernel threads and unsorted tasks. */
+    struct pmu_workload other; /* Cgroups that were gone before their path was known. */
+    struct pmu_workload **all; /* These two, then parents before their children. */
+    int count;
+    void *by_path;
+
+    void *by_id;
+    LIST_HEAD(, pmu_cgroup_id) ids;
+    int n_ids, n_new_ids;
+};
+
+/* False if memory is short; free it either way. */
+bool pmu_workloads_init(struct pmu_workloads *workloads, const struct pmu_paths *paths);
+void pmu_workloads_free(struct pmu_workloads *workloads);
+
+/* Where to put what a record says of a cgroup. */
+struct pmu_rates *pmu_workloads_rates_of(struct pmu_workloads *workloads, uint64_t id);
+void pmu_workloads_note_creation(struct pmu_workloads *workloads, uint64_t id, const char *path);
+
+/* Finds new workloads, and gives each its records and its CPU time since the last call. */
+void pmu_workloads_update(struct pmu_workloads *workloads);
+
+/* Forgets those that are gone and have no series. */
+void pmu_workloads_prune(struct pmu_workloads *workloads);

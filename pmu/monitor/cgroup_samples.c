@@ -1,0 +1,161 @@
+#include "pmu/monitor/cgroup_samples.h"
+
+#include "pmu/machine/kernel.h"
+
+#define FIELDS (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_CGROUP)
+
+/* An event may have a burst of records on top of its steady rate. */
+enum { RING_BYTES = 16 << 10, RECORDS_PER_SECOND = 50, BURST = 256, BURST_LEVELS = 3 };
+
+/* Primes: with an even period, two cgroups that alternate would always show the same one. */
+static const uint64_t periods[] = {1, 7, 13, 29, 59, 127, 251, 509, 1021, 2039, 4093, 8191, 16381};
+
+static const struct {
+    uint64_t config;
+    int counter;
+} sampled[PMU_SAMPLED_EVENTS] = {
+    {PERF_COUNT_SW_CONTEXT_SWITCHES, COUNTER_CONTEXT_SWITCHES},
+    {PERF_COUNT_SW_PAGE_FAULTS_MIN, COUNTER_MINOR_FAULTS},
+    {PERF_COUNT_SW_PAGE_FAULTS_MAJ, COUNTER_MAJOR_FAULTS},
+};
+
+static int open_events(struct pmu_cgroup_samples *samples, int cpu, int watch, int tag)
+{
+    struct perf_event_attr attrs[PMU_SAMPLED_EVENTS];
+    for (int i = 0; i < PMU_SAMPLED_EVENTS; i++)
+        attrs[i] = (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
+                                            .config = sampled[i].config,
+                                            .sample_period = periods[0],
+                                            .sample_type = FIELDS};
+    /* `cgroup` alone gives a CPU-wide event no records of new cgroups. */
+    attrs[0].cgroup = attrs[0].ksymbol = true;
+    int culprit, rc = pmu_group_open(attrs, PMU_SAMPLED_EVENTS, -1, cpu, &samples->group, &culprit);
+    if (rc < 0)
+        return rc;
+    int owner = pmu_group_fd(samples->group, 0);
+    if (pmu_ring_map(&samples->ring, owner, RING_BYTES) < 0)
+        return PMU_RING_REFUSED;
+    for (int i = 0; !rc && i < PMU_SAMPLED_EVENTS; i++) {
+        int fd = pmu_group_fd(samples->group, i);
+        rc = kernel_perf_ioctl(fd, PERF_EVENT_IOC_ID, &samples->events[i].id);
+        if (!rc && i)
+            rc = kernel_perf_redirect(fd, owner);
+    }
+    return rc ?: kernel_watch_add(watch, owner, tag);
+}
+
+void pmu_cgroup_samples_open(struct pmu_cgroup_samples *samples, struct pmu_cgroup_plan *plan,
+                             int cpu, int watch, int tag)
+{
+    samples->problem = plan->samples_refusal;
+    if (!plan->options || samples->problem)
+        return;
+    samples->observer = &plan->options->cgroup_observer;
+    int rc = open_events(samples, cpu, watch, tag);
+    if (rc < 0) {
+        pmu_cgroup_samples_close(samples);
+        pmu_open_problem(&plan->options->paths, rc, "the cgroups' switches and page faults",
+                         &plan->samples_failure);
+        samples->problem = &plan->samples_failure;
+    }
+}
+
+void pmu_cgroup_samples_close(struct pmu_cgroup_samples *samples)
+{
+    pmu_ring_unmap(&samples->ring);
+    pmu_group_free(samples->group);
+    *samples = (struct pmu_cgroup_samples){0};
+}
+
+void pmu_cgroup_samples_start(struct pmu_cgroup_samples *samples)
+{
+    static const struct pmu_problem stays_off = {
+        PMU_ERROR, {"cannot switch on the samples of the cgroups' switches and page faults"}};
+    if (samples->group && pmu_group_switch(samples->group, true) < 0)
+        samples->problem = &stays_off;
+    for (int i = 0; i < PMU_SAMPLED_EVENTS; i++)
+        samples->events[i].since_ns = kernel_now_ns();
+}
+
+static void pass_on(const struct pmu_cgroup_samples *samples,
+                    const struct pmu_recent_sample *sample, double times)
+{
+    samples->observer->on_events(samples->observer->context, sample->cgroup, sample->counter,
+                                 times * (double)sample->period);
+}
+
+static void take_sample(struct pmu_cgroup_samples *samples, const struct pmu_sample *sample)
+{
+    for (int i = 0; i < PMU_SAMPLED_EVENTS; i++) {
+        struct pmu_sampled_event *event = &samples->events[i];
+        if (event->id != sample->event_id)
+            continue;
+        event->taken++;
+        struct pmu_recent_sample *recent =
+            &samples->recent[samples->n_taken++ % PMU_RECENT_SAMPLES];
+        *recent =
+            (struct pmu_recent_sample){sample->cgroup, periods[event->level], sampled[i].counter};
+        pass_on(samples, recent, 1);
+    }
+}
+
+static void take_creation(const struct pmu_cgroup_samples *samples,
+                          const struct perf_event_header *record)
+{
+    const struct {
+        struct perf_event_header header;
+        uint64_t id;
+        char path[];
+    } *creation = (const void *)record;
+    if (record->size > sizeof(*creation) &&
+        memchr(creation->path, '\0', record->size - sizeof(*creation)))
+        samples->observer->on_created(samples->observer->context, creation->id, creation->path);
+}
+
+static void take_record(void *context, const struct perf_event_header *record)
+{
+    struct pmu_cgroup_samples *samples = context;
+    struct pmu_sample sample;
+    if (record->type == PERF_RECORD_SAMPLE && pmu_sample_parse(record, FIELDS, &sample))
+        take_sample(samples, &sample);
+    if (record->type == PERF_RECORD_CGROUP)
+        take_creation(samples, record);
+    if (record->type != PERF_RECORD_LOST)
+        return;
+    unsigned count = MIN(samples->n_taken, PMU_RECENT_SAMPLES);
+    for (unsigned i = 0; i < count; i++)
+        pass_on(samples, &samples->recent[i], (double)pmu_record_lost(record) / count);
+}
+
+/* Periods fall by one level an interval, so that bursts don't cost an interrupt each. */
+static int wanted_level(const struct pmu_sampled_event *event, int64_t now_ns, bool interval_ends)
+{
+    double allowed = RECORDS_PER_SECOND * (double)(now_ns - event->since_ns) / NS_PER_SECOND;
+    if (event->taken > allowed + BURST)
+        return MIN(event->level + (interval_ends ? 1 : BURST_LEVELS), (int)COUNT_OF(periods) - 1);
+    if (!interval_ends || !event->level)
+        return event->level;
+    double shorter = (double)periods[event->level] / (double)periods[event->level - 1];
+    return event->level - (event->taken * shorter < allowed);
+}
+
+void pmu_cgroup_samples_take(struct pmu_cgroup_samples *samples, bool interval_ends)
+{
+    if (!samples->group)
+        return;
+    pmu_ring_drain(&samples->ring, take_record, samples);
+    int64_t now_ns = kernel_now_ns();
+    for (int i = 0; i < PMU_SAMPLED_EVENTS; i++) {
+        struct pmu_sampled_event *event = &samples->events[i];
+        int level = wanted_level(event, now_ns, interval_ends);
+        uint64_t period = periods[level];
+        if (level != event->level &&
+            !kernel_perf_ioctl(pmu_group_fd(samples->group, i), PERF_EVENT_IOC_PERIOD, &period)) {
+            /* What came meanwhile has the old period. */
+            pmu_ring_drain(&samples->ring, take_record, samples);
+            *event = (struct pmu_sampled_event){event->id, level, .since_ns = now_ns};
+        } else if (interval_ends) {
+            *event = (struct pmu_sampled_event){event->id, event->level, .since_ns = now_ns};
+        }
+    }
+}

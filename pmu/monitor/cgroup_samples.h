@@ -1,0 +1,37 @@
+/* Samples one CPU's context switches and page faults, to tell which cgroups they belong to. They
+ * come in bursts that a trace would miss. Where they are rare, each one is recorded. */
+#pragma once
+
+#include "pmu/monitor/cgroup_plan.h"
+
+enum { PMU_RECENT_SAMPLES = 16 };
+
+/* Start from {0}, on which every call does nothing. */
+struct pmu_cgroup_samples {
+    const struct pmu_problem *problem;
+    const struct pmu_cgroup_observer *observer;
+    struct pmu_group *group;
+    struct pmu_ring ring;
+    struct pmu_sampled_event {
+        uint64_t id;
+        int level, taken; /* The index of its period; its records since `since_ns`. */
+        int64_t since_ns;
+    } events[PMU_SAMPLED_EVENTS];
+
+    struct pmu_recent_sample {
+        uint64_t cgroup, period;
+        int counter;
+    } recent[PMU_RECENT_SAMPLES]; /* Lost records are taken to be like these. */
+    unsigned n_taken;
+};
+
+/* A failure is left in `problem`. A ring that is half full makes `watch` ready with that tag. */
+void pmu_cgroup_samples_open(struct pmu_cgroup_samples *samples, struct pmu_cgroup_plan *plan,
+                             int cpu, int watch, int tag);
+void pmu_cgroup_samples_close(struct pmu_cgroup_samples *samples);
+
+void pmu_cgroup_samples_start(struct pmu_cgroup_samples *samples);
+
+/* Passes the records on, and lengthens the period of an event that has too many. A period is
+ * shortened only when an interval ends. */
+void pmu_cgroup_samples_take(struct pmu_cgroup_samples *samples, bool interval_ends);

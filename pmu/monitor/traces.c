@@ -1,0 +1,280 @@
+#include "pmu/monitor/traces.h"
+
+#include <math.h>
+
+#include "pmu/machine/kernel.h"
+
+/* A turn's budget. It grows with the time between turns, and so stays the same for each second. */
+enum { FEWEST_RECORDS = 32, MOST_RECORDS = 96, RECORDS_PER_SECOND = 640 };
+
+/* The ring holds a turn of the slots group and of another, and the timer's records of a round. */
+enum { RING_BYTES = 32 << 10 };
+static const int64_t timer_ns = 20 * NS_PER_MS;
+
+/* A run is dropped if its counts may be off by more than this share of its time, and this much. */
+static const double most_skew = 0.02, harmless_skew_ns = 20e3;
+
+static const struct pmu_problem no_budget = {
+    PMU_UNSUPPORTED,
+    {"cgroups have no hardware counters, as the kernel doesn't keep to a limit of records",
+     "update the kernel"}};
+
+/* The group at one moment: a record, or a read at either end of the turn. */
+struct pmu_switch_record {
+    uint64_t cgroup;
+    uint64_t waited_ns; /* Enabled without being on the hardware. */
+    int64_t skew_ns;    /* The stopwatch less the record's own time, which was taken first. */
+    uint64_t counts[PMU_GROUP_MAX];
+};
+
+struct pmu_trace {
+    uint64_t id;
+    uint64_t latest; /* The time of its latest record, or of the last sighting before its turn. */
+    struct pmu_delta start;
+    struct pmu_switch_record *records; /* NULL if the group isn't traced. */
+    int n_records, budget;
+};
+
+static int switches_fd(const struct pmu_traces *traces, int group)
+{
+    return pmu_group_fd(traces->groups[group],
+                        traces->type->plan.groups[group].size + PMU_TRACE_SWITCHES);
+}
+
+static int open_trace(struct pmu_traces *traces, int index)
+{
+    struct pmu_trace *trace = &traces->traces[index];
+    bool is_slots = traces->type->plan.groups[index].role == PMU_SLOTS;
+    trace->records = traces->records + (is_slots ? MOST_RECORDS : 0);
+    trace->budget = FEWEST_RECORDS;
+    int fd = switches_fd(traces, index);
+    int rc = kernel_perf_ioctl(fd, PERF_EVENT_IOC_ID, &trace->id);
+    rc = rc ?: kernel_perf_refresh(fd, trace->budget);
+    return rc ?: kernel_perf_redirect(fd, pmu_group_fd(traces->timer, 0));
+}
+
+static int open_all(struct pmu_traces *traces, int cpu)
+{
+    const struct pmu_plan *plan = &traces->type->plan;
+    struct perf_event_attr timer = {.type = PERF_TYPE_SOFTWARE,
+                                    .config = PERF_COUNT_SW_CPU_CLOCK,
+                                    .sample_period = timer_ns,
+                                    .sample_type = PMU_SIGHTING_FIELDS};
+    pmu_plan_set_clock(&traces->type->request, &timer);
+    int culprit, rc = pmu_group_open(&timer, 1, -1, cpu, &traces->timer, &culprit);
+    if (rc < 0)
+        return rc;
+    if (pmu_ring_map(&traces->ring, pmu_group_fd(traces->timer, 0), RING_BYTES) < 0)
+        return PMU_RING_REFUSED;
+    struct arena *arena = &traces->type->model->arena;
+    traces->traces = arena_alloc(arena, plan->n_groups, sizeof(*traces->traces));
+    traces->records = arena_alloc(arena, 2, MOST_RECORDS * sizeof(*traces->records));
+    rc = traces->traces && traces->records ? 0 : -ENOMEM;
+    for (int i = 0; !rc && i < plan->n_groups; i++)
+        if (plan->groups[i].traced && traces->groups[i])
+            rc = open_trace(traces, i);
+    return rc;
+}
+
+/* A member that was left on without a budget would read its group at every switch. */
+static void give_up(struct pmu_traces *traces, const struct pmu_problem *why)
+{
+    const struct pmu_plan *plan = &traces->type->plan;
+    for (int i = 0; i < plan->n_groups; i++)
+        if (plan->groups[i].traced && traces->groups[i])
+            kernel_perf_ioctl(switches_fd(traces, i), PERF_EVENT_IOC_DISABLE, NULL);
+    pmu_traces_close(traces);
+    traces->problem = why;
+}
+
+void pmu_traces_open(struct pmu_traces *traces, struct pmu_core_type_plan *type, int cpu,
+                     struct pmu_group *const *groups)
+{
+    *traces = (struct pmu_traces){type->cgroups.traces_refusal, type, groups};
+    int rc = type->cgroups.traced.count ? open_all(traces, cpu) : 0;
+    if (rc < 0) {
+        pmu_open_problem(type->model->target.paths, rc, "the hardware events of cgroups",
+                         &type->cgroups.traces_failure);
+        give_up(traces, &type->cgroups.traces_failure);
+    }
+}
+
+void pmu_traces_close(struct pmu_traces *traces)
+{
+    pmu_ring_unmap(&traces->ring);
+    pmu_group_free(traces->timer);
+    *traces = (struct pmu_traces){0};
+}
+
+void pmu_traces_use_timer(struct pmu_traces *traces, bool on)
+{
+    if (traces->timer)
+        pmu_group_switch(traces->timer, on);
+}
+
+static void keep_record(struct pmu_trace *trace, int size, const struct pmu_sample *sample)
+{
+    if (trace->n_records == trace->budget || sample->members != (size_t)size + PMU_TRACE_MEMBERS)
+        return;
+    struct pmu_switch_record *record = &trace->records[trace->n_records++];
+    uint64_t enabled_ns = sample->group[0], running_ns = sample->group[1];
+    memcpy(record->counts, sample->group + 2, sample->members * sizeof(uint64_t));
+    record->cgroup = sample->cgroup;
+    record->waited_ns = enabled_ns - running_ns;
+    record->skew_ns = (int64_t)(record->counts[size + PMU_TRACE_STOPWATCH] - running_ns);
+    trace->latest = sample->time;
+}
+
+static void take_record(void *context, const struct perf_event_header *record)
+{
+    struct pmu_traces *traces = context;
+    const struct pmu_plan *plan = &traces->type->plan;
+    struct pmu_sample sample;
+    if (record->type != PERF_RECORD_SAMPLE)
+        return;
+    if (!pmu_sample_parse(record, PMU_TRACE_FIELDS, &sample)) {
+        if (pmu_sample_parse(record, PMU_SIGHTING_FIELDS, &sample))
+            traces->sighting = (struct pmu_sighting){sample.cgroup, sample.time};
+        return;
+    }
+    for (int i = 0; i < plan->n_groups; i++)
+        if (traces->traces[i].records && traces->traces[i].id == sample.event_id)
+            keep_record(&traces->traces[i], plan->groups[i].size, &sample);
+}
+
+static struct pmu_sighting drain(struct pmu_traces *traces, struct pmu_sighting overflow)
+{
+    pmu_ring_drain(&traces->ring, take_record, traces);
+    return overflow.time > traces->sighting.time ? overflow : traces->sighting;
+}
+
+static struct pmu_trace *trace_of(const struct pmu_traces *traces, int group)
+{
+    return traces->traces && traces->traces[group].records ? &traces->traces[group] : NULL;
+}
+
+void pmu_traces_begin(struct pmu_traces *traces, int group, struct pmu_sighting overflow)
+{
+    struct pmu_trace *trace = trace_of(traces, group);
+    if (!trace)
+        return;
+    uint64_t sighted = drain(traces, overflow).time;
+    trace->latest = MAX(trace->latest, sighted);
+}
+
+/* One turn on its way to the observer. */
+struct turn {
+    const struct pmu_cgroup_observer *observer;
+    struct pmu_cgroup_run run;
+    int stopwatch;
+    int64_t least_skew_ns;
+};
+
+/* While others have the counters, switches go unrecorded. And if a hypervisor stalls the CPU inside
+ * a record, its members were read at different times. `doubt_ns` is the time that this may be. */
+static void pass_on(struct turn *turn, const struct pmu_switch_record *from,
+                    const struct pmu_switch_record *to, double doubt_ns)
+{
+    struct pmu_cgroup_run *run = &turn->run;
+    run->cgroup = to->cgroup;
+    run->ns = (double)(int64_t)(to->counts[turn->stopwatch] - from->counts[turn->stopwatch]);
+    doubt_ns += (double)(MAX(from->skew_ns, to->skew_ns) - turn->least_skew_ns);
+    if (run->ns <= 0 || doubt_ns > fmax(most_skew * run->ns, harmless_skew_ns))
+        return;
+    for (int i = 0; i < run->size; i++)
+        run->counts[i] = (double)(int64_t)(to->counts[i] - from->counts[i]);
+    turn->observer->on_run(turn->observer->context, run);
+}
+
+static struct pmu_switch_record as_record(const struct pmu_delta *totals, uint64_t cgroup,
+                                          int64_t skew_ns)
+{
+    struct pmu_switch_record record = {cgroup, totals->enabled_ns - totals->running_ns, skew_ns};
+    memcpy(record.counts, totals->counts, sizeof(record.counts));
+    return record;
+}
+
+static double waited_between(const struct pmu_switch_record *from,
+                             const struct pmu_switch_record *to)
+{
+    return (double)(int64_t)(to->waited_ns - from->waited_ns);
+}
+
+static double whole_over_part(const struct pmu_switch_record *first,
+                              const struct pmu_switch_record *latest,
+                              const struct pmu_switch_record *last, int member)
+{
+    double whole = (double)(int64_t)(last->counts[member] - first->counts[member]);
+    return fmax(whole / fmax((double)(latest->counts[member] - first->counts[member]), 1), 1);
+}
+
+/* `last_cgroup` is that of the run after the last record, or 0 if it isn't known. */
+static void pass_on_runs(const struct pmu_traces *traces, int group, const struct pmu_delta *end,
+                         uint64_t last_cgroup)
+{
+    const struct pmu_core_type_plan *type = traces->type;
+    const struct pmu_trace *trace = &traces->traces[group];
+    int size = type->plan.groups[group].size, count = trace->n_records;
+    int pacer = type->clock_cause == PMU_NO_PACER ? -1 : type->plan.groups[group].pacer;
+    struct turn turn = {&type->cgroups.options->cgroup_observer,
+                        {0, type->index, size, pacer, type->cgroups.traced.columns[group]},
+                        size + PMU_TRACE_STOPWATCH,
+                        count ? trace->records->skew_ns : 0};
+    array_foreach (record, trace->records, count)
+        turn.least_skew_ns = MIN(turn.least_skew_ns, record->skew_ns);
+    struct pmu_switch_record first = as_record(&trace->start, 0, turn.least_skew_ns);
+    struct pmu_switch_record last = as_record(end, last_cgroup, turn.least_skew_ns);
+    const struct pmu_switch_record *latest = count ? &trace->records[count - 1] : &first;
+
+    /* A turn begins in a burst, so its traced part is busier than the rest. The slots group's
+     * leader measures work as a pacer does. */
+    bool spent = count == trace->budget, is_slots = type->plan.groups[group].role == PMU_SLOTS;
+    int work = is_slots ? 0 : pacer;
+    turn.run.time_weight = spent ? whole_over_part(&first, latest, &last, turn.stopwatch) : 1;
+    turn.run.weight = turn.run.time_weight;
+    if (spent && work >= 0)
+        turn.run.weight = whole_over_part(&first, latest, &last, work);
+
+    /* A record's times are its member's, so they can't be compared with those of a read. */
+    if (count)
+        pass_on(&turn, &first, trace->records, waited_between(&first, &last));
+    for (const struct pmu_switch_record *to = trace->records + 1; to < trace->records + count; to++)
+        pass_on(&turn, to - 1, to, waited_between(to - 1, to));
+    if (!spent && last_cgroup)
+        pass_on(&turn, latest, &last, waited_between(&first, &last));
+}
+
+/* Refills add up, and one of 0 would lift the limit. */
+static int refill(struct pmu_traces *traces, int group)
+{
+    struct pmu_trace *trace = &traces->traces[group];
+    int64_t wanted = traces->type->spacing_ns * RECORDS_PER_SECOND / NS_PER_SECOND;
+    int more = (int)MIN(MAX(wanted, FEWEST_RECORDS), MOST_RECORDS) - trace->budget;
+    if (more <= 0)
+        return 0;
+    trace->budget += more;
+    return kernel_perf_refresh(switches_fd(traces, group), more);
+}
+
+int pmu_traces_end(struct pmu_traces *traces, int group, struct pmu_sighting overflow)
+{
+    struct pmu_trace *trace = trace_of(traces, group);
+    if (!trace)
+        return 0;
+    struct pmu_sighting sighting = drain(traces, overflow);
+    struct pmu_delta end;
+    pmu_group_totals(traces->groups[group], &end);
+    int member = traces->type->plan.groups[group].size + PMU_TRACE_SWITCHES;
+    uint64_t switches = end.counts[member] - trace->start.counts[member];
+    int used = (int)MIN(switches, (uint64_t)trace->budget);
+    if (trace->n_records == used)
+        pass_on_runs(traces, group, &end, sighting.time > trace->latest ? sighting.cgroup : 0);
+    trace->start = end;
+    trace->n_records = 0;
+    bool overran = switches > 2 * (uint64_t)trace->budget;
+    trace->budget -= used;
+    if (!overran)
+        return refill(traces, group);
+    give_up(traces, &no_budget);
+    return 0;
+}

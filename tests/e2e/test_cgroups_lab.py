@@ -1,0 +1,248 @@
+"""Counters for each cgroup, where tenants of different kinds share one CPU."""
+
+import re
+
+import pytest
+from harness import wait_for
+from harness.guest import ChipGuest, Guest
+from harness.tenants import CGROUPS, SLOTS, Tenants, assert_shares_add_up, build_tenant, increase
+from harness.truth import Truth
+
+pytestmark = pytest.mark.slow
+# Emulated calls are slow, so without a slice the budget would make a round last many seconds.
+FLAGS = ["--collector.cgroups", "--interval=2s", "--slice=100ms"]
+ELSEWHERE = "taskset 1"
+TWO_CORES = "--topology=sockets=1,cores=2,threads=1"
+variant = pytest.mark.variant
+MACHINES = [
+    "ice-lake",
+    *(pytest.param(name, marks=variant)
+      for name in ("cascade-lake", "haswell-ep", "zen4", "sapphire-rapids", "alder-lake")),
+]
+
+
+@pytest.fixture(scope="module")
+def tenant(tmp_path_factory):
+    return build_tenant(tmp_path_factory.mktemp("tenant"))
+
+
+@pytest.fixture(scope="module", params=MACHINES)
+def guest(request, tenant):
+    with Guest(request.param, files=[tenant]) as guest:
+        guest.machine = request.param
+        guest.model("follow")
+        yield guest
+
+
+def per_second(machine, workload, cpu=1):
+    """Of CPU time, while the sibling does the same."""
+    load = (100, 0) if workload == "compute" else (0, 100)
+    return Truth(machine, loads={cpu: load, cpu ^ 1: load}).rates(cpu)
+
+
+def figures(rates):
+    slots = sum(rates[f"topdown_slots.{category}"] for category in SLOTS)
+    return {
+        "ipc": rates["instructions"] / rates["cycles"],
+        "l3_misses": rates["cache_misses.l3"],
+        **{category: rates[f"topdown_slots.{category}"] / slots for category in SLOTS},
+    }
+
+
+def from_totals(before, after, name):
+    def rate(family, **labels):
+        return increase(before, after, f"pmu_cgroup_{family}_total", id=Tenants.id(name), **labels)
+
+    rates = {family: rate(family) for family in ("cycles", "instructions")}
+    rates["cache_misses.l3"] = rate("cache_misses", level="l3") / rate("cpu_seconds")
+    rates |= {f"topdown_slots.{each}": rate("topdown_slots", category=each) for each in SLOTS}
+    return figures(rates)
+
+
+def from_gauges(metrics, name):
+    def gauge(family, **labels):
+        return metrics.total(f"pmu_cgroup_{family}", id=Tenants.id(name), **labels)
+
+    shares = {category: gauge("topdown_ratio", category=category) for category in SLOTS}
+    return {"ipc": gauge("instructions_per_cycle"), **shares}
+
+
+def differences(found, true):
+    limits = {"ipc": 0.03 * true["ipc"], "l3_misses": 0.1 * true.get("l3_misses", 0)}
+    return {
+        name: (found[name], true[name])
+        for name in found.keys() & true.keys()
+        if found[name] is None or abs(found[name] - true[name]) > limits.get(name, 0.02)
+    }
+
+
+def first_seen(guest, names):
+    def are_seen(metrics):
+        return all(None not in from_gauges(metrics, name).values() and metrics.total(
+            "pmu_cgroup_cache_misses_total", id=Tenants.id(name), level="l3") for name in names)
+
+    guest.metrics_when(are_seen, "the tenants' series")
+    return guest.next_metrics()
+
+
+def converge(guest, before, errors_until, least=8, most=90):
+    """The totals are estimates, so the longer they run the nearer they come."""
+    while True:
+        after = guest.next_metrics()
+        errors = errors_until(after) if after.time - before.time >= least else True
+        if not errors:
+            return after
+        assert after.time - before.time < most, str(errors)
+
+
+def start_tenants(tenants, slices):
+    """Returns each one's workload."""
+    kinds = {f"{slices}-a": "compute", f"{slices}-b": "memory"}
+    if slices != "long":
+        tenants.start("relay", *kinds.items())
+    if slices == "both":
+        kinds["hog"] = "memory"
+    for each in {"long": kinds.items(), "short": [], "both": [("hog", "memory")]}[slices]:
+        tenants.start("spin", each)
+    return kinds
+
+
+@pytest.mark.parametrize("slices, flags", [
+    ("short", FLAGS),
+    ("long", FLAGS),
+    pytest.param("both", ["--collector.cgroups"], marks=variant),
+])
+def test_each_tenant_gets_its_own_figures(guest, slices, flags):
+    guest.start(*flags, prefix=ELSEWHERE)
+    with Tenants(guest) as tenants:
+        kinds = start_tenants(tenants, slices)
+        before = first_seen(guest, kinds)
+
+        def errors_until(after):
+            errors = {}
+            for name, workload in kinds.items():
+                true = figures(per_second(guest.machine, workload))
+                for found in from_totals(before, after, name), from_gauges(after, name):
+                    errors |= {(name, k): v for k, v in differences(found, true).items()}
+            return errors
+
+        after = converge(guest, before, errors_until)
+    print(after.time - before.time, {name: from_totals(before, after, name) for name in kinds})
+    assert len(assert_shares_add_up(before, after)) == 8
+    assert after.problem("cgroups") is None
+
+
+def test_a_tenant_that_mixes_long_and_short_runs_of_both_kinds(guest):
+    guest.start(*FLAGS, prefix=ELSEWHERE)
+    with Tenants(guest) as tenants:
+        tenants.start("relay", ("mixed/short", "memory"), ("peer", "compute"))
+        tenants.start("spin", ("mixed/long", "compute"))
+        parts = {"mixed/short": "memory", "mixed/long": "compute"}
+        before = first_seen(guest, ["mixed"])
+        began = {part: tenants.cpu_seconds(part) for part in parts}
+
+        def errors_until(after):
+            seconds = {part: tenants.cpu_seconds(part) - began[part] for part in parts}
+            instructions, cycles = (
+                sum(seconds[part] * per_second(guest.machine, parts[part])[name] for part in parts)
+                for name in ("instructions", "cycles"))
+            found, true = from_totals(before, after, "mixed")["ipc"], instructions / cycles
+            print(seconds, found, true)
+            assert min(seconds.values()) > 0.15 * sum(seconds.values())
+            return abs(found / true - 1) > 0.1 and (found, true)
+
+        after = converge(guest, before, errors_until)
+    assert not after.select("pmu_cgroup_info", id=Tenants.id("mixed/long"))
+
+
+def test_a_tenant_that_never_leaves_its_cpu_is_in_the_first_interval(guest):
+    with Tenants(guest) as tenants:
+        tenants.start("spin", ("alone", "memory"))
+        command = f"{ELSEWHERE} ./pmu_exporter once --collector.cgroups --interval=2s"
+        line = r"^ +[01]\.\d\d +0\.30 +\S+ +33\.\d\d .*  alone\.service$"
+        wait_for(lambda: re.search(line, guest.run(command), re.M), "its figures")
+
+
+def test_it_agrees_with_perf(guest):
+    events = {"cycles": "cycles", "instructions": "instructions"}
+    if guest.machine != "ice-lake":
+        pytest.skip("perf's events are named for Ice Lake")
+    slots = ["topdown-retiring", "topdown-bad-spec", "topdown-fe-bound", "topdown-be-bound"]
+    events |= {name: f"topdown_slots.{category}" for name, category in zip(slots, SLOTS)}
+    events["mem_load_retired.l3_miss"] = "cache_misses.l3"
+    guest.stop()
+    with Tenants(guest) as tenants:
+        kinds = start_tenants(tenants, "short")
+        paths = ",".join(Tenants.id(name)[1:] for name in kinds)
+        group = "{slots," + ",".join(events) + "}"
+        lines = guest.run(f"{ELSEWHERE} perf stat -x, -a -C 1 -e '{group}' -e task-clock "
+                          f"--for-each-cgroup {paths} sleep 3").splitlines()
+        theirs = {}
+        for name in kinds:
+            rows = [line.split(",") for line in lines if Tenants.id(name)[1:] in line]
+            counts = {events.get(row[2], row[2]): float(row[0]) for row in rows}
+            theirs[name] = figures({k: v / counts["task-clock"] * 1000 for k, v in counts.items()})
+
+        guest.start(*FLAGS, prefix=ELSEWHERE)
+        before = first_seen(guest, kinds)
+        after = converge(guest, before, lambda after: [
+            errors for name in kinds
+            if (errors := differences(from_totals(before, after, name), theirs[name]))], least=4)
+    print(theirs, {name: from_totals(before, after, name) for name in kinds})
+
+
+def test_a_pause_and_the_kernels_turns_give_their_reasons(guest):
+    with Tenants(guest) as tenants:
+        tenants.start("spin", ("alone", "memory"))
+        guest.start(*FLAGS, prefix=ELSEWHERE)
+        before = first_seen(guest, ["alone"])
+        guest.run(f"kill -USR1 {guest.pid}")
+        paused = guest.metrics_when(lambda new: new.problem("cgroups") == "paused", "the pause")
+        assert "pmu_cgroup_" not in paused.text
+        guest.run(f"kill -USR2 {guest.pid}")
+        assert_shares_add_up(before, first_seen(guest, ["alone"]))
+
+    output = guest.run("./pmu_exporter once --collector.cgroups --slice=0 --interval=1s")
+    assert "leave out --slice=0" in " ".join(output.split())
+    assert "faults/s" in output.split("Busiest")[1]
+
+
+@variant
+def test_cgroup_v1_has_what_the_runtimes_put_into_it(tenant):
+    container = "docker/" + "ab" * 32
+    with Guest("ice-lake", TWO_CORES, files=[tenant]) as guest:
+        guest.model("follow")
+        guest.run(f"umount {CGROUPS}; mount -t tmpfs none {CGROUPS}; cd {CGROUPS}; "
+                  "for name in perf_event cpuacct; do mkdir $name; "
+                  f"mount -t cgroup -o $name none $name; mkdir -p $name/{container}; done; "
+                  "mkdir -p cpuacct/system.slice/a.service")
+        guest.spawn(f"echo $$ >{CGROUPS}/cpuacct/{container}/cgroup.procs; "
+                    f"exec taskset 2 ./tenant spin {CGROUPS}/perf_event/{container} memory")
+        guest.spawn(f"exec taskset 2 ./tenant spin {CGROUPS}/cpuacct/system.slice/a.service compute")
+        guest.start(*FLAGS, prefix=ELSEWHERE)
+        metrics = guest.metrics_when(lambda new: abs((new.total(
+            "pmu_cgroup_instructions_per_cycle", id=f"/{container}") or 0) - 0.3) < 0.009, "its IPC")
+        assert metrics.total("pmu_cgroup_cpu_seconds_total", id=Tenants.id("a"))
+        assert not metrics.select("pmu_cgroup_cycles_total", id=Tenants.id("a"))
+        assert "unified_cgroup_hierarchy" in guest.text("/summary")
+
+
+@variant
+@pytest.mark.parametrize("kernel", ["6.1", "6.12"])
+@pytest.mark.parametrize("machine", ["ice-lake", "zen4"])
+def test_the_records_arrive_with_linuxs_own_drivers(tenant, machine, kernel):
+    """The chip doesn't follow tasks: each tenant has the rates of its CPU's load."""
+    with ChipGuest(machine, TWO_CORES, kernel=kernel, files=[tenant]) as guest:
+        guest.model("load 1 0 100")
+        guest.start(*FLAGS, prefix=ELSEWHERE)
+        for slices in "short", "alone":
+            with Tenants(guest) as tenants:
+                if slices == "alone":
+                    tenants.start("spin", ("alone", "memory"))
+                names = ["alone"] if slices == "alone" else start_tenants(tenants, slices)
+                before, true = first_seen(guest, names), figures(per_second(machine, "memory"))
+                after = converge(guest, before, lambda after: [
+                    errors for name in names
+                    if (errors := differences(from_gauges(after, name), true))])
+                assert_shares_add_up(before, after)
+                assert after.problem("cgroups") is None
