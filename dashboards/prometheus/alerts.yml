@@ -79,3 +79,29 @@ groups:
             On node {{ $labels.numa_node }} of {{ $labels.instance }},
             {{ $value | humanizePercentage }} of L1 misses take over 1,024 cycles.
           runbook: On the Memory dashboard, see which source is slow and whether traffic is at its limit.
+
+  # Now is held against the hour that ended 15 minutes ago. The neighbour is the workload of that
+  # host whose misses have risen the most. So one that slows itself down raises no alert.
+  - name: pmu_neighbours
+    rules:
+      - alert: PmuNoisyNeighbour
+        expr: |
+          (
+            1 - cgroup:pmu_instructions_per_cycle:ratio_rate5m{id!~"/|other"}
+              / avg_over_time(cgroup:pmu_instructions_per_cycle:ratio_rate5m[1h] offset 15m) > 0.25
+            and cgroup:pmu_cpu_seconds:rate5m > 0.1
+            unless topk by (job, instance) (1, cgroup:pmu_l3_misses_rise:rate5m)
+          )
+          * on (job, instance) group_left (neighbour)
+          group by (job, instance, neighbour) (label_replace(
+            topk by (job, instance) (1, cgroup:pmu_l3_misses_rise:rate5m) > 1e6
+              and cgroup:pmu_l3_misses_rise:rate5m > cgroup:pmu_l3_misses:rate5m / 2,
+            "neighbour", "$1", "id", "(.+)"))
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: >-
+            On {{ $labels.instance }}, the IPC of {{ $labels.id }} fell by
+            {{ $value | humanizePercentage }} while the L3 misses of {{ $labels.neighbour }} rose.
+          runbook: Compare the two on the Workloads dashboard, then move or limit the neighbour.

@@ -50,3 +50,18 @@ groups:
           1 - sum by (job, instance, numa_node) (rate(pmu_load_latency_cycles_bucket{source!="l1d", le=~"1024([.]0)?"}[5m]))
           /
           (sum by (job, instance, numa_node) (rate(pmu_load_latency_cycles_count{source!="l1d"}[5m])) > 0)
+  - name: pmu_workloads
+    rules:
+      - record: cgroup:pmu_cpu_seconds:rate5m
+        expr: sum by (job, instance, id) (rate(pmu_cgroup_cpu_seconds_total[5m]))
+      - record: cgroup:pmu_instructions_per_cycle:ratio_rate5m
+        expr: |-
+          sum by (job, instance, id) (rate(pmu_cgroup_instructions_total[5m]))
+          /
+          (sum by (job, instance, id) (rate(pmu_cgroup_cycles_total[5m])) > 0)
+      - record: cgroup:pmu_l3_misses:rate5m
+        expr: sum by (job, instance, id) (rate(pmu_cgroup_cache_misses_total{level="l3"}[5m]))
+      - record: cgroup:pmu_l3_misses_rise:rate5m
+        expr: |-
+          cgroup:pmu_l3_misses:rate5m - avg_over_time(cgroup:pmu_l3_misses:rate5m[1h] offset 15m)
+          or cgroup:pmu_l3_misses:rate5m

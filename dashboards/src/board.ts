@@ -10,6 +10,7 @@ const ALL = { text: "All", value: "$__all" };
 
 export const HOST_UID = "pmu-host";
 export const MEMORY_UID = "pmu-memory";
+export const WORKLOADS_UID = "pmu-workloads";
 
 /** Lines of panels under a title. The panels of a line share its width equally. */
 export interface Section {

@@ -1,7 +1,7 @@
 // Which host? One row each, and the worst of them over time.
 
 import * as units from "@grafana/grafana-foundation-sdk/units";
-import { BoardSpec, HOST_UID, MEMORY_UID, Section } from "./board.js";
+import { BoardSpec, HOST_UID, MEMORY_UID, Section, WORKLOADS_UID } from "./board.js";
 import { hostErrors, largestLoss } from "./measures.js";
 import { PanelBuilder, Spec, lines } from "./panels.js";
 import { HOST, hosts } from "./promql.js";
@@ -24,7 +24,12 @@ type Reader = (recording: Recording) => string;
 const HOST_COLUMN: Column = {
   heading: "Host",
   label: "instance",
-  look: [linked({ [HOST_UID]: "Host", [MEMORY_UID]: "Memory" }, { instance: "Host" })],
+  look: [
+    linked(
+      { [HOST_UID]: "Host", [MEMORY_UID]: "Memory", [WORKLOADS_UID]: "Workloads" },
+      { instance: "Host" },
+    ),
+  ],
 };
 
 function ranking(read: Reader): PanelBuilder {

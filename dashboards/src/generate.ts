@@ -8,6 +8,7 @@ import { fleet, recordedFleet } from "./fleet.js";
 import { host } from "./host.js";
 import { memory } from "./memory.js";
 import { recordingRules } from "./recording.js";
+import { workloads } from "./workloads.js";
 
 function write(name: string, text: string): void {
   const path = join(process.argv[2], name);
@@ -15,7 +16,7 @@ function write(name: string, text: string): void {
   writeFileSync(path, text);
 }
 
-for (const board of [fleet, recordedFleet, host, memory]) {
+for (const board of [fleet, recordedFleet, host, memory, workloads]) {
   write(`grafana/${board.uid}.json`, `${JSON.stringify(build(board), null, 2)}\n`);
 }
 write(

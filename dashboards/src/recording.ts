@@ -1,7 +1,8 @@
-// Recording rules: a few series a host, for the alerts and for large fleets.
+// Recording rules: a few series a host, node or workload, for the alerts and for large fleets.
 
 import * as measure from "./measures.js";
 import { HOST, NODE, Source } from "./promql.js";
+import * as workload from "./workload-measures.js";
 
 export interface Recording {
   name: string;
@@ -31,6 +32,19 @@ const PER_NODE: Recording[] = [
   { name: "numa_node:pmu_slow_loads:ratio_rate5m", measure: measure.slowLoads },
 ];
 
+const L3_MISSES = "cgroup:pmu_l3_misses:rate5m";
+
+const PER_WORKLOAD: Recording[] = [
+  { name: "cgroup:pmu_cpu_seconds:rate5m", measure: workload.cpus },
+  { name: "cgroup:pmu_instructions_per_cycle:ratio_rate5m", measure: workload.ipc },
+  { name: L3_MISSES, measure: workload.l3Misses },
+  {
+    // Over the hour that ended 15 minutes ago. All of a new workload's misses are a rise.
+    name: "cgroup:pmu_l3_misses_rise:rate5m",
+    measure: () => `${L3_MISSES} - avg_over_time(${L3_MISSES}[1h] offset 15m)\nor ${L3_MISSES}`,
+  },
+];
+
 export function recordingRules(): object {
   const everything = new Source([], "5m");
   const group = (name: string, recordings: Recording[], by: string[]): object => ({
@@ -38,6 +52,10 @@ export function recordingRules(): object {
     rules: recordings.map((rule) => ({ record: rule.name, expr: rule.measure(everything, by) })),
   });
   return {
-    groups: [group("pmu_hosts", Object.values(PER_HOST), HOST), group("pmu_nodes", PER_NODE, NODE)],
+    groups: [
+      group("pmu_hosts", Object.values(PER_HOST), HOST),
+      group("pmu_nodes", PER_NODE, NODE),
+      group("pmu_workloads", PER_WORKLOAD, workload.WORKLOAD),
+    ],
   };
 }
