@@ -30,7 +30,7 @@ char *format_total(char *at, double value)
 
 char *format_gauge(char *at, double value)
 {
-    if (value >= 1e15 || (value > 0 && value < 1e-12))
+    if (value < 0 || value >= 1e15 || (value > 0 && value < 1e-12))
         return at + snprintf(at, NUMBER_MAX, "%.6g", value);
     int decimals = 0;
     for (; value > 0 && value < 1e5; decimals++)

@@ -5,8 +5,8 @@
 
 enum { NUMBER_MAX = 32 };
 
-/* These write at most NUMBER_MAX bytes and no NUL, and return the end. Values are finite, and not
- * negative. */
+/* These write at most NUMBER_MAX bytes and no NUL, and return the end. Values are finite, and only
+ * a gauge may be negative. */
 typedef char *number_format(char *at, double value);
 
 char *format_total(char *at, double value); /* Whole, or with three decimals if it has any. */

@@ -146,6 +146,7 @@ static const struct {
     {format_gauge, 0.000123456789, "0.000123457"},
     {format_gauge, 2500.5, "2500.5"},
     {format_gauge, 1e-30, "1e-30"},
+    {format_gauge, -0.123456789, "-0.123457"},
 };
 
 START_TEST(numbers_are_written_plainly)
