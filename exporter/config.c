@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "exporter/metrics/custom_metric.h"
 #include "pmu/base/nearest.h"
 #include "pmu/base/parse.h"
 #include "pmu/machine/topology.h"
@@ -170,7 +171,8 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
         config->slice_ns = 50 * NS_PER_MS;
     if (config->hide_cpu_activity)
         config->by_node = true;
-    return settle_collectors(config, err) ?: settle_cpus(config, err);
+    int rc = settle_collectors(config, err) ?: custom_metrics_settle(config, err);
+    return rc ?: settle_cpus(config, err);
 }
 
 void config_free(struct config *config)
@@ -179,6 +181,7 @@ void config_free(struct config *config)
         free((char *)config->event_names.items[i]);
     free(config->event_names.items);
     free(config->event_specs.items);
+    free(config->metrics);
     free(config->catalogs.items);
     free(config->addresses.items);
 }

@@ -21,6 +21,13 @@ struct text_list {
     size_t count;
 };
 
+/* From --metric. */
+struct custom_metric {
+    char name[64];
+    const char *formula;
+    enum pmu_collector collector; /* The one with which collect[] gives its series. */
+};
+
 /* Strings point into argv, except the events' names. */
 struct config {
     enum command command;
@@ -40,6 +47,8 @@ struct config {
     bool no_default_collectors;
     struct text_list event_names, event_specs, catalogs;
     unsigned latency_threshold, latency_rate, most_cgroups;
+    struct custom_metric *metrics;
+    int n_metrics;
 
     struct pmu_paths paths;
     enum log_level log_level;

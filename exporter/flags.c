@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "exporter/config.h"
+#include "exporter/metrics/custom_metric.h"
 #include "exporter/routes.h"
 #include "pmu/base/parse.h"
 
@@ -180,6 +181,9 @@ const struct flag config_flags[] = {
     {"collector.disable-defaults", NULL, NULL, "Turn off every collector that isn't named.",
      set_no_defaults},
     {"event", "NAME=SPEC", NULL, "Count a further event. Repeatable.", add_event},
+    {"metric", "NAME=FORMULA", NULL,
+     "Add a gauge that is a formula over counters and the names of --event. Repeatable.",
+     custom_metric_add},
     {"catalog", "FILE", NULL, "Add or replace a CPU model. Repeatable.", add_catalog},
     {"latency.threshold", "CYCLES", "3", "Sample only loads that take longer.",
      set_latency_threshold},

@@ -101,6 +101,7 @@ static void publish(struct publisher *publisher, struct snapshot *snapshot, stru
     pthread_mutex_unlock(&publisher->lock);
     if (old_status && status != old_status) {
         health_log_changes(publisher->config->collectors, old_status->health, status->health);
+        warn_of_metrics(publisher->config, old_status->metrics, status->metrics);
         if (status->health[PMU_SOFTWARE].problem.reason != PMU_PAUSED)
             log_pacing(publisher, status->clock_cause);
     }
@@ -229,7 +230,7 @@ int publisher_new(const struct config *config, struct publisher **out, bool *is_
     if (!rc)
         warn_of_catalogs(config, publisher->catalog, publisher->monitor);
     rc = rc ?: hotspots_link_start(&publisher->hotspots, config, err);
-    publisher->gauges.members = publisher->members = members_new(&config->event_names);
+    publisher->gauges.members = publisher->members = members_new(config);
     if (!rc && (!publisher->members || !(publisher->status = current_status(publisher))))
         rc = error_no_memory(err);
     if (rc < 0)
@@ -282,8 +283,10 @@ json_object *publisher_describe(const struct publisher *publisher)
 void publisher_start(struct publisher *publisher, int64_t first_interval_ns)
 {
     const struct config *config = publisher->config;
-    if (config->command == COMMAND_SERVE || config->format != ONCE_TABLE) /* The table says it. */
+    if (config->command == COMMAND_SERVE || config->format != ONCE_TABLE) { /* The table says it. */
         health_log_changes(config->collectors, NULL, publisher->status->health);
+        warn_of_metrics(config, NULL, publisher->status->metrics);
+    }
     log_pacing(publisher, publisher->status->clock_cause);
     if (publisher->cgroups)
         pmu_cgroup_collector_start(publisher->cgroups);

@@ -47,6 +47,21 @@ void warn_of_flags(const struct config *config)
         warn_of_lone_cpus(config);
 }
 
+void warn_of_metrics(const struct config *config, const struct custom_status *before,
+                     const struct custom_status *now)
+{
+    for (int i = 0; i < config->n_metrics; i++) {
+        bool known =
+            before && before[i].reason && !strcmp(before[i].problem.text, now[i].problem.text);
+        if (!now[i].reason || now[i].may_pass || known)
+            continue;
+        char context[128];
+        snprintf(context, sizeof(context), "metric %s: %s (%s)", config->metrics[i].name,
+                 now[i].up ? "in part" : "no series", now[i].reason);
+        log_error(LOG_LEVEL_WARN, context, &now[i].problem);
+    }
+}
+
 static void warn_of_entry(const char *file, const char *section, const char *key, struct error *why)
 {
     error_prefix(why, 0, "%s: %s.%s", file, section, key);

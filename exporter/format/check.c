@@ -40,6 +40,20 @@ static void write_collector(const char *name, json_object *collector, const char
         format_wrapped(out, INDENT, "%*sRemedy: %s", INDENT, "", remedy);
 }
 
+static void write_metric(const char *name, json_object *metric, struct buffer *out)
+{
+    const char *state = json_text(metric, "state"), *reason = json_text(metric, "reason");
+    buffer_puts(out, "\n");
+    format_wrapped(out, 4, "Metric %s = %s", name, json_text(metric, "formula"));
+    if (!reason) {
+        buffer_printf(out, "  %s\n", state);
+        return;
+    }
+    format_wrapped(out, 4, "  %s (%s): %s", state, reason, json_text(metric, "message"));
+    if (*json_text(metric, "remedy"))
+        format_wrapped(out, 4, "  Remedy: %s", json_text(metric, "remedy"));
+}
+
 void format_clock_cause(struct buffer *out, const char *message, const char *remedy)
 {
     format_wrapped(out, 2, "Note: " STATUS_BY_THE_CLOCK ": %s.", message);
@@ -61,4 +75,6 @@ void format_check(json_object *status, struct buffer *out)
     const char *last_message = NULL;
     json_foreach (entry, json_member(status, "collectors"))
         write_collector(json_key(entry), json_value(entry), &last_message, out);
+    json_foreach (entry, json_member(status, "custom_metrics"))
+        write_metric(json_key(entry), json_value(entry), out);
 }

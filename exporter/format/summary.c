@@ -109,6 +109,7 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
     summary_topdown(&summary, out);
     if (view_has(view, PMU_CUSTOM))
         write_custom_events(snapshot, out);
+    summary_metrics(&summary, snapshot, out);
     if (view_has(view, PMU_CGROUPS))
         summary_cgroups(snapshot, out);
     write_caveats(&summary, status->clock_cause, out);

@@ -32,6 +32,8 @@ void summary_cell(char text[16], const struct summary_column *column, const stru
 void summary_tables(const struct summary *summary, struct buffer *out);
 void summary_topdown(const struct summary *summary, struct buffer *out);
 void summary_cgroups(const struct snapshot *snapshot, struct buffer *out);
+void summary_metrics(const struct summary *summary, const struct snapshot *snapshot,
+                     struct buffer *out);
 
 /* A figure whose collector has a higher error ratio is shown with it. */
 #define SUMMARY_NOISY 0.05

@@ -57,6 +57,8 @@ static const struct family families[] = {
      .like = "topdown_slots", .formula = "share(topdown_slots, slots)"},
     {GAUGE, "topdown_level2_ratio", "category", "Top-Down level 2 category's share of all slots",
      .like = "topdown_level2_slots", .formula = "share(topdown_level2_slots, slots)"},
+    {CUSTOM_METRIC, "custom_metric", "metric",
+     "A formula given with --metric, of counts per second"},
     {COVERAGE, "coverage_ratio", "collector",
      "Share of the CPU's work that the collector's least counted event saw"},
     {ERROR_RATIO, "error_ratio", "collector",
@@ -103,8 +105,9 @@ static const char *label_in(const char *name, const char *key)
 
 /* Returns the end of the members that it added. */
 static struct member *add_members(struct member *end, const struct family *family,
-                                  const struct text_list *custom_events)
+                                  const struct config *config)
 {
+    const struct text_list *custom_events = &config->event_names;
     bool of_socket = family->kind == SOCKET_COUNTER;
     const struct pmu_counter *counters = of_socket ? pmu_socket_counters : pmu_counters;
     for (int i = 0; i < (of_socket ? SOCKET_COUNTERS : CPU_COUNTERS); i++) {
@@ -115,19 +118,22 @@ static struct member *add_members(struct member *end, const struct family *famil
     for (int i = 0; !strcmp(family->key, "custom_events") && i < (int)custom_events->count; i++)
         *end++ = (struct member){family, custom_events->items[i], PMU_CUSTOM, CPU_COUNTERS + i,
                                  CPU_COUNTERS + i};
+    for (int i = 0; family->kind == CUSTOM_METRIC && i < config->n_metrics; i++)
+        *end++ =
+            (struct member){family, config->metrics[i].name, config->metrics[i].collector, -1, i};
     for (int i = 0; family_is_by_collector(family->kind) && i < PMU_COLLECTORS; i++)
         *end++ = (struct member){family, pmu_collector_name(i), i, -1, i};
     return end;
 }
 
-struct member *members_new(const struct text_list *custom_events)
+struct member *members_new(const struct config *config)
 {
-    size_t most = COUNT_OF(families) * CPU_COUNTERS + custom_events->count;
+    size_t most = COUNT_OF(families) * CPU_COUNTERS + config->event_names.count + config->n_metrics;
     struct member *members = malloc((most + 1) * sizeof(*members)), *end = members;
     if (!members)
         return NULL;
     for (size_t i = 0; i < COUNT_OF(families); i++)
-        end = add_members(end, &families[i], custom_events);
+        end = add_members(end, &families[i], config);
     *end = (struct member){0};
     int n_gauges = 0;
     for (struct member *member = members; member < end; member++)

@@ -3,7 +3,7 @@
 
 #include "exporter/config.h"
 
-enum family_kind { CPU_COUNTER, SOCKET_COUNTER, GAUGE, COVERAGE, ERROR_RATIO };
+enum family_kind { CPU_COUNTER, SOCKET_COUNTER, GAUGE, CUSTOM_METRIC, COVERAGE, ERROR_RATIO };
 
 static inline bool family_is_counter(enum family_kind kind)
 {
@@ -39,7 +39,7 @@ struct member {
 
 /* Lists the members of all families in the order in which they are written, ending with a NULL
  * family. The caller frees the list. Returns NULL if memory is short. */
-struct member *members_new(const struct text_list *custom_events);
+struct member *members_new(const struct config *config);
 
 const struct member *members_next_family(const struct member *member);
 

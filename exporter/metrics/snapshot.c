@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "exporter/metrics/cgroup_scope.h"
+#include "exporter/metrics/custom_values.h"
 #include "exporter/metrics/hybrid.h"
 
 const char *const scope_names[SCOPE_KINDS] = {[SCOPE_HOST] = "host",
@@ -48,6 +49,7 @@ static struct scope *add_scope(struct builder *builder, struct scope labelled)
     if (scope->kind != SCOPE_SOCKET) {
         scope->gauges = take(builder, builder->gauges->count, sizeof(double));
         scope->coverage = take(builder, PMU_COLLECTORS, sizeof(double));
+        scope->metrics = take(builder, snapshot->config->n_metrics, sizeof(double));
     }
     return scope;
 }
@@ -234,6 +236,7 @@ static void fill(struct builder *builder, const struct cpuset *nodes, struct hot
         finish_node(builder, &builder->nodes[id]);
     evaluate_parent(builder, &builder->host);
     withhold_partial_gauges(snapshot, builder->gauges);
+    evaluate_custom_metrics(snapshot, totals);
     for (int i = 0; i < totals->n_sockets; i++)
         add_socket(builder, totals->sockets[i]);
     for (int slot = 0; slot < WINDOW; slot++)
@@ -259,6 +262,7 @@ struct snapshot *snapshot_new(const struct config *config, const struct totals *
     counts[SCOPE_NODE] = cpuset_count(&nodes);
     size_t n_rows = hotspots ? HOTSPOTS_TOP_ROWS : 0, sums = gauges->n_sums * sizeof(double);
     size_t values = (2 * totals->n_counters + gauges->count + PMU_COLLECTORS) * sizeof(double);
+    values += config->n_metrics * sizeof(double);
     size_t errors = PMU_COLLECTORS * sizeof(double) + totals->n_counters * sizeof(struct error_sum);
     size_t sizes[SCOPE_KINDS] = {
         [SCOPE_HOST] = values + sums + errors,
@@ -301,6 +305,8 @@ const double *scope_values(const struct scope *scope, enum family_kind kind)
 {
     if (kind == GAUGE)
         return scope->gauges;
+    if (kind == CUSTOM_METRIC)
+        return scope->metrics;
     if (kind == COVERAGE)
         return scope->coverage;
     if (kind == ERROR_RATIO)

@@ -34,6 +34,7 @@ struct scope {
     struct label labels[6];        /* They end with a NULL name. */
     double *counters, *rates;      /* By counter: totals, and per second over the window. */
     double *gauges, *coverage;     /* NULL for a socket. */
+    double *metrics;               /* Those of --metric; NULL for a socket. */
     double *errors;                /* By collector; NULL except for the host and a node. */
     struct scope_samples *samples; /* NULL except for a node. */
     double cpu_seconds, cpus_used; /* A cgroup's: in total, and per second over the window. */

@@ -139,11 +139,11 @@ static void add_formulas(struct status_builder *builder, json_object *formulas,
     }
 }
 
-static const char *state_name(const struct pmu_health *health)
+static const char *state_name(bool up, bool has_problem)
 {
-    if (!health->up)
+    if (!up)
         return "down";
-    return health->problem.reason ? "partial" : "up";
+    return has_problem ? "partial" : "up";
 }
 
 static void add_collector(struct status_builder *builder, json_object *collectors,
@@ -152,7 +152,8 @@ static void add_collector(struct status_builder *builder, json_object *collector
     bool enabled = builder->config->collectors & PMU_BIT(id);
     json_object *collector =
         add(builder, collectors, pmu_collector_name(id), json_object_new_object());
-    add_text(builder, collector, "state", enabled ? state_name(health) : "disabled");
+    add_text(builder, collector, "state",
+             enabled ? state_name(health->up, health->problem.reason) : "disabled");
     add(builder, collector, "up", json_object_new_boolean(enabled && health->up));
     if (enabled && health->problem.reason) {
         add_text(builder, collector, "reason", pmu_reason_name(health->problem.reason));
@@ -165,6 +166,28 @@ static void add_collector(struct status_builder *builder, json_object *collector
         add_events(builder, events, id);
         add_formulas(builder, formulas, id);
     }
+}
+
+static void add_metrics(struct status_builder *builder, json_object *document,
+                        const struct pmu_health health[PMU_COLLECTORS])
+{
+    const struct config *config = builder->config;
+    json_object *metrics = add(builder, document, "custom_metrics", json_object_new_object());
+    struct custom_status *statuses = custom_statuses_new(config, builder->monitor, health);
+    builder->failed |= !statuses;
+    for (int i = 0; statuses && i < config->n_metrics; i++) {
+        const struct custom_status *status = &statuses[i];
+        json_object *metric =
+            add(builder, metrics, config->metrics[i].name, json_object_new_object());
+        add_text(builder, metric, "state", state_name(status->up, status->reason));
+        add_text(builder, metric, "formula", config->metrics[i].formula);
+        if (status->reason) {
+            add_text(builder, metric, "reason", status->reason);
+            add_text(builder, metric, "message", status->problem.text);
+            add_text(builder, metric, "remedy", status->problem.remedy);
+        }
+    }
+    custom_statuses_free(statuses, config->n_metrics);
 }
 
 static const char *pacing_name(const struct config *config, const struct pmu_monitor *monitor)
@@ -205,10 +228,18 @@ json_object *status_document(const struct config *config, const struct pmu_monit
     json_object *collectors = add(&builder, document, "collectors", json_object_new_object());
     for (int i = 0; i < PMU_COLLECTORS; i++)
         add_collector(&builder, collectors, i, &health[i]);
+    add_metrics(&builder, document, health);
     if (!builder.failed)
         return document;
     json_object_put(document);
     return NULL;
+}
+
+static void status_free(struct status *status)
+{
+    custom_statuses_free(status->metrics, status->n_metrics);
+    free(status->json);
+    free(status);
 }
 
 struct status *status_new(const struct config *config, const struct pmu_monitor *monitor,
@@ -232,9 +263,11 @@ struct status *status_new(const struct config *config, const struct pmu_monitor 
     buffer_utf8(&text, json); /* json-c passes on any bytes. */
     buffer_puts(&text, "\n");
     status->json = buffer_take(&text);
-    if (status->json)
+    status->metrics = custom_statuses_new(config, monitor, health);
+    status->n_metrics = config->n_metrics;
+    if (status->json && status->metrics)
         return status;
-    free(status);
+    status_free(status);
     return NULL;
 }
 
@@ -248,6 +281,5 @@ void status_release(struct status *status)
 {
     if (!status || --status->references)
         return;
-    free(status->json);
-    free(status);
+    status_free(status);
 }

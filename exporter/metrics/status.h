@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "exporter/config.h"
+#include "exporter/metrics/custom_status.h"
 #include "pmu/base/json_tree.h"
 #include "pmu/monitor/monitor.h"
 
@@ -21,6 +22,8 @@ struct status {
     const struct error *clock_cause; /* See pmu_monitor_clock_cause(). */
     struct status_model models[PMU_MAX_CORE_TYPES];
     int n_models;
+    struct custom_status *metrics; /* As in the config. */
+    int n_metrics;
     char *json; /* The body of /api/v1/status. */
 };
 

@@ -25,11 +25,12 @@ OPENMETRICS = {
     "Accept": "application/openmetrics-text;version=1.0.0,text/plain;version=0.0.4;q=0.5"
 }
 LAST_CPU = max(os.sched_getaffinity(0))
+METRIC = "--metric=below_zero=0 - context_switches"
 
 
 @pytest.fixture(scope="module")
 def exporter():
-    with Exporter("--interval=200ms", '--event=a "b"\\=page-faults') as running:
+    with Exporter("--interval=200ms", '--event=a "b"\\=page-faults', METRIC) as running:
         yield running
 
 
@@ -88,8 +89,9 @@ def test_prometheus_scrapes_it_and_answers_a_rate(exporter, tmp_path):
 
 
 def test_all_formats_agree():
-    with Exporter("--interval=1h", '--event=a "b"\\=page-faults') as exporter:
+    with Exporter("--interval=1h", '--event=a "b"\\=page-faults', METRIC) as exporter:
         metrics, document = exporter.metrics(), exporter.json("/api/v1/metrics")
+        assert document["host"]["derived"]["custom_metric"]["below_zero"] < 0
         assert len(series_in_json(document, metrics)) > 10
         assert json.loads(exporter.get("/metrics", {"Accept": "application/json"}).body) == document
 
@@ -196,6 +198,7 @@ def test_without_a_pmu_it_says_why(exporter):
         (["--event=cycles"], "NAME=SPEC"),
         (["--event=a=cs", "--event=a=faults"], "another event"),
         (["--event=a=page-falts"], "did you mean page-faults?"),
+        (["--metric", "a=1 / cycels"], "column 5: no event or term is called cycels; did you mean"),
         (["--catalog=/nowhere.json"], "No such file"),
         (["--path.sysfs=/nowhere"], "No such file"),
         (["--web.telemetry-path=/summary"], "another route"),
@@ -206,6 +209,17 @@ def test_a_bad_flag_exits_2_and_is_named(flags, cause):
     done = run(*flags)
     named = "--collector" if "defaults" in flags[0] else flags[0].split("=")[0]
     assert done.returncode == 2 and named in done.stderr and cause in done.stderr
+
+
+def test_a_metric_without_its_counter_says_why_in_each_command():
+    flags = ["--interval=100ms", "--no-collector.branch", "--metric=a=branches", METRIC]
+    why = "(disabled): branches: the collector branch is off"
+    assert why in run("check", *flags).stdout
+    table = run("once", *flags).stdout
+    assert why in table and re.search(r"^Metric below_zero = .*\nhost +-\d", table, re.M)
+    done = run("once", "--format=json", *flags)
+    assert list(json.loads(done.stdout)["host"]["derived"]["custom_metric"]) == ["below_zero"]
+    assert done.returncode == 0 and f"metric a: no series {why}" in done.stderr
 
 
 def test_once_help_and_version():

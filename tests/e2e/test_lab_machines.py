@@ -6,6 +6,7 @@ import random
 import re
 
 import pytest
+from harness import custom_metrics, wait_for
 from harness.guest import CHIP, LAB, ChipGuest, Guest
 from harness.truth import MACHINES, Truth, assert_converges, differences, latency_differences
 
@@ -35,6 +36,20 @@ def check(guest, truth, *flags):
         assert after.problem(collector) == (None if family in counted else absence)
 
 
+def check_custom_metrics(guest, truth, state):
+    """`state` is that of the one metric whose counter some CPUs lack."""
+    guest.start("--interval=2s", *custom_metrics.FLAGS)
+    assert_converges(guest, lambda _, after: custom_metrics.differences(truth, after), in_a_row=2)
+
+    def is_explained():  # On a busy host, the reason may be `stopped` for an interval.
+        status = guest.json("/api/v1/status")["custom_metrics"]["fill_buffer_share"]
+        return (status["state"], status["reason"]) == (state, "unsupported")
+
+    wait_for(is_explained, "the metric's reason")
+    (warning,) = set(re.findall('msg="metric .*', guest.log))
+    assert "metric fill_buffer_share: " in warning and "fill_buffer_hits: the catalog" in warning
+
+
 def test_the_table_has_every_machine():
     assert set(MACHINES) == {file.stem for file in LAB.glob("machines/*.machine")}
 
@@ -45,6 +60,9 @@ def test_machine(machine):
     with Guest(machine) as guest:
         check(guest, Truth(machine), *interval)
         check(guest, Truth(machine), *interval, "--slice=0")
+        state = {"alder-lake": "partial", "zen4": "down"}.get(machine)
+        if state:
+            check_custom_metrics(guest, Truth(machine), state)
 
 
 def chips():

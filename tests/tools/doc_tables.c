@@ -38,11 +38,14 @@ static void print_families(enum family_kind kind)
     families_foreach (first) {
         const struct family *family = first->family;
         bool by_collector = family_is_by_collector(family->kind);
-        if ((by_collector ? GAUGE : family->kind) != kind)
+        if ((family_is_counter(family->kind) ? family->kind : GAUGE) != kind)
             continue;
+        const char *collector = by_collector ? "each" : pmu_collector_name(first->collector);
+        if (family->kind == CUSTOM_METRIC)
+            collector = "its first counter's";
         printf(kind == GAUGE ? "| `%s` | %s | " : "| `pmu_%s_total` | %s | ", family->key,
-               by_collector ? "each" : pmu_collector_name(first->collector));
-        bool listed = family->label && !by_collector && first->collector != PMU_CUSTOM;
+               collector);
+        bool listed = family->label && first->counter >= 0 && first->collector != PMU_CUSTOM;
         if (family->label)
             printf("`%s`%s", family->label, listed ? ":" : "");
         for (const struct member *each = first; listed && each->family == family; each++)
@@ -217,7 +220,9 @@ static void print_caveats(void)
 int main(int argc, char **argv)
 {
     const char *table = argc > 1 ? argv[1] : "";
-    members = members_new(&(struct text_list){(const char *[]){"NAME"}, 1});
+    members = members_new(&(struct config){.event_names = {(const char *[]){"NAME"}, 1},
+                                           .metrics = &(struct custom_metric){"NAME"},
+                                           .n_metrics = 1});
     if (!members)
         return EXIT_FAILURE;
     if (!strcmp(table, "flags"))

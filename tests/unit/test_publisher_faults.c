@@ -51,6 +51,7 @@ static const char *live_through_fault(struct pmu_paths paths, const char *catalo
                              FLAGS("--collector.disable-defaults", "--collector.core",
                                    "--collector.software", "--collector.latency",
                                    "--collector.energy", "--event=hits=r1d1", "--slice=1s",
+                                   "--metric=a=hits / cycles",
                                    hotspots ? "--collector.hotspots" : "--no-collector.hotspots",
                                    "--catalog", catalog))) {
         struct pmu_catalog *reloaded;

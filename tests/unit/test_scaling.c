@@ -112,7 +112,7 @@ static void add_cpu(const struct gauges *gauges, double *sums, double cycles, do
 
 START_TEST(a_wider_scope_divides_sums_over_cpus_with_both_operands)
 {
-    struct member *members = members_new(&(struct text_list){0});
+    struct member *members = members_new(&(struct config){0});
     struct gauges gauges = {members};
     struct error err;
     ck_assert_int_eq(gauges_compile(&gauges, (bool[CPU_COUNTERS]){0}, &err), 0);

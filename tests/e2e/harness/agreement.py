@@ -6,6 +6,7 @@ LABELS = {
     **OWN_LABEL,
     "page_faults": "kind",
     "custom_events": "event",
+    "custom_metric": "metric",
     "memory_bytes": "op",
     "energy_joules": "domain",
     "samples": "collector",

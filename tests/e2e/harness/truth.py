@@ -274,7 +274,7 @@ class Truth:
 
 def is_hardware(name):
     ignored = ("samples_total", "coverage_ratio", "error_ratio", "custom_events_total")
-    ignored += ("_info", "_up", "_seconds")
+    ignored += ("_info", "_up", "_seconds", "_custom_metric")
     return (
         name.startswith("pmu_")
         and name not in SOFTWARE
