@@ -107,6 +107,21 @@ int pmu_model_check_formula(const struct pmu_model *model, const char *text, str
     return rc;
 }
 
+int pmu_model_add_sum(struct pmu_model *model, const int *parts, int count, struct error *err)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    for (int i = 0; i < count; i++)
+        buffer_printf(&text, "%s(%s)", i ? " + " : "", model->counters[parts[i]].text);
+    struct pmu_model_counter *counters =
+        text.failed ? NULL : realloc(model->counters, (model->n_counters + 1) * sizeof(*counters));
+    if (!counters)
+        return error_no_memory(err);
+    model->counters = counters;
+    struct pmu_model_counter *sum = &counters[model->n_counters++];
+    *sum = (struct pmu_model_counter){0};
+    return pmu_formula_compile(buffer_text(&text), look_up, model, &sum->formula, err);
+}
+
 /* A bound can name counters too. */
 static struct pmu_operand look_up_for_bound(const void *context, const char *name)
 {

@@ -123,6 +123,9 @@ const struct pmu_uncore_choice *pmu_model_uncore(const struct pmu_model *model,
 /* Whether a formula compiles with the model's events and terms. */
 int pmu_model_check_formula(const struct pmu_model *model, const char *text, struct error *err);
 
+/* Adds a counter that is the sum of those counters, each of which must have a formula. */
+int pmu_model_add_sum(struct pmu_model *model, const int *parts, int count, struct error *err);
+
 /* Takes an event, and those that it leads, to be missing after all, so that formulas choose their
  * other branch. */
 int pmu_model_withdraw(struct pmu_model *model, int event, struct error *err);

@@ -1,8 +1,9 @@
 /* libpmuprobe: hardware performance counters for one piece of code, from inside the program.
  *
- * An event's name is a portable counter such as "cache_misses.l1d", or any event that
- * `pmu_exporter --event` takes. Only the calling thread is counted, and only in user mode unless
- * the name ends in ":k" or ":uk". A handle belongs to the thread that opened it.
+ * An event's name is a portable counter such as "cache_misses.l1d", a preset of PAPI that means the
+ * same, such as "PAPI_L1_DCM", or any event that `pmu_exporter --event` takes. Only the calling
+ * thread is counted, and only in user mode unless the name ends in ":k" or ":uk". A handle belongs
+ * to the thread that opened it.
  *
  * A function that returns int gives 0 or a negative pmuprobe_code. On failure it fills `error`,
  * which may be NULL, and leaves its other outputs alone. Nothing is ever printed.

@@ -7,6 +7,7 @@
 #include "pmu/events/generic.h"
 #include "pmu/machine/topology.h"
 #include "pmu/probe/failure.h"
+#include "pmu/probe/papi.h"
 
 static int copy_names(struct probe_selection *selection, const char *const *names, size_t count,
                       struct error *err)
@@ -81,14 +82,29 @@ static int fail_name(const char *name, int rc, struct error *err)
     struct nearest nearest = {name};
     for (int i = 0; i < CPU_COUNTERS; i++)
         nearest_offer(&nearest, pmu_counters[i].name);
+    papi_offer_names(&nearest);
     if (rc == -ESRCH && nearest.best[0] && nearest.distance <= MAX_DISTANCE)
         error_remedy(err, "did you mean %s?", nearest.best);
     return error_prefix(err, PMUPROBE_BAD_NAME, "\"%.255s\"", name);
 }
 
+static int look_up_preset(struct probe_selection *selection, size_t index, struct error *err)
+{
+    int rc = 0;
+    for (int i = 0; !rc && i < selection->n_types; i++) {
+        struct probe_core_type *type = &selection->types[i];
+        rc = papi_counter(type->model, selection->names[index], &type->counters[index], err);
+    }
+    return rc;
+}
+
 static int look_up(struct probe_selection *selection, size_t index, struct error *err)
 {
     const char *name = selection->names[index];
+    if (papi_has_equal(name))
+        return look_up_preset(selection, index, err);
+    if (papi_check_name(name, err) < 0)
+        return PMUPROBE_BAD_NAME;
     int portable = pmu_counter_find(name), refusals = 0, rc = 0;
     bool is_custom = portable < 0 && pmu_socket_counter_find(name) < 0;
     for (int i = 0; i < selection->n_types; i++) {
@@ -184,6 +200,8 @@ int probe_selection_formula(const struct probe_selection *selection, int type, s
     const struct pmu_formula *found = model->counters[counter].formula;
     if (!found)
         return fail_uncatalogued(model, name, err);
+    if (papi_check_counter(name, model, counter, err) < 0)
+        return PMUPROBE_UNSUPPORTED;
 
     bool per_core = model->per_core & PMU_BIT(pmu_counter_collector(counter));
     for (int i = 0; i < found->n_events; i++) {

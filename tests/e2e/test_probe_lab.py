@@ -40,6 +40,35 @@ TWELVE_ON_INTEL = ANY_VENDOR | {
 }
 TWELVE_ON_AMD = ANY_VENDOR | {"locked_loads": "lock_loads", "cpu/event=0x47/": "split_loads"}
 
+# PAPI's presets, and the signals that add up to each by PAPI's description of it.
+PRESETS = {
+    "PAPI_TOT_CYC": ["cycles"],
+    "PAPI_TOT_INS": ["instructions"],
+    "PAPI_BR_INS": ["branches"],
+    "PAPI_BR_MSP": ["branch_misses"],
+    "PAPI_LD_INS": ["all_loads"],
+    "PAPI_SR_INS": ["all_stores"],
+    "PAPI_LST_INS": ["all_loads", "all_stores"],
+    "PAPI_L1_DCA": ["all_loads", "all_stores"],
+    "papi_l1_dcm": ["l1d_load_miss"],
+    "PAPI_L2_DCH": ["l2_load_hit"],
+    "PAPI_L2_DCM": ["l2_load_miss"],
+    "PAPI_L2_DCA": ["l2_load_hit", "l2_load_miss"],
+    "PAPI_L3_DCH": ["l3_load_hit"],
+    "PAPI_L3_DCM": ["l3_load_miss"],
+    "PAPI_L3_DCA": ["l3_load_hit", "l3_load_miss"],
+    "PAPI_TLB_DM": ["stlb_miss_loads", "stlb_miss_stores"],
+}
+INTEL_PRESETS = {
+    "PAPI_REF_CYC": ["ref_cycles"],
+    "PAPI_L1_DCH": ["l1d_load_hit"],
+    "PAPI_L1_LDM": ["l1d_load_miss"],
+    "PAPI_L2_LDM": ["l2_load_miss"],
+    "PAPI_L3_LDM": ["l3_load_miss"],
+    "PAPI_TLB_IM": ["itlb_walks"],
+    "PAPI_TLB_TL": ["stlb_miss_loads", "stlb_miss_stores", "itlb_walks"],
+}
+
 Value = namedtuple("Value", "count coverage")
 Error = namedtuple("Error", "code text")
 
@@ -79,8 +108,10 @@ class Region:
     def __getitem__(self, name):
         return self.results[name]
 
-    def expected(self, signal):
-        return sum(ms * per_ms(signal, cpu) for cpu, ms in self.stays)
+    def expected(self, signals):
+        """Of one signal, or the sum of a list."""
+        signals = [signals] if isinstance(signals, str) else signals
+        return sum(ms * per_ms(signal, cpu) for cpu, ms in self.stays for signal in signals)
 
     def assert_within_2_percent(self, signals):
         counts = {name: self[name][0] for name in signals}
@@ -115,6 +146,10 @@ class TestHaswell:
 
     def test_twelve_events(self, guest):
         assert_twelve_events_take_turns(guest, TWELVE_ON_INTEL)
+
+    def test_papis_presets(self, guest):
+        presets = PRESETS | INTEL_PRESETS
+        Region(guest, [(1, 2000)], presets).assert_within_2_percent(presets)
 
     def test_events_that_fit_are_exact(self, guest):
         region = Region(guest, [(0, 20)], ["cycles", "instructions", "r1d1"])
@@ -190,6 +225,13 @@ class TestZen2:
     def test_twelve_events(self, guest):
         assert_twelve_events_take_turns(guest, TWELVE_ON_AMD)
 
+    def test_papis_presets(self, guest):
+        region = Region(guest, [(1, 2000)], [*PRESETS, "PAPI_L1_LDM", "PAPI_TLB_TL"])
+        region.assert_within_2_percent(PRESETS)
+        loads, lacking = region["PAPI_L1_LDM"], region["PAPI_TLB_TL"]
+        assert loads.code == UNSUPPORTED and "the nearest is cache_misses.l1d" in loads.text
+        assert lacking.code == UNSUPPORTED and "cannot count PAPI_TLB_TL" in lacking.text
+
     def test_a_formula_is_no_single_read(self, guest):
         status, text = guest.attempt(f"{AS_NOBODY} /tmp/branch_pattern cache_hits.l1d")
         assert status == 1 and "use a region" in text
@@ -203,6 +245,7 @@ class TestHybrid:
     @pytest.mark.parametrize("stays", [[(0, 2000), (3, 1000)], [(2, 1000), (1, 2000)]])
     def test_each_type_of_core_is_scaled_by_itself(self, guest, stays):
         signals = ANY_VENDOR | {"cache_hits.l1d": "l1d_load_hit", "locked_loads": "lock_loads"}
+        signals |= {name: PRESETS[name] for name in ("PAPI_LST_INS", "PAPI_L2_DCA")}
         region = Region(guest, stays, [*signals, "task-clock"])
         region.assert_within_2_percent(signals)
         total_ms = sum(ms for _, ms in region.stays)

@@ -136,6 +136,11 @@ static const struct {
     {"cpu/event=/", PMUPROBE_BAD_NAME, "needs a 64-bit number", "cpu/event=0xd1"},
     {"nothing/event=1/", PMUPROBE_UNSUPPORTED, "no PMU \"nothing\"", "driver"},
     {"memory_bytes.read", PMUPROBE_UNSUPPORTED, "whole socket", "pmu_exporter"},
+    {"PAPI_L3_TCM", PMUPROBE_BAD_NAME, "the same as PAPI's preset PAPI_L3_TCM",
+     "the nearest is cache_misses.l3;"},
+    {"papi_br_cn", PMUPROBE_BAD_NAME, "the same as PAPI's preset", "the nearest is branches;"},
+    {"PAPI_FP_OPS", PMUPROBE_BAD_NAME, "the same as PAPI's preset", "none is near it"},
+    {"PAPI_TLB_D", PMUPROBE_BAD_NAME, "unknown", "did you mean PAPI_TLB_DM?"},
     {NULL, PMUPROBE_MISUSE, "NULL", ""},
 };
 
@@ -219,7 +224,7 @@ END_TEST
 
 START_TEST(each_allocation_may_fail)
 {
-    const char *const names[] = {faults, "task-clock"};
+    const char *const names[] = {faults, "task-clock", "PAPI_LST_INS"};
     int descriptors = open_descriptors(), failures = 0;
     for (bool hit = true; hit; failures++) {
         allocations_left = failures;
