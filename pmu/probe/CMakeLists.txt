@@ -21,5 +21,7 @@ file(RELATIVE_PATH pc_to_include
      ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(pmuprobe.pc.in pmuprobe.pc @ONLY)
 install(TARGETS pmuprobe LIBRARY COMPONENT probe PUBLIC_HEADER COMPONENT probe)
+# As source, because compilers can't read each other's modules. So the build needs no Fortran.
+install(FILES pmuprobe.f90 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT probe)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/pmuprobe.pc
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT probe)

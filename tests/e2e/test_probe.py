@@ -1,5 +1,6 @@
 """libpmuprobe on this machine: what is installed, and what the compiler makes of the header."""
 
+import ctypes
 import os
 import platform
 import re
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, cannot_run
-from harness.probe import PROGRAMS, read_branch_pattern
+from harness.probe import PROGRAMS, compile_fortran, read_branch_pattern
 
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror"]
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 code")
@@ -41,13 +42,17 @@ def test_the_library_exports_what_its_header_declares(prefix):
     assert not re.search(r" (_*environ|putenv|unsetenv|clearenv)@", imported)
 
 
+def environment_for(prefix):
+    folder = next(prefix.rglob("pmuprobe.pc")).parent
+    return {**os.environ, "PKG_CONFIG_LIBDIR": folder, "LD_LIBRARY_PATH": folder.parent}
+
+
 @pytest.mark.parametrize(
     "compiler, source",
     [("gcc -std=c99", "c"), ("clang -std=c99", "c"), ("g++ -std=c++11", "cpp")],
 )
 def test_a_program_builds_against_the_installed_library(prefix, tmp_path, compiler, source):
-    (package,) = prefix.rglob("pmuprobe.pc")
-    env = {**os.environ, "PKG_CONFIG_LIBDIR": package.parent, "LD_LIBRARY_PATH": package.parents[1]}
+    env = environment_for(prefix)
     flags = output("pkg-config", "--cflags", "--libs", "pmuprobe", env=env)
     assert str(ROOT) not in flags
     shutil.copy(PROGRAMS / "installed_user.c", tmp_path / f"user.{source}")
@@ -59,6 +64,64 @@ def test_a_program_builds_against_the_installed_library(prefix, tmp_path, compil
     assert (done.returncode, done.stderr) == (0, "")
     in_region, in_pair = map(int, done.stdout.split())
     assert 100 <= in_region <= 105 and 10 <= in_pair <= 12
+
+
+def run_fortran(prefix, folder, source, *arguments):
+    """Builds it as docs/probe.md says, with the compiler's checks at run time."""
+    env = environment_for(prefix)
+    module = output("pkg-config", "--variable=fortran_source", "pmuprobe", env=env).strip()
+    libraries = output("pkg-config", "--libs", "pmuprobe", env=env).split()
+    compile_fortran(folder, "-fcheck=all", module, source, *libraries)
+    return subprocess.run(
+        [folder / "a.out", *arguments], env=env, capture_output=True, text=True,
+        preexec_fn=refuse_huge_pages,
+    )
+
+
+def refuse_huge_pages():
+    pr_set_thp_disable = 41
+    ctypes.CDLL(None).prctl(pr_set_thp_disable, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+
+
+def test_a_fortran_program_counts_and_gets_errors(prefix, tmp_path):
+    done = run_fortran(prefix, tmp_path, PROGRAMS / "installed_user.f90")
+    if done.returncode == 77:
+        cannot_run("this user may not count")
+    steps = dict(line.split(maxsplit=1) for line in done.stdout.splitlines())
+    for step, pages in {"first": 100, "added_up": 150, "after_reset": 20}.items():
+        count, coverage = steps.pop(step).split()
+        assert pages <= int(count) <= pages + 15 and coverage == "1.00"
+    closed = "-1 the region is not open; call pmuprobe_region_open first"
+    errors = {
+        "start_unopened": closed,
+        "bad_name": "-2 .* PAPI_L1_TCM; the nearest is cache_misses.l1d; .* for the event",
+        "no_names": "-1 a region needs events; name at least one",
+        "open": "0 ; ",
+        "open_twice": "-1 the region is open already; close it first",
+        "before_start": "-7 the region has not run .*",
+        "uncounted": "-4 memory_bytes.read is counted for a whole socket.*",
+        "index_0": "-1 there is no event 0 in a region of 3; events are numbered from 1.*",
+        "index_4": "-1 there is no event 4 .*",
+        "closed": closed,
+    }
+    assert steps.keys() == errors.keys()
+    for step, pattern in errors.items():
+        assert re.fullmatch(pattern, steps[step]), step
+    assert done.returncode == 1 and done.stderr.startswith('pmuprobe: "cache_mises.l1d": unknown')
+    assert "\n  did you mean cache_misses.l1d?\n" in done.stderr
+
+
+def test_the_fortran_module_has_the_headers_codes(prefix):
+    header, module = (
+        re.findall(r"(PMUPROBE_\w+) = (-\d+)", next(prefix.rglob(name)).read_text())
+        for name in ("pmuprobe.h", "pmuprobe.f90")
+    )
+    assert header and module == header
+
+
+def test_the_fortran_example_explains_its_argument(prefix, tmp_path):
+    done = run_fortran(prefix, tmp_path, ROOT / "pmu/probe/examples/matrix_add.f90", "5x")
+    assert done.returncode == 2 and done.stderr.startswith("usage: matrix_add")
 
 
 @pytest.mark.parametrize("target", ["aarch64", "riscv64"])

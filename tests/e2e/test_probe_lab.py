@@ -3,14 +3,15 @@
 import csv
 import re
 import shlex
+import shutil
 import subprocess
 from collections import namedtuple
 from contextlib import contextmanager
 
 import pytest
-from harness import BUILD
+from harness import BUILD, ROOT
 from harness.guest import LAB, Guest
-from harness.probe import read_branch_pattern, read_matrix_add
+from harness.probe import compile_fortran, read_branch_pattern, read_matrix_add
 
 pytestmark = pytest.mark.slow
 
@@ -127,8 +128,15 @@ def assert_twelve_events_take_turns(guest, signals):
     assert 0 < min(region[name].coverage for name in signals) < 0.7
 
 
-def matrix_add(guest, cpu, size=""):
-    text = guest.run(f"taskset -c {cpu} {AS_NOBODY} /tmp/matrix_add {size}")
+def install_fortran_example(guest):
+    sources = [ROOT / "pmu/probe" / name for name in ("pmuprobe.f90", "examples/matrix_add.f90")]
+    library = shutil.copy(BUILD / "pmu/probe/libpmuprobe.so.1", guest.folder)
+    compile_fortran(guest.folder, *sources, library, "-Wl,-rpath,$ORIGIN", "-o", "in_fortran")
+    guest.run("cp in_fortran libpmuprobe.so.1 /tmp; chmod a+rx /tmp/in_fortran /tmp/libpmuprobe*")
+
+
+def matrix_add(guest, cpu, size="", program="matrix_add"):
+    text = guest.run(f"taskset -c {cpu} {AS_NOBODY} /tmp/{program} {size}")
     assert f"{size or 5000} x {size or 5000}" in text
     return read_matrix_add(text)
 
@@ -136,11 +144,16 @@ def matrix_add(guest, cpu, size=""):
 class TestHaswell:
     machine = ["haswell"]
 
-    @pytest.mark.parametrize("cpu, size", [(0, ""), (1, 500)])
-    def test_matrix_add_prints_the_workloads_hit_rate(self, guest, cpu, size):
+    @pytest.mark.parametrize(
+        "program, cpu, size",
+        [("matrix_add", 0, ""), ("matrix_add", 1, 500), ("in_fortran", 1, 1000)],
+    )
+    def test_matrix_add_prints_the_workloads_hit_rate(self, guest, program, cpu, size):
+        if program == "in_fortran":
+            install_fortran_example(guest)
         hits, misses = per_ms("l1d_load_hit", cpu), per_ms("l1d_load_miss", cpu)
         tlb_misses = per_ms("stlb_miss_loads", cpu) + per_ms("stlb_miss_stores", cpu)
-        for found in matrix_add(guest, cpu, size):
+        for found in matrix_add(guest, cpu, size, program):
             assert found.rate == f"{100 * hits / (hits + misses):.2f}"
             assert found.tlb_misses / found.hits == pytest.approx(tlb_misses / hits, rel=0.02)
 

@@ -1,6 +1,7 @@
 """What the probe's examples print."""
 
 import re
+import subprocess
 from collections import namedtuple
 
 from . import ROOT
@@ -10,6 +11,12 @@ PROGRAMS = ROOT / "tests/probe"
 Pass = namedtuple("Pass", "misses steps")
 BranchPattern = namedtuple("BranchPattern", "empty random passes")
 Sum = namedtuple("Sum", "hits misses rate tlb_misses")
+
+
+def compile_fortran(folder, *arguments):
+    """To the oldest standard that the module promises, and without a warning."""
+    strict = ["-std=f2003", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]
+    subprocess.run(["gfortran", "-O2", *strict, *arguments], cwd=folder, check=True)
 
 
 def read_branch_pattern(text):
