@@ -149,7 +149,8 @@ static void write_scope(const struct json_writer *writer, const char *key,
     if (scope->gauges) {
         json_open(out, "derived", '{');
         write_values(writer, scope, GAUGE);
-        write_values(writer, scope, CUSTOM_METRIC);
+        if (scope->kind != SCOPE_CGROUP)
+            write_values(writer, scope, CUSTOM_METRIC);
         write_values(writer, scope, COVERAGE);
         if (scope->errors)
             write_values(writer, scope, ERROR_RATIO);

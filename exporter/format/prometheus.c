@@ -191,7 +191,7 @@ static void write_families(struct text_writer *writer)
             write_family(writer, first, SCOPE_NODE);
             write_family(writer, first, SCOPE_HOST);
         }
-        if (first->family->kind != SOCKET_COUNTER && first->family->kind != ERROR_RATIO)
+        if (cgroups_have_kind(first->family->kind))
             write_family(writer, first, SCOPE_CGROUP);
     }
 }

@@ -16,6 +16,11 @@ static inline bool family_is_by_collector(enum family_kind kind)
     return kind == COVERAGE || kind == ERROR_RATIO;
 }
 
+static inline bool cgroups_have_kind(enum family_kind kind)
+{
+    return kind == CPU_COUNTER || kind == GAUGE || kind == COVERAGE;
+}
+
 struct family {
     enum family_kind kind;
     const char *key;   /* Its name without "pmu_", the scope and "_total". */

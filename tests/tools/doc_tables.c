@@ -67,7 +67,7 @@ static void print_cgroup_families(void)
     puts("| Family | Own label |\n|---|---|");
     families_foreach (first) {
         const struct family *family = first->family;
-        if (family->kind == SOCKET_COUNTER || !is_by_cgroup(first))
+        if (!cgroups_have_kind(family->kind) || !is_by_cgroup(first))
             continue;
         printf("| `pmu_cgroup_%s%s` | ", family->key, family->kind == CPU_COUNTER ? "_total" : "");
         printf(family->label ? "`%s` |\n" : "|\n", family->label);
