@@ -142,6 +142,7 @@ const COLLECTORS = {
   tlb: "Address translation",
   topdown: "Top-Down",
   topdown2: "Top-Down in detail",
+  stalls: "Causes of stalls",
   software: "Kernel events",
   custom: "Your own events",
   latency: "Load latency",

@@ -24,6 +24,7 @@ enum pmu_scope {
     X(TLB, "tlb", .priority = 60)                                                                  \
     X(TOPDOWN, "topdown", .priority = 110)                                                         \
     X(TOPDOWN2, "topdown2", .priority = 30, .needs = PMU_BIT(PMU_TOPDOWN))                         \
+    X(STALLS, "stalls", .priority = 25, .needs = PMU_BIT(PMU_CORE))                                \
     X(SOFTWARE, "software", .priority = 150)                                                       \
     X(CUSTOM, "custom", .priority = 20)                                                            \
     X(LATENCY, "latency", .priority = 80, .samplers = PMU_BIT(PMU_LOAD_LATENCY))                   \

@@ -49,6 +49,20 @@
     X(FETCH_BANDWIDTH, "topdown_level2_slots.fetch_bandwidth", TOPDOWN2)                           \
     X(MEMORY_BOUND, "topdown_level2_slots.memory_bound", TOPDOWN2)                                 \
     X(CORE_BOUND, "topdown_level2_slots.core_bound", TOPDOWN2)                                     \
+    X(STALL_L1, "stall_cycles.l1", STALLS)                                                         \
+    X(STALL_L2, "stall_cycles.l2", STALLS)                                                         \
+    X(STALL_L3, "stall_cycles.l3", STALLS)                                                         \
+    X(STALL_DRAM, "stall_cycles.dram", STALLS)                                                     \
+    X(STALL_BEYOND_L2, "stall_cycles.beyond_l2", STALLS)                                           \
+    X(STALL_STORE, "stall_cycles.store", STALLS)                                                   \
+    X(STALL_ICACHE, "stall_cycles.icache", STALLS)                                                 \
+    X(STALL_ITLB, "stall_cycles.itlb", STALLS)                                                     \
+    X(STALL_BRANCH_RESTEER, "stall_cycles.branch_resteer", STALLS)                                 \
+    X(STALL_DIVIDER, "stall_cycles.divider", STALLS)                                               \
+    X(STALL_PAGE_WALK, "stall_detail_cycles.page_walk", STALLS)                                    \
+    X(STALL_STORE_FORWARDING, "stall_detail_cycles.store_forwarding", STALLS)                      \
+    X(STALL_MEMORY_BANDWIDTH, "stall_detail_cycles.memory_bandwidth", STALLS)                      \
+    X(STALL_MEMORY_LATENCY, "stall_detail_cycles.memory_latency", STALLS)                          \
     X(CONTEXT_SWITCHES, "context_switches", SOFTWARE)                                              \
     X(MIGRATIONS, "migrations", SOFTWARE)                                                          \
     X(MINOR_FAULTS, "page_faults.minor", SOFTWARE)                                                 \

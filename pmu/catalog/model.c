@@ -181,6 +181,8 @@ static int compile_formulas(struct pmu_model *model, struct error *err)
         free(counter->formula);
         counter->formula = NULL;
         int rc = pmu_formula_compile(counter->text, look_up, model, &counter->formula, err);
+        if (rc == -EINVAL && counter->optional)
+            continue;
         if (!rc && counter->formula && !counter->formula->n_events)
             rc = error_set(err, EINVAL, "write none if the CPU can't count it", "it has no event");
         if (rc < 0)

@@ -42,6 +42,7 @@ struct pmu_model_counter {
     struct pmu_formula *formula;        /* NULL if the CPU can't count it. */
     struct pmu_formula *cgroup_formula; /* Over one CPU's events; NULL if cgroups don't have it. */
     const char *text;
+    bool optional; /* A user's catalog that breaks its formula only loses this counter. */
 };
 
 /* One kind of PMU that may count a socket's collector. */

@@ -118,6 +118,12 @@ static int read_counters(struct reader *reader, struct error *err)
     json_object *formulas = json_member(reader->document, "counters");
     for (int i = 0; i < CPU_COUNTERS; i++)
         model->counters[i].text = copy_text(reader, json_text(formulas, pmu_counters[i].name));
+    /* A file written for release 1.0.0 may have removed an event that the stall causes use. */
+    json_foreach (entry, model->files.count ? formulas : NULL) {
+        int counter = pmu_counter_find(json_key(entry));
+        model->counters[counter].optional =
+            pmu_counter_collector(counter) == PMU_STALLS && !file_of(reader, "counters", entry);
+    }
     return 0;
 }
 

@@ -10,7 +10,7 @@ static const double surely_active_cycles = 1e5;
 
 #define MEMORY_COLLECTORS                                                                          \
     (PMU_BIT(PMU_CACHE) | PMU_BIT(PMU_SNOOP) | PMU_BIT(PMU_NUMA) | PMU_BIT(PMU_ACCESS) |           \
-     PMU_BIT(PMU_TLB))
+     PMU_BIT(PMU_TLB) | PMU_BIT(PMU_STALLS))
 
 /* A hypervisor may let cycles count and filter other events. Counters that can't be zero show
  * that, and stand for their rarer relatives. */
@@ -22,7 +22,7 @@ static const struct {
     {COUNTER_BRANCHES, PMU_BIT(PMU_BRANCH)},
     {COUNTER_L1D_HITS, MEMORY_COLLECTORS},
     {COUNTER_LOADS, MEMORY_COLLECTORS},
-    {COUNTER_RETIRING, PMU_BIT(PMU_TOPDOWN) | PMU_BIT(PMU_TOPDOWN2)},
+    {COUNTER_RETIRING, PMU_BIT(PMU_TOPDOWN) | PMU_BIT(PMU_TOPDOWN2) | PMU_BIT(PMU_STALLS)},
 };
 
 static bool is_silent(const struct pmu_core_type_plan *type,

@@ -13,6 +13,7 @@ COLLECTORS = {
     "cache": ("cache_", "fill_buffer_hits"),
     "tlb": ("tlb_",),
     "topdown": ("topdown_slots",),
+    "stalls": ("stall_",),
 }
 
 

@@ -124,7 +124,9 @@ def group_sizes(guest):
 def test_others_take_counters_and_give_them_back(guest):
     guest.start()
     groups = group_sizes(guest)
-    guest.model("hold 0x30000000e")  # One general counter is left, and that of reference cycles.
+    # Reference cycles keep their counter. Of the general ones, only the third is left: a stall
+    # event counts on no other.
+    guest.model("hold 0x30000000b")
     wait_for(lambda: max(group_sizes(guest)) == 2, "smaller groups")
     guest.assert_recovers()
 
@@ -176,9 +178,8 @@ def test_descriptors_are_short(guest):
 
     guest.start(prefix="prlimit --nofile=180")
     metrics = guest.metrics()
-    order = (
-        "topdown2 snoop access tlb numa latency bandwidth energy topdown cache branch core".split()
-    )
+    order = "stalls topdown2 snoop access tlb numa latency bandwidth energy".split()
+    order += ["topdown", "cache", "branch", "core"]
     down = [name for name in order if metrics.problem(name) == "descriptors"]
     assert down == order[: len(down)] and 0 < len(down) < len(order)
     assert not metrics.select("pmu_l3_snoops_total") and cpus_of(metrics) == {0, 1, 2, 3}

@@ -9,6 +9,7 @@ import pytest
 from harness import custom_metrics, wait_for
 from harness.guest import CHIP, LAB, ChipGuest, Guest
 from harness.truth import MACHINES, Truth, assert_converges, differences, latency_differences
+from harness.truth import without
 
 pytestmark = pytest.mark.slow
 
@@ -27,6 +28,7 @@ def check(guest, truth, *flags):
         ("cache", "pmu_cache_hits_total"),
         ("snoop", "pmu_l3_snoops_total"),
         ("topdown", "pmu_topdown_slots_total"),
+        ("stalls", "pmu_stall_cycles_total"),
         ("latency", "pmu_load_latency_cycles_sum"),
         ("bandwidth", "pmu_memory_bytes_total"),
         ("energy", "pmu_energy_joules_total"),
@@ -78,6 +80,8 @@ def truth_on_chip(machine, kernel):
         truth.resolution = 1 / 255
     if (machine, kernel) == ("granite-rapids", "6.1"):  # An unknown model has no PEBS.
         truth.machine.latency = None
+        # Nor has it the format `frontend`, which the count of unknown branches needs.
+        truth.machine.counters = without(truth.machine.counters, "branch_resteer")
     if machine == "future":  # Nor has it generic cache events.
         lacking = ("memory_accesses", "tlb_misses")
         counters = truth.machine.counters.items()
@@ -150,7 +154,7 @@ def test_a_hypervisor_that_lists_or_accepts_events_which_it_lacks(tmp_path):
     with Guest(str(machine)) as guest:
         guest.start()
         metrics = guest.metrics()
-    for collector in ("cache", "snoop", "numa", "access", "tlb"):
+    for collector in ("cache", "snoop", "numa", "access", "tlb", "stalls"):
         assert metrics.problem(collector) == "implausible"
     assert not metrics.select("pmu_cache_misses_total") and not metrics.problem("branch")
     retiring = metrics.total("pmu_cpu_topdown_ratio", cpu=0, category="retiring")

@@ -93,7 +93,8 @@ static void write_pmus(const struct fake_machine *machine)
         write_pmu(core, FILES("format/event", "config:0-7,32-35"));
         write_pmu("ibs_op", FILES("type", "11", "format/cnt_ctl", "config:19"));
     } else if (machine->vendor[0] == 'G') {
-        write_pmu(core, FILES("format/any", "config:21", "format/ldlat", "config1:0-15"));
+        write_pmu(core, FILES("format/any", "config:21", "format/ldlat", "config1:0-15",
+                              "format/frontend", "config1:0-23"));
         write_pmu("power",
                   FILES("type", "12", "cpumask", "0", "format/event", "config:0-7",
                         "events/energy-pkg", "event=0x02", "events/energy-pkg.scale", "1e-6"));

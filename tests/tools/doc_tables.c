@@ -5,6 +5,7 @@
 
 #include "exporter/format/verification.h"
 #include "exporter/metrics/families.h"
+#include "pmu/base/parse.h"
 #include "pmu/catalog/schema.h"
 
 static const struct member *members;
@@ -99,8 +100,11 @@ static void print_cpu_support(const struct pmu_model *model, const struct member
             printf(" %s", each->label);
 }
 
-/* What varies by CPU is in two tables, because one would be too wide to read. */
-static bool is_in_table(const struct member *first, bool memory)
+/* What varies by CPU is in three tables, because one would be too wide to read. */
+enum support { OF_PIPELINE, OF_MEMORY, OF_STALLS };
+static const char *const support_names[] = {"pipeline-support", "memory-support", "stall-support"};
+
+static bool is_in_table(const struct member *first, enum support table)
 {
     const uint32_t of_memory = PMU_BIT(PMU_CACHE) | PMU_BIT(PMU_SNOOP) | PMU_BIT(PMU_NUMA) |
                                PMU_BIT(PMU_ACCESS) | PMU_BIT(PMU_TLB);
@@ -108,27 +112,29 @@ static bool is_in_table(const struct member *first, bool memory)
         first->collector == PMU_CUSTOM || first->counter == COUNTER_CYCLES ||
         first->counter == COUNTER_INSTRUCTIONS)
         return false;
-    return memory == !!(of_memory & PMU_BIT(first->collector));
+    if (first->collector == PMU_STALLS)
+        return table == OF_STALLS;
+    return table == (of_memory & PMU_BIT(first->collector) ? OF_MEMORY : OF_PIPELINE);
 }
 
-static void print_support_header(bool memory)
+static void print_support_header(enum support table)
 {
-    int columns = memory ? 1 : 3;
+    int columns = table == OF_PIPELINE ? 3 : 1;
     printf("| Catalog |");
     families_foreach (first)
-        if (is_in_table(first, memory) && ++columns)
+        if (is_in_table(first, table) && ++columns)
             printf(" %s |", first->family->key);
-    puts(memory ? "" : " load_latency_cycles | memory_bytes |");
+    puts(table == OF_PIPELINE ? " load_latency_cycles | memory_bytes |" : "");
     while (columns--)
         printf("|---");
     puts("|");
 }
 
-static void print_support(const struct pmu_model *model, bool memory)
+static void print_support(const struct pmu_model *model, enum support table)
 {
     printf("| %s |", model->name);
     families_foreach (first) {
-        if (is_in_table(first, memory)) {
+        if (is_in_table(first, table)) {
             print_cpu_support(model, first);
             printf(" |");
         }
@@ -136,7 +142,7 @@ static void print_support(const struct pmu_model *model, bool memory)
     const struct pmu_model_sampler *latency = &model->samplers[PMU_LOAD_LATENCY];
     const struct pmu_uncore_choice *choice = pmu_model_uncore(model, PMU_BANDWIDTH, NULL);
     const char *sampled_by = latency->ibs ? "IBS" : "PEBS";
-    if (!memory)
+    if (table == OF_PIPELINE)
         printf(" %s | %s |", latency->event < 0 ? "-" : sampled_by, choice ? choice->pmu : "-");
     puts("");
 }
@@ -168,21 +174,21 @@ static int print_catalogs(const char *table)
     struct pmu_catalog *catalog;
     struct pmu_model *model;
     struct error err;
-    bool models = !strcmp(table, "models"), memory = !strcmp(table, "memory-support");
-    if ((!models && !memory && strcmp(table, "pipeline-support") != 0) ||
-        pmu_catalog_load(NULL, 0, &catalog, &err) < 0)
+    bool models = !strcmp(table, "models");
+    int support = parse_choice(table, support_names, COUNT_OF(support_names));
+    if ((!models && support < 0) || pmu_catalog_load(NULL, 0, &catalog, &err) < 0)
         return EXIT_FAILURE;
     if (models)
         puts("| Catalog | CPUs | Chosen for | Caveats and errata |\n|---|---|---|---|");
     else
-        print_support_header(memory);
+        print_support_header(support);
     for (size_t i = 0; pmu_catalog_name(catalog, i); i++) {
         if (pmu_model_new(catalog, pmu_catalog_name(catalog, i), NULL, false, &model, &err) < 0)
             return EXIT_FAILURE;
         if (models)
             print_model(catalog, model);
         else
-            print_support(model, memory);
+            print_support(model, support);
         pmu_model_free(model);
     }
     pmu_catalog_free(catalog);

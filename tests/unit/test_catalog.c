@@ -104,6 +104,20 @@ static int find_counter(const char *name)
     return pmu_counter_find(name);
 }
 
+enum { MOST_EVENTS = 256 };
+
+/* An event that the list lacks is NAN. */
+static void read_inputs(const struct pmu_model *model, const char *list, double values[MOST_EVENTS])
+{
+    char key[64], value[32];
+    for (int i = 0; i < model->n_events; i++)
+        values[i] = NAN;
+    while (next_pair(&list, key, value))
+        if (pmu_model_find_event(model, key) >= 0)
+            values[pmu_model_find_event(model, key)] = strtod(value, NULL);
+    ck_assert_msg(!*list, "%s: \"%s\" is malformed", model->name, list);
+}
+
 static void check_case(const char *name, const char *machine, const char *inputs,
                        const char *results)
 {
@@ -111,14 +125,10 @@ static void check_case(const char *name, const char *machine, const char *inputs
     struct pmu_target target = guest ? bare_site(name) : (struct pmu_target){0};
     struct pmu_model *model;
     ck_assert_int_eq(pmu_model_new(catalog, name, guest ? &target : NULL, smt, &model, &err), 0);
-    double values[256];
+    double values[MOST_EVENTS];
     char key[64], value[32];
-    for (int i = 0; i < model->n_events; i++)
-        values[i] = NAN;
-    while (next_pair(&inputs, key, value))
-        if (pmu_model_find_event(model, key) >= 0)
-            values[pmu_model_find_event(model, key)] = strtod(value, NULL);
-    ck_assert_msg(!*inputs && *results, "%s (%s): a malformed case", name, machine);
+    read_inputs(model, inputs, values);
+    ck_assert_msg(*results, "%s (%s): a case without results", name, machine);
     while (next_pair(&results, key, value)) {
         ck_assert_msg(find_counter(key) >= 0, "no counter is called %s", key);
         const struct pmu_formula *formula = model->counters[find_counter(key)].formula;
@@ -150,6 +160,40 @@ START_TEST(every_models_formulas_give_known_results)
         snprintf(tag, sizeof(tag), "<%s>", pmu_catalog_name(catalog, i));
         assert_contains(buffer_text(&tested), tag);
     }
+}
+END_TEST
+
+/* Returns how many percentages it compared. */
+static int check_recording(char *line)
+{
+    const char *run = strsep(&line, "\t"), *name = strsep(&line, "\t");
+    int threads = (int)strtol(strsep(&line, "\t"), NULL, 10), compared = 0;
+    double whole = strtod(strsep(&line, "\t"), NULL), values[MOST_EVENTS];
+    struct pmu_model *model;
+    ck_assert_int_eq(pmu_model_new(catalog, name, NULL, threads > 1, &model, &err), 0);
+    read_inputs(model, strsep(&line, "\t"), values);
+    char key[64], value[32];
+    for (const char *rest = strsep(&line, "\t"); next_pair(&rest, key, value); compared++) {
+        int counter = pmu_counter_find(key);
+        ck_assert_msg(counter >= 0 && model->counters[counter].formula, "%s lacks %s", name, key);
+        double got =
+            100 * pmu_formula_evaluate(model->counters[counter].formula, values, threads) / whole;
+        ck_assert_msg(fabs(got - strtod(value, NULL)) <= 0.6, "%s: %s is %.2f%%, and perf's %s%%",
+                      run, key, got, value);
+    }
+    pmu_model_free(model);
+    return compared;
+}
+
+START_TEST(counts_recorded_on_real_cpus_give_the_percentages_that_perf_printed)
+{
+    AUTO(buffer_free) struct buffer text = {0};
+    char *rest = (char *)read_data("recorded-counts.tsv", &text);
+    int compared = 0;
+    for (char *line; (line = strsep(&rest, "\n"));)
+        if (*line && *line != '#')
+            compared += check_recording(line);
+    ck_assert_int_ge(compared, 106);
 }
 END_TEST
 
@@ -237,6 +281,20 @@ END_TEST
 #define FILE_WITH(rest)                                                                            \
     "{\"format_version\": 1, \"name\": \"mine\", \"extends\": \"haswell\", " rest "}"
 
+START_TEST(removing_an_event_takes_away_the_built_in_stall_causes_that_use_it)
+{
+    ck_assert_msg(!load_file("{\"format_version\": 1, \"name\": \"mine\", \"extends\": "
+                             "\"skylake\", \"events\": {\"lfb_hit\": null}, "
+                             "\"counters\": {\"fill_buffer_hits\": null}}"),
+                  "%s", err.text);
+    struct pmu_model *model;
+    ck_assert_int_eq(pmu_model_new(catalog, "mine", NULL, false, &model, &err), 0);
+    ck_assert_ptr_null(model->counters[COUNTER_STALL_L2].formula);
+    ck_assert_ptr_nonnull(model->counters[COUNTER_STALL_L3].formula);
+    pmu_model_free(model);
+}
+END_TEST
+
 static const char *const bad_files[][2] = {
     {"", "line 1, column 1: the file ends too early"},
     {"{\n  \"name\": mine\n}", "line 2, column 11"},
@@ -256,6 +314,7 @@ static const char *const bad_files[][2] = {
      "events.e.leader: no event"},
     {FILE_WITH("\"counters\": {\"cache_hit.l2\": \"cycles\"}"), "counters: unknown counter"},
     {FILE_WITH("\"counters\": {\"cycles\": \"2 * cykles\"}"), "counters.cycles: column 5"},
+    {FILE_WITH("\"counters\": {\"stall_cycles.l1\": \"typo\"}"), "stall_cycles.l1: column 1"},
     {FILE_WITH("\"counters\": {\"cycles\": \"0\"}"), "it has no event"},
     {FILE_WITH("\"samplers\": {\"l3_misses\": {\"event\": \"cycles\", \"leader\": \"cycles\", "
                "\"per_second\": 1}}"),
@@ -284,8 +343,10 @@ void add_tests(TCase *tests)
     tcase_add_checked_fixture(tests, load_builtin, free_catalog);
     tcase_add_test(tests, every_event_has_the_vendors_code);
     tcase_add_test(tests, every_models_formulas_give_known_results);
+    tcase_add_test(tests, counts_recorded_on_real_cpus_give_the_percentages_that_perf_printed);
     add_table_test(tests, each_cpu_gets_its_model, matches);
     tcase_add_test(tests, a_file_with_a_bom_and_crlf_amends_a_built_in_model_and_its_heirs);
+    tcase_add_test(tests, removing_an_event_takes_away_the_built_in_stall_causes_that_use_it);
     add_table_test(tests, a_bad_file_gives_file_place_and_cause, bad_files);
     tcase_add_test(tests, an_endless_file_is_refused);
 }

@@ -15,6 +15,8 @@ LABELS = {
     "cache_misses_per_1000_instructions": "level",
     "topdown_ratio": "category",
     "topdown_level2_ratio": "category",
+    "stall_ratio": "cause",
+    "stall_detail_ratio": "cause",
     "coverage_ratio": "collector",
     "error_ratio": "collector",
 }

@@ -23,6 +23,8 @@ OWN_LABEL = {
     "tlb_misses": "op",
     "topdown_slots": "category",
     "topdown_level2_slots": "category",
+    "stall_cycles": "cause",
+    "stall_detail_cycles": "cause",
 }
 SOFTWARE = {"pmu_context_switches_total", "pmu_migrations_total", "pmu_page_faults_total"}
 BOUNDS = [4, 8, 16, 32, 64, 128, 256, 512, 1024, float("inf")]
@@ -44,6 +46,20 @@ TOPDOWN = {f"topdown_slots.{parent}": f"slots * {parent}" for parent in LEVEL_2}
 for parent, (first, second) in LEVEL_2.items():
     TOPDOWN[f"topdown_level2_slots.{first}"] = f"slots * {first}"
     TOPDOWN[f"topdown_level2_slots.{second}"] = f"slots * ({parent} - {first})"
+STALLS = {
+    f"{family}.{cause}": f"cycles * stall_{cause}"
+    for family, causes in (
+        ("stall_cycles", "l1 l2 l3 dram store icache itlb branch_resteer divider"),
+        ("stall_detail_cycles", "page_walk store_forwarding memory_bandwidth memory_latency"),
+    )
+    for cause in causes.split()
+}
+# Before Skylake, Intel splits the stalls beyond L2 by the loads: a miss weighs as much as 7 hits.
+BEYOND_L2 = "cycles * (stall_l3 + stall_dram) / (l3_load_hit + 7 * l3_load_miss)"
+SPLIT_BY_LOADS = {
+    "stall_cycles.l3": f"{BEYOND_L2} * l3_load_hit",
+    "stall_cycles.dram": f"{BEYOND_L2} * 7 * l3_load_miss",
+}
 REMOTE = {
     "l3_miss_loads.remote_dram": "remote_dram",
     "l3_miss_loads.remote_hitm": "remote_hitm",
@@ -61,6 +77,7 @@ CLIENT = {
     **GENERIC,
     **CACHES,
     **TOPDOWN,
+    **STALLS,
     "fill_buffer_hits": "lfb_hit",
     "locked_loads": "lock_loads",
     **{f"l3_snoops.{result}": f"xsnp_{result}" for result in ("none", "miss", "hit", "hitm")},
@@ -69,13 +86,17 @@ CLIENT = {
     "l3_miss_loads.local_dram": "local_dram",
 }
 SERVER = {**CLIENT, **REMOTE}
+EARLY_SERVER = {**SERVER, **SPLIT_BY_LOADS}
 
 
 def without(counters, *endings):
     return {name: value for name, value in counters.items() if not name.endswith(endings)}
 
 
-SIERRA_FOREST = without(SERVER, ".none", ".miss", ".hit", "_operations", "memory_bound")
+SIERRA_FOREST = without(
+    SERVER, ".none", ".miss", ".hit", "_operations",
+    "memory_bound", "memory_bandwidth", "memory_latency",
+)
 GRACEMONT = without(SIERRA_FOREST, "fill_buffer_hits", *REMOTE)
 ZEN2 = {
     **BASIC,
@@ -94,7 +115,13 @@ ZEN3 = {
     "l3_miss_loads.remote_cache": "remote_hitm",
     "l3_miss_loads.local_cache": "remote_fwd",
 }
-ZEN5 = {**ZEN3, **TOPDOWN, "reference_cycles": "ref_cycles", "topdown_slots.smt_contention": "0"}
+ZEN5 = {
+    **ZEN3,
+    **TOPDOWN,
+    **{name: STALLS[name] for name in ("stall_cycles.store", "stall_cycles.divider")},
+    "reference_cycles": "ref_cycles",
+    "topdown_slots.smt_contention": "0",
+}
 
 
 @dataclass
@@ -112,9 +139,11 @@ class Machine:
 
 SMALL = {"sockets": 1, "cpus": 2}
 MACHINES = {
-    "haswell": Machine("haswell", CLIENT, 4, latency="haswell", uncore=("energy",), **SMALL),
-    "haswell-ep": Machine("haswell-ep", SERVER, 2, latency="haswell", per_core=True),
-    "broadwell-ep": Machine("broadwell-ep", SERVER, 2, latency="haswell", per_core=True),
+    "haswell": Machine(
+        "haswell", CLIENT | SPLIT_BY_LOADS, 4, latency="haswell", uncore=("energy",), **SMALL
+    ),
+    "haswell-ep": Machine("haswell-ep", EARLY_SERVER, 2, latency="haswell", per_core=True),
+    "broadwell-ep": Machine("broadwell-ep", EARLY_SERVER, 2, latency="haswell", per_core=True),
     "skylake": Machine(
         "skylake", without(CLIENT, "local_dram"), 2, uncore=("energy",), per_core=True, **SMALL
     ),
@@ -131,7 +160,9 @@ MACHINES = {
         uncore=("energy",),
         e_cores=Machine("alder-lake-e", GRACEMONT, 5),
     ),
-    "cloud-vm": Machine("sapphire-rapids", SERVER, 6, latency=None, uncore=(), **SMALL),
+    "cloud-vm": Machine(
+        "sapphire-rapids", without(SERVER, "branch_resteer"), 6, latency=None, uncore=(), **SMALL
+    ),
     "future": Machine("intel-generic", GENERIC, latency=None, uncore=(), **SMALL),
     "no-pmu": Machine("cascade-lake", {}, latency=None, uncore=(), **SMALL),
     "zen2": Machine("zen2", ZEN2, latency="zen2", uncore=(), **SMALL),
@@ -185,6 +216,9 @@ def ratios(rates):
         if name.startswith("topdown"):
             family, category = name.split(".")
             found.append((family.replace("slots", "ratio"), {"category": category}, rate, slots))
+        if name.startswith("stall"):
+            family, cause = name.split(".")
+            found.append((family.replace("cycles", "ratio"), {"cause": cause}, rate, add("cycles")))
     return [row for row in found if row[2] is not None and row[3]]
 
 
@@ -294,6 +328,11 @@ def tolerance(series, wanted, resolution):
     name, labels = series
     if name.endswith(("topdown_ratio", "level2_ratio")):
         return 0.02 if "level2" in name else 0.01
+    if name.endswith(("stall_ratio", "stall_detail_ratio")):
+        return 0.005
+    if name == "pmu_stall_cycles_total" and dict(labels)["cause"] == "l3":  # See SPLIT_BY_LOADS.
+        cycles = wanted["pmu_cycles_total", labels - {("cause", "l3")}]
+        return 0.005 * cycles
     if not name.startswith("pmu_topdown"):
         return 0.02 * wanted[series]
     place = {label: value for label, value in labels if label != "category"}
