@@ -107,6 +107,7 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
                    snapshot->window_seconds);
     summary_tables(&summary, out);
     summary_topdown(&summary, out);
+    summary_stalls(&summary, out);
     if (view_has(view, PMU_CUSTOM))
         write_custom_events(snapshot, out);
     summary_metrics(&summary, snapshot, out);

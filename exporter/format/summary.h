@@ -34,6 +34,7 @@ void summary_topdown(const struct summary *summary, struct buffer *out);
 void summary_cgroups(const struct snapshot *snapshot, struct buffer *out);
 void summary_metrics(const struct summary *summary, const struct snapshot *snapshot,
                      struct buffer *out);
+void summary_stalls(const struct summary *summary, struct buffer *out);
 
 /* A figure whose collector has a higher error ratio is shown with it. */
 #define SUMMARY_NOISY 0.05

@@ -222,12 +222,19 @@ def test_a_full_machine_in_every_format(guest):
         # A stall of the host at either end of a window shifts its rates.
         text = guest.text("/summary?cpu=0-3")
         lines = r"^cpu 1 +3\.0G +0\.30 +3\.60% ", r"^backend bound +44\.0% #{7}\.{9} "
+        lines += r"^cpu 1 +5\.3% +4\.0% +3\.6% +42\.0% +6\.1% ", r"^cpu 1 +31\.0% +19\.0%$"
         return all(re.search(line, text, re.M) for line in lines) and text
 
     guest.start("--interval=1s")
     summary = wait_for(exact_summary, "the workload's figures in the summary")
     assert max(map(len, summary.splitlines())) <= 100
     assert "Largest bottleneck: backend bound (44% of slots), mostly memory bound (33%)" in summary
+    stalls, finer = summary.split("\nStalls, % of cycles")[1].split("\n\n")[:2]
+    assert stalls.splitlines()[1].split()[:5] == ["L1", "L2", "L3", "DRAM", "stores"]
+    # Only DRAM stalls are high, and not on CPU 0.
+    assert finer.splitlines()[1].split() == ["memory", "bandwidth", "memory", "latency"]
+    assert "cpu 0" not in finer
+    assert "Stalls" not in guest.text("/summary?exclude[]=stalls")
     topdown = guest.json("/api/v1/status")["collectors"]["topdown"]
     assert "UOPS_ISSUED.ANY" in [event["name"] for event in topdown["events"]]
     assert topdown["formulas"]["topdown_slots.frontend_bound"] == "fetch_bubbles"
