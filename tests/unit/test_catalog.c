@@ -31,6 +31,8 @@ static struct pmu_target bare_site(const char *model)
                                                           : "GenuineIntel";
     snprintf(dir, sizeof(dir), "%s/%s", scratch_dir(), vendor);
     paths = fake_machine_write(dir, &(struct fake_machine){vendor, 0, 0, 1, 1, 1});
+    if (!strcmp(vendor, "GenuineIntel")) /* As Linux 6.12 has it with the extended unit mask. */
+        fake_write("config:8-15,40-47", PMU_DEVICE_DIR "/format/umask", paths.sysfs, "cpu");
     ck_assert_int_eq(pmu_core_devices(&paths, devices), 1);
     return (struct pmu_target){&paths, devices};
 }
@@ -226,6 +228,17 @@ static const struct {
     {INTEL(0xb7, 1), "alder-lake-p", "cpu_core"},
     {INTEL(0xbf, 1), "alder-lake-e", "cpu_atom"},
     {INTEL(0xbe, 0), "alder-lake-e"},
+    {INTEL(0x7e, 1), "ice-lake-client"},
+    {INTEL(0x8d, 1), "tiger-lake"},
+    {INTEL(0xa7, 1), "rocket-lake"},
+    {INTEL(0xaa, 1), "meteor-lake-p", "cpu_core"},
+    {INTEL(0xb5, 1), "meteor-lake-e", "cpu_atom"},
+    {INTEL(0xbd, 1), "lunar-lake-p", "cpu_core"},
+    {INTEL(0xbd, 1), "lunar-lake-e", "cpu_atom"},
+    {INTEL(0xc6, 1), "arrow-lake-p", "cpu_core"},
+    {INTEL(0xc5, 1), "arrow-lake-e", "cpu_atom"},
+    {INTEL(0xc5, 1), "arrow-lake-lp", "cpu_lowpower"},
+    {INTEL(0xdd, 1), "clearwater-forest"},
     {INTEL(0x97, 1), "intel-generic"}, /* A guest can't tell which type of core it is on. */
     {{"GenuineIntel", "", 19, 0x3c, 0}, "intel-generic"},
     {AMD(0x17, 0x01), "amd-generic"},
@@ -236,15 +249,18 @@ static const struct {
     {AMD(0x19, 0xa0), "zen4"},
     {AMD(0x1a, 0x44), "zen5"},
     {AMD(0x1a, 0xd7), "zen5"},
-    {AMD(0x1a, 0x50), "amd-generic"},
-    {AMD(0x1a, 0xd8), "amd-generic"},
+    {AMD(0x1a, 0x50), "zen6"},
+    {AMD(0x1a, 0xd8), "zen6"},
+    {AMD(0x1a, 0xb0), "amd-generic"},
     {ARM("0x41", 0xd40, 0x11), "neoverse-v1"},
     {ARM("0x41", 0xd49, 2), "neoverse-n2-early"},
     {ARM("0x41", 0xd49, 3), "neoverse-n2"},
     {ARM("0x6d", 0xd49, 0), "neoverse-n2-early"},
     {ARM("0x6d", 0xd49, 3), "neoverse-n2"},
     {ARM("0x51", 0x001, 0), "arm-generic"},
-    {ARM("0x41", 0xd84, 0), "arm-generic"},
+    {ARM("0x41", 0xd84, 0), "neoverse-v3"},
+    {ARM("0x41", 0xd8e, 0), "neoverse-n3"},
+    {ARM("0x41", 0xd03, 0), "arm-generic"},
     {{"HygonGenuine", "", 0x18, 0, 0}, "generic"},
 };
 

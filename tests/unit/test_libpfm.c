@@ -38,13 +38,13 @@ static const struct {
     uint64_t libpfm_config;
     const char *reason;
 } known_differences[] = {
-    {" icx spr ", "TOPDOWN.BACKEND_BOUND_SLOTS", 0x200, "it leaves out the event's code, 0xa4"},
+    {" icl icx spr ", "TOPDOWN.BACKEND_BOUND_SLOTS", 0x200, "it leaves out the event's code, 0xa4"},
     {" spr ", "TOPDOWN.BAD_SPEC_SLOTS", 0x400, "it leaves out the event's code, 0xa4"},
     {" spr ", "TOPDOWN.BR_MISPREDICT_SLOTS", 0x800, "it leaves out the event's code, 0xa4"},
     {" spr ", "TOPDOWN.MEMORY_BOUND_SLOTS", 0x1000, "it leaves out the event's code, 0xa4"},
     {" spr ", "MEM_TRANS_RETIRED.STORE_SAMPLE", 0x3cd, "it adds the unit mask of LOAD_LATENCY"},
     {" spr ", "INT_MISC.UNKNOWN_BRANCH_CYCLES", 0x7ad, "its unit mask is the frontend value"},
-    {" icx ", "MEM_LOAD_MISC_RETIRED.UC", 0x4c4, "it has the code of branches, 0xc4, for 0xd4"},
+    {" icl icx ", "MEM_LOAD_MISC_RETIRED.UC", 0x4c4, "it has the code of branches, 0xc4, for 0xd4"},
     {" skx clx ", "UOPS_RETIRED.STALL_CYCLES", 0x18001c2, "it has unit mask 1, and Intel 2"},
     {" hsw_ep ", "L2_RQSTS.DEMAND_DATA_RD_HIT", 0x4124, "it lacks bit 7 of Intel's unit mask"},
     {" hsw_ep ", "L2_RQSTS.RFO_HIT", 0x4224, "it lacks bit 7 of Intel's unit mask"},
@@ -114,6 +114,7 @@ static const char *const tables[] = {"hsw",
                                      "skl",
                                      "skx",
                                      "clx",
+                                     "icl",
                                      "icx",
                                      "spr",
                                      "adl_glc",

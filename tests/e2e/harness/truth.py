@@ -98,6 +98,7 @@ SIERRA_FOREST = without(
     "memory_bound", "memory_bandwidth", "memory_latency",
 )
 GRACEMONT = without(SIERRA_FOREST, "fill_buffer_hits", *REMOTE)
+CRESTMONT = without(SIERRA_FOREST, *REMOTE)
 ZEN2 = {
     **BASIC,
     **ACCESSES,
@@ -159,6 +160,14 @@ MACHINES = {
         sockets=1,
         uncore=("energy",),
         e_cores=Machine("alder-lake-e", GRACEMONT, 5),
+    ),
+    "meteor-lake": Machine(
+        "meteor-lake-p",
+        CLIENT,
+        6,
+        sockets=1,
+        uncore=("energy",),
+        e_cores=Machine("meteor-lake-e", CRESTMONT, 6),
     ),
     "cloud-vm": Machine(
         "sapphire-rapids", without(SERVER, "branch_resteer"), 6, latency=None, uncore=(), **SMALL
