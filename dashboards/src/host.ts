@@ -16,7 +16,7 @@ import {
   problems,
 } from "./shared-panels.js";
 import { bottleneckColumns, linked, shareColumn, table } from "./tables.js";
-import { LEVEL_1, LEVEL_2 } from "./terms.js";
+import { FINER_STALLS, LEVEL_1, LEVEL_2, STALLS } from "./terms.js";
 
 const BY_NODE = ["numa_node"];
 const NODE_LEGEND = "Node {{numa_node}}";
@@ -78,6 +78,32 @@ const overview: Section = {
         ),
         terms: LEVEL_2,
       }).height(10),
+    ],
+    [
+      lines({
+        title: "What the CPUs wait for (Top-Down level 3)",
+        means:
+          "The share of cycles that stalled for each cause. A cycle can have several causes, so " +
+          "they don't add up. Not every CPU counts each of them.",
+        advice:
+          "take the highest line among the causes of level 2's widest band. The exporter's " +
+          "`/summary` says what to try for it.",
+        unit: units.PercentUnit,
+        queries: { "{{cause}}": measure.stalls("pmu_stall_cycles_total")(nodes, []) },
+        terms: STALLS,
+      }),
+      lines({
+        title: "Behind L1 and DRAM stalls (Top-Down level 4)",
+        means:
+          "Shares of cycles, stalled or not, which overlap too. Read page walks and store " +
+          "forwarding only if L1 stalls are over 10%, and bandwidth and latency only if DRAM's are.",
+        advice:
+          "for page walks, huge pages. For bandwidth, move less data. For latency, prefetch or " +
+          "follow fewer pointers.",
+        unit: units.PercentUnit,
+        queries: { "{{cause}}": measure.stalls("pmu_stall_detail_cycles_total")(nodes, []) },
+        terms: FINER_STALLS,
+      }),
     ],
   ],
 };

@@ -24,7 +24,17 @@ export function topdownLevel2(category: string): Measure {
   };
 }
 
-/** The same without useful work: the shares that are lost. */
+/** Each cause as a share of the cycles of the CPUs that count it. */
+export function stalls(family: string): Measure {
+  return (from, by) => {
+    const stalled = from.rate(family);
+    const cpu = [...NODE, "cpu"].join(", ");
+    const cycles = `${stalled} * 0 + on (${cpu}) group_left () ${from.rate("pmu_cycles_total")}`;
+    return `${sum([...by, "cause"], stalled)}\n/\n(${sum([...by, "cause"], cycles)} > 0)`;
+  };
+}
+
+/** Level 1 without useful work: the shares that are lost. */
 export const losses: Measure = (from, by) =>
   ratio(
     by,

@@ -50,3 +50,23 @@ export const REASONS: Record<string, string> = {
   stopped: "The exporter didn't run for a while: if that recurs, raise its CPU limit",
   error: "Failed: see the exporter's log",
 };
+
+export const STALLS: Record<string, Term> = {
+  l1: { name: "L1 cache", color: "#4fc0bd" },
+  l2: { name: "L2 cache", color: "#5aa5e8" },
+  l3: { name: "L3 cache", color: "#5870d6" },
+  dram: { name: "DRAM", color: "#e5603c" },
+  beyond_l2: { name: "Anything beyond L2", color: "#efb53c" },
+  store: { name: "Stores", color: "#a078dc" },
+  divider: { name: "Divisions", color: "#a8651a" },
+  icache: { name: "Instruction cache", color: "#4dbb8a" },
+  itlb: { name: "Instruction TLB", color: "#2a7d58" },
+  branch_resteer: { name: "Fetching anew after a branch", color: "#e585b5" },
+};
+
+export const FINER_STALLS: Record<string, Term> = {
+  page_walk: { name: "Page walks", color: "#4fc0bd" },
+  store_forwarding: { name: "Blocked store forwarding", color: "#a078dc" },
+  memory_bandwidth: { name: "Memory bandwidth", color: "#e5603c" },
+  memory_latency: { name: "Memory latency", color: "#efb53c" },
+};
