@@ -8,7 +8,7 @@ target_include_directories(exporter PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(exporter PUBLIC PMU_EXPORTER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(exporter PUBLIC pmu_profile pmu_verify http PkgConfig::SERVICE)
 
-file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js)
+file(GLOB page_files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js page/*.svg)
 add_custom_command(
     OUTPUT page.inc
     COMMAND ${CMAKE_COMMAND} -DOUTPUT=page.inc -P ${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake

@@ -137,8 +137,9 @@ static void on_interval(void *context, int64_t end_ns, int64_t length_ns)
     struct snapshot *snapshot = NULL;
     struct error ignored;
     if (status && !gauges_compile(&publisher->gauges, publisher->totals.counted, &ignored))
-        snapshot = snapshot_new(publisher->config, &publisher->totals, &publisher->gauges, status,
-                                publisher->hotspots.hotspots, publisher->cgroups);
+        snapshot = snapshot_new((struct snapshot_sources){
+            publisher->config, &publisher->totals, &publisher->gauges, status,
+            publisher->hotspots.hotspots, publisher->cgroups, publisher->snapshot});
     totals_begin_interval(&publisher->totals);
     if (!snapshot) {
         status_release(status);

@@ -237,20 +237,23 @@ static void serve_ready(void *context, struct http_request *request)
         http_reply_error(request, 503, "the first snapshot isn't ready");
 }
 
-/* The page is last: metrics at "/" take its place. */
 static const struct http_route fixed_routes[] = {
-    {"/api/v1/metrics", serve_json},
-    {"/summary", serve_summary},
-    {"/api/v1/status", serve_status},
-    {"/api/v1/hotspots", serve_hotspots, .slow = true},
-    {"/-/healthy", serve_healthy},
-    {"/-/ready", serve_ready},
+    {"/api/v1/metrics", serve_json},  {"/summary", serve_summary},
+    {"/api/v1/status", serve_status}, {"/api/v1/hotspots", serve_hotspots, .slow = true},
+    {"/-/healthy", serve_healthy},    {"/-/ready", serve_ready},
+};
+
+/* The metrics may take the path of one of these. */
+static const struct http_route page_routes[] = {
     {"/", page_serve},
+    {"/page.css", page_serve_style},
+    {"/page.js", page_serve_script},
+    {"/page.svg", page_serve_icon},
 };
 
 bool routes_reserve(const char *path)
 {
-    for (size_t i = 0; i + 1 < COUNT_OF(fixed_routes); i++)
+    for (size_t i = 0; i < COUNT_OF(fixed_routes); i++)
         if (!strcmp(path, fixed_routes[i].path))
             return true;
     return false;
@@ -258,9 +261,12 @@ bool routes_reserve(const char *path)
 
 void routes_init(struct routes *routes, const struct config *config, struct publisher *publisher)
 {
-    _Static_assert(COUNT_OF(fixed_routes) < MAX_ROUTES, "no room for the metrics' route");
+    _Static_assert(COUNT_OF(fixed_routes) + COUNT_OF(page_routes) < MAX_ROUTES,
+                   "no room for the metrics' route");
     *routes = (struct routes){config, publisher, {{config->telemetry_path, serve_metrics}}, 1};
-    for (size_t i = 0; i < COUNT_OF(fixed_routes); i++)
-        if (strcmp(fixed_routes[i].path, config->telemetry_path) != 0)
-            routes->table[routes->count++] = fixed_routes[i];
+    array_foreach (route, fixed_routes, COUNT_OF(fixed_routes))
+        routes->table[routes->count++] = *route;
+    array_foreach (route, page_routes, COUNT_OF(page_routes))
+        if (strcmp(route->path, config->telemetry_path) != 0)
+            routes->table[routes->count++] = *route;
 }

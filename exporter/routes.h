@@ -3,7 +3,7 @@
 
 #include "exporter/publisher.h"
 
-enum { MAX_ROUTES = 8, CACHED_BODIES = 8 };
+enum { MAX_ROUTES = 16, CACHED_BODIES = 8 };
 
 /* The context of the handlers. */
 struct routes {

@@ -21,10 +21,18 @@ static inline bool view_has_member(const struct view *view, const struct member 
     return view_has(view, kind == SCOPE_CGROUP ? PMU_CGROUPS : member->collector);
 }
 
-/* The host and the sockets are always shown. */
+/* It goes with the collector that it rests on. If that is off, it says so. */
+static inline bool view_has_diagnosis(const struct view *view, const struct snapshot *snapshot,
+                                      const struct scope *scope)
+{
+    return scope->kind == SCOPE_CGROUP || view_has(view, PMU_TOPDOWN) ||
+           view->collectors == snapshot->config->collectors;
+}
+
+/* The host, its types of core and its sockets are always shown. */
 static inline bool view_has_scope(const struct view *view, const struct scope *scope)
 {
-    if (scope->kind == SCOPE_HOST || scope->kind == SCOPE_SOCKET)
+    if (scope->kind == SCOPE_HOST || scope->kind == SCOPE_CORE_TYPE || scope->kind == SCOPE_SOCKET)
         return true;
     if (scope->kind == SCOPE_CGROUP)
         return view_has(view, PMU_CGROUPS);

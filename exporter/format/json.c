@@ -1,7 +1,8 @@
-/* The snapshot as JSON. What has no series in Prometheus has no key here. */
+/* The snapshot as JSON: the series of Prometheus, and what a client without a history needs. */
 #include <math.h>
 
 #include "exporter/format/format.h"
+#include "exporter/metrics/diagnosis.h"
 #include "pmu/base/json_writer.h"
 
 struct json_writer {
@@ -10,11 +11,9 @@ struct json_writer {
     struct buffer *out;
 };
 
-static void write_values(const struct json_writer *writer, const struct scope *scope,
-                         enum family_kind kind)
+static void write_members(const struct json_writer *writer, const struct scope *scope,
+                          enum family_kind kind, const double *values, number_format *format)
 {
-    const double *values = scope_values(scope, kind);
-    number_format *format = family_is_counter(kind) ? format_total : format_gauge;
     const struct family *open = NULL;
     for (const struct member *member = writer->snapshot->members; member->family; member++) {
         const struct family *family = member->family;
@@ -35,7 +34,7 @@ static void write_values(const struct json_writer *writer, const struct scope *s
 }
 
 static void write_sample_counts(const struct json_writer *writer, const char *key,
-                                const double *counts)
+                                const double *counts, number_format *format)
 {
     bool nested = false;
     for (int kind = 0; kind < SAMPLE_KINDS; kind++) {
@@ -44,7 +43,8 @@ static void write_sample_counts(const struct json_writer *writer, const char *ke
         if (!nested)
             json_open(writer->out, key, '{');
         nested = true;
-        json_put_count(writer->out, pmu_collector_name(sample_collector(kind)), counts[kind]);
+        json_put_number(writer->out, pmu_collector_name(sample_collector(kind)), format,
+                        counts[kind]);
     }
     if (nested)
         json_close(writer->out, '}');
@@ -68,14 +68,14 @@ static void write_histogram(struct buffer *out, const char *source,
     buffer_puts(out, "}}");
 }
 
-static void write_latency(struct buffer *out, const struct pmu_latency *latency)
+static void write_latency(struct buffer *out, const char *key, const struct pmu_latency *latency)
 {
     bool nested = false;
     for (int source = 0; source < PMU_SOURCES; source++) {
         if (latency->sources[source].cycles <= 0)
             continue;
         if (!nested)
-            json_open(out, "load_latency_cycles", '{');
+            json_open(out, key, '{');
         nested = true;
         write_histogram(out, pmu_source_name(source), &latency->sources[source]);
     }
@@ -114,13 +114,71 @@ static void write_hotspots(const struct json_writer *writer)
     json_close(writer->out, ']');
 }
 
-static void write_cpus_of(const struct json_writer *writer, const struct scope *node)
+static void write_cpus_of(const struct json_writer *writer, const struct scope *parent)
 {
     json_open(writer->out, "cpus", '[');
     scopes_foreach (cpu, writer->snapshot, SCOPE_CPU)
-        if (cpu->node == node->id)
+        if (scope_holds(parent, cpu))
             json_put_count(writer->out, NULL, cpu->id);
     json_close(writer->out, ']');
+}
+
+static void write_counters(const struct json_writer *writer, const struct scope *scope,
+                           bool as_rates)
+{
+    number_format *format = as_rates ? format_gauge : format_total;
+    json_open(writer->out, as_rates ? "rates" : "counters", '{');
+    if (scope->kind == SCOPE_CGROUP)
+        json_put_number(writer->out, "cpu_seconds", format,
+                        as_rates ? scope->cpus_used : scope->cpu_seconds);
+    write_members(writer, scope, scope->kind == SCOPE_SOCKET ? SOCKET_COUNTER : CPU_COUNTER,
+                  as_rates ? scope->rates : scope->counters, format);
+    if (scope->samples) {
+        const struct sample_counts *counts =
+            as_rates ? &scope->samples->rates : &scope->samples->totals;
+        write_sample_counts(writer, "samples", counts->taken, format);
+        write_sample_counts(writer, "lost_samples", counts->lost, format);
+    }
+    json_close(writer->out, '}');
+}
+
+static void write_derived(const struct json_writer *writer, const struct scope *scope)
+{
+    static const enum family_kind kinds[] = {ACTIVITY, GAUGE, CUSTOM_METRIC, COVERAGE, ERROR_RATIO};
+    json_open(writer->out, "derived", '{');
+    array_foreach (kind, kinds, COUNT_OF(kinds))
+        if (scope_values(scope, *kind))
+            write_members(writer, scope, *kind, scope_values(scope, *kind), format_gauge);
+    json_close(writer->out, '}');
+}
+
+static void write_diagnosis(const struct json_writer *writer, const struct scope *scope)
+{
+    struct buffer *out = writer->out;
+    struct diagnosis diagnosis;
+    diagnose(writer->snapshot, scope, &diagnosis);
+    json_open(out, "diagnosis", '{');
+    json_put_text(out, "state", diagnosis_state_names[diagnosis.state]);
+    json_open(out, "path", '[');
+    for (int i = 0; i < diagnosis.depth; i++)
+        json_put_text(out, NULL, cause_key(diagnosis.path[i]));
+    json_close(out, ']');
+    json_put_text(out, "summary", diagnosis.summary);
+    json_open(out, "advice", '[');
+    for (int i = 0; i < diagnosis.n_advice; i++)
+        json_put_text(out, NULL, diagnosis.advice[i]);
+    json_close(out, ']');
+    json_open(out, "caveats", '[');
+    for (int i = 0; i < diagnosis.n_caveats; i++)
+        json_put_text(out, NULL, diagnosis.caveats[i]);
+    json_close(out, ']');
+    if (diagnosis.worst_node >= 0)
+        json_put_count(out, "worst_numa_node", diagnosis.worst_node);
+    /* A query has nothing that JSON would escape. */
+    json_begin_member(out, "hotspots_query");
+    buffer_puts(out, "\"");
+    diagnosis_query(&diagnosis, scope, out);
+    buffer_puts(out, "\"}");
 }
 
 static void write_scope(const struct json_writer *writer, const char *key,
@@ -134,30 +192,20 @@ static void write_scope(const struct json_writer *writer, const char *key,
         else
             json_put_count(out, label->name, label->number);
     }
-    if (scope->kind == SCOPE_NODE)
+    if (scope->kind == SCOPE_NODE || scope->kind == SCOPE_CORE_TYPE)
         write_cpus_of(writer, scope);
 
-    json_open(out, "counters", '{');
-    if (scope->kind == SCOPE_CGROUP)
-        json_put_count(out, "cpu_seconds", scope->cpu_seconds);
-    write_values(writer, scope, scope->kind == SCOPE_SOCKET ? SOCKET_COUNTER : CPU_COUNTER);
-    if (scope->samples) {
-        write_sample_counts(writer, "samples", scope->samples->taken);
-        write_sample_counts(writer, "lost_samples", scope->samples->lost);
+    if (scope->kind != SCOPE_CORE_TYPE)
+        write_counters(writer, scope, false);
+    write_counters(writer, scope, true);
+    if (scope->gauges)
+        write_derived(writer, scope);
+    if (scope->gauges && view_has_diagnosis(writer->view, writer->snapshot, scope))
+        write_diagnosis(writer, scope);
+    if (scope->samples && view_has(writer->view, PMU_LATENCY)) {
+        write_latency(out, "load_latency_cycles", &scope->samples->latency);
+        write_latency(out, "recent_load_latency_cycles", &scope->samples->recent_latency);
     }
-    json_close(out, '}');
-    if (scope->gauges) {
-        json_open(out, "derived", '{');
-        write_values(writer, scope, GAUGE);
-        if (scope->kind != SCOPE_CGROUP)
-            write_values(writer, scope, CUSTOM_METRIC);
-        write_values(writer, scope, COVERAGE);
-        if (scope->errors)
-            write_values(writer, scope, ERROR_RATIO);
-        json_close(out, '}');
-    }
-    if (scope->samples && view_has(writer->view, PMU_LATENCY))
-        write_latency(out, &scope->samples->latency);
     if (scope->kind == SCOPE_HOST && writer->snapshot->n_hotspots &&
         view_has(writer->view, PMU_HOTSPOTS))
         write_hotspots(writer);
@@ -170,6 +218,7 @@ void format_json(const struct snapshot *snapshot, const struct view *view, struc
     json_open(out, NULL, '{');
     json_put_count(out, "timestamp_seconds", snapshot->timestamp);
     json_put_count(out, "interval_seconds", (double)snapshot->config->interval_ns / NS_PER_SECOND);
+    json_put_count(out, "window_seconds", snapshot->window_seconds);
     write_collectors(&writer);
     for (int kind = 0; kind < SCOPE_KINDS; kind++) {
         if (kind == SCOPE_HOST) {

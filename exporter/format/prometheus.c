@@ -227,11 +227,12 @@ static void write_samples(struct text_writer *writer)
         scopes_foreach (node, snapshot, SCOPE_NODE)
             for (int kind = 0; kind < SAMPLE_KINDS; kind++)
                 if (view_has(writer->view, sample_collector(kind)))
-                    write_series(writer, "",
-                                 LABELS("numa_node", DECIMAL(node->id), "collector",
-                                        pmu_collector_name(sample_collector(kind))),
-                                 format_total,
-                                 (lost ? node->samples->lost : node->samples->taken)[kind]);
+                    write_series(
+                        writer, "",
+                        LABELS("numa_node", DECIMAL(node->id), "collector",
+                               pmu_collector_name(sample_collector(kind))),
+                        format_total,
+                        (lost ? node->samples->totals.lost : node->samples->totals.taken)[kind]);
     }
 
     begin_special(writer, FAMILY_HOTSPOTS);

@@ -15,8 +15,9 @@ static void add_row(struct summary *summary, const struct snapshot *snapshot,
     snprintf(row->name, sizeof(row->name), is_host ? "%s" : "%s %d", scope_names[scope->kind],
              scope->id);
     scopes_foreach (node, snapshot, SCOPE_NODE)
-        if (is_host || node == scope)
-            pmu_latency_source_merge(&row->latency, &node->samples->recent_latency, 1);
+        for (int source = 0; (is_host || node == scope) && source < PMU_SOURCES; source++)
+            pmu_latency_source_merge(&row->latency, &node->samples->recent_latency.sources[source],
+                                     1);
     for (int counter = 0; counter < SOCKET_COUNTERS; counter++) {
         row->socket_rates[counter] = NAN;
         scopes_foreach (socket, snapshot, SCOPE_SOCKET)
@@ -31,7 +32,7 @@ static void write_custom_events(const struct snapshot *snapshot, struct buffer *
     buffer_puts(out, "\nCustom events on the host, per second\n");
     char error[16] = "";
     double ratio = snapshot->scopes[SCOPE_HOST]->errors[PMU_CUSTOM];
-    if (ratio > SUMMARY_NOISY)
+    if (ratio > NOTABLE_ERROR)
         snprintf(error, sizeof(error), "  +-%.0f%%", fmin(100 * ratio, 999));
     for (size_t i = 0; i < names->count; i++) {
         char rate[16];
@@ -44,7 +45,7 @@ static bool is_noisy(const struct summary *summary)
 {
     array_foreach (row, summary->rows, summary->n_rows)
         for (int i = 0; row->scope->errors && i < PMU_COLLECTORS; i++)
-            if (view_has(summary->view, i) && row->scope->errors[i] > SUMMARY_NOISY)
+            if (view_has(summary->view, i) && row->scope->errors[i] > NOTABLE_ERROR)
                 return true;
     return false;
 }
@@ -95,7 +96,7 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
     }
     for (int kind = 0; kind < SCOPE_KINDS; kind++)
         scopes_foreach (scope, snapshot, kind)
-            if (kind != SCOPE_SOCKET && kind != SCOPE_CGROUP && (kind != SCOPE_CPU || view->cpus) &&
+            if ((kind == SCOPE_HOST || kind == SCOPE_NODE || (kind == SCOPE_CPU && view->cpus)) &&
                 view_has_scope(view, scope))
                 add_row(&summary, snapshot, scope);
 
@@ -108,6 +109,7 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
     summary_tables(&summary, out);
     summary_topdown(&summary, out);
     summary_stalls(&summary, out);
+    summary_diagnosis(&summary, snapshot, out);
     if (view_has(view, PMU_CUSTOM))
         write_custom_events(snapshot, out);
     summary_metrics(&summary, snapshot, out);

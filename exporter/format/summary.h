@@ -31,13 +31,12 @@ void summary_cell(char text[16], const struct summary_column *column, const stru
 
 void summary_tables(const struct summary *summary, struct buffer *out);
 void summary_topdown(const struct summary *summary, struct buffer *out);
+void summary_diagnosis(const struct summary *summary, const struct snapshot *snapshot,
+                       struct buffer *out);
 void summary_cgroups(const struct snapshot *snapshot, struct buffer *out);
 void summary_metrics(const struct summary *summary, const struct snapshot *snapshot,
                      struct buffer *out);
 void summary_stalls(const struct summary *summary, struct buffer *out);
-
-/* A figure whose collector has a higher error ratio is shown with it. */
-#define SUMMARY_NOISY 0.05
 
 /* Writes an error ratio such as +-12%. Returns whether the row has that figure, and it is noisy. */
 bool summary_error(char text[16], const struct summary_row *row, const struct member *member);

@@ -19,7 +19,7 @@ static void write_value(const struct summary_row *row, const struct pmu_formula 
         return;
     }
     buffer_printf(out, "%-8s %12.4g", row->name, value);
-    if (error > SUMMARY_NOISY)
+    if (error > NOTABLE_ERROR)
         buffer_printf(out, "  +-%.0f%%", fmin(100 * error, 999));
     buffer_puts(out, "\n");
 }

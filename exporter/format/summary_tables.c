@@ -2,6 +2,8 @@
 
 #include "exporter/format/summary.h"
 
+enum { MOST_COLUMNS = 10 }; /* That fit in a line. */
+
 static const struct summary_column core_columns[] = {
     {"cycles", "/s", "cycles"},
     {"instr.", "/cycle", "instructions_per_cycle"},
@@ -28,6 +30,7 @@ static const struct summary_column system_columns[] = {
     {"migrate", "/s", "migrations"},
     {"minor", "faults/s", "page_faults.minor"},
     {"major", "faults/s", "page_faults.major"},
+    {"CPUs", "busy", "busy_ratio", .as_percent = true},
     {NULL},
 };
 
@@ -44,12 +47,12 @@ bool summary_error(char text[16], const struct summary_row *row, const struct me
 {
     const struct scope *scope = row->scope;
     enum family_kind kind = member->family->kind;
-    if (!scope->errors || kind == SOCKET_COUNTER ||
+    if (!scope->errors || kind == SOCKET_COUNTER || kind == ACTIVITY ||
         isnan(kind == GAUGE ? scope->gauges[member->index] : scope->rates[member->index]))
         return false;
     double ratio = scope->errors[member->collector];
     snprintf(text, 16, "+-%.0f%%", fmin(100 * ratio, 999));
-    return ratio > SUMMARY_NOISY;
+    return ratio > NOTABLE_ERROR;
 }
 
 /* The histogram knows only a bound. */
@@ -77,12 +80,13 @@ void summary_cell(char text[16], const struct summary_column *column, const stru
         summary_rate(text, row->scope->rates[member->index]);
     else if (member->family->kind == SOCKET_COUNTER)
         summary_rate(text, row->socket_rates[member->index]);
-    else if (isnan(row->scope->gauges[member->index]))
+    else if (isnan(scope_values(row->scope, member->family->kind)[member->index]))
         snprintf(text, 16, "-");
     else if (column->as_percent)
-        snprintf(text, 16, "%.2f%%", 100 * row->scope->gauges[member->index]);
+        snprintf(text, 16, "%.2f%%",
+                 100 * scope_values(row->scope, member->family->kind)[member->index]);
     else
-        snprintf(text, 16, "%.2f", row->scope->gauges[member->index]);
+        snprintf(text, 16, "%.2f", scope_values(row->scope, member->family->kind)[member->index]);
 }
 
 /* Beneath a row, for those of its figures that are noisy. */
@@ -104,11 +108,12 @@ static void write_errors(const struct summary_row *row, const struct member *con
 static void write_table(const struct summary *summary, const struct summary_column *columns,
                         struct buffer *out)
 {
-    const struct summary_column *shown[16];
-    const struct member *members[16];
+    const struct summary_column *shown[MOST_COLUMNS];
+    const struct member *members[MOST_COLUMNS];
     int n_shown = 0;
     char text[16];
-    for (const struct summary_column *column = columns; column->title; column++) {
+    for (const struct summary_column *column = columns; column->title && n_shown < MOST_COLUMNS;
+         column++) {
         const struct member *member =
             column->member ? members_find(summary->members, column->member) : NULL;
         summary_cell(text, column, member, summary->rows);

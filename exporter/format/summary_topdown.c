@@ -4,25 +4,6 @@
 
 enum { SIDE_BY_SIDE = 3, BAR_WIDTH = 16 };
 
-/* Where to look when a category is the bottleneck. */
-static const char *const next_steps[CPU_COUNTERS] = {
-    [COUNTER_BAD_SPECULATION] = "pmu_branch_misses_total",
-    [COUNTER_FRONTEND_BOUND] =
-        "pmu_tlb_misses_total{op=\"instruction\"}, and the size of the hot code",
-    [COUNTER_BACKEND_BOUND] = "pmu_cache_misses_total and pmu_load_latency_cycles",
-    [COUNTER_SMT_CONTENTION] = "pmu_cycles_total of each core's siblings",
-    [COUNTER_BRANCH_MISPREDICTS] =
-        "pmu_branch_misses_total, then /api/v1/hotspots?event=branch_misses",
-    [COUNTER_MACHINE_CLEARS] = "pmu_l3_snoops_total{result=\"hitm\"} and pmu_locked_loads_total",
-    [COUNTER_FETCH_LATENCY] =
-        "pmu_tlb_misses_total{op=\"instruction\"} and pmu_branch_misses_total",
-    [COUNTER_FETCH_BANDWIDTH] = "pmu_branches_total, then /api/v1/hotspots for large hot loops",
-    [COUNTER_MEMORY_BOUND] =
-        "pmu_load_latency_cycles, pmu_cache_misses_total and pmu_l3_miss_loads_total",
-    [COUNTER_CORE_BOUND] =
-        "pmu_instructions_total, then /api/v1/hotspots for divisions and long chains",
-};
-
 static const struct member *gauge_of(const struct summary *summary,
                                      const struct pmu_topdown_category *category)
 {
@@ -66,28 +47,6 @@ static void write_bars(const struct summary *summary, int first, int count,
     buffer_puts(out, "\n");
 }
 
-static void write_bottleneck(const struct summary *summary, struct buffer *out)
-{
-    const struct pmu_topdown_category *each, *worst = NULL;
-    for (each = pmu_topdown_tree; each->title; each++)
-        if (each->parent == PMU_ALL_SLOTS && next_steps[each->counter] &&
-            (!worst || share(summary, 0, each) > share(summary, 0, worst)))
-            worst = each;
-    if (!worst)
-        return;
-    const struct pmu_topdown_category *detail = worst;
-    for (each = pmu_topdown_tree; each->title; each++)
-        if (each->parent == worst->counter &&
-            share(summary, 0, each) >= share(summary, 0, worst) / 2)
-            detail = each;
-    buffer_printf(out, "\nLargest bottleneck: %s (%.0f%% of slots)", worst->title,
-                  100 * share(summary, 0, worst));
-    if (detail != worst)
-        buffer_printf(out, ", mostly %s (%.0f%%)", detail->title, 100 * share(summary, 0, detail));
-    buffer_puts(out, ".\n");
-    format_wrapped(out, 2, "Look next at %s.", next_steps[detail->counter]);
-}
-
 void summary_topdown(const struct summary *summary, struct buffer *out)
 {
     if (isnan(share(summary, 0, pmu_topdown_tree)) ||
@@ -104,5 +63,4 @@ void summary_topdown(const struct summary *summary, struct buffer *out)
             if (!isnan(share(summary, 0, each)) && (!first || each->parent == PMU_ALL_SLOTS))
                 write_bars(summary, first, count, each, out);
     }
-    write_bottleneck(summary, out);
 }

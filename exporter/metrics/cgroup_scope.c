@@ -66,7 +66,7 @@ static void add_gauges(const struct pmu_cgroup_interval *interval, const bool *i
         operands[i] = NAN;
     for (int i = 0; i < PMU_COLLECTORS; i++)
         coverage[i] = NAN;
-    for (int i = 0; interval->ns > 0 && i < CGROUP_COUNTERS; i++) {
+    for (int i = 0; interval->ns > 0 && interval->span_ns > 0 && i < CGROUP_COUNTERS; i++) {
         int counter = pmu_cgroup_counters[i];
         enum pmu_collector collector = pmu_counter_collector(counter);
         if (collector == PMU_SOFTWARE || !pmu_cgroup_collector_has(cgroups, i))
@@ -78,24 +78,40 @@ static void add_gauges(const struct pmu_cgroup_interval *interval, const bool *i
     gauges_add(gauges, sums, operands, coverage, interval->ns);
 }
 
+static double cpus_used(const struct pmu_cgroup_interval *window)
+{
+    double cpu_ns = 0, span_ns = 0;
+    array_foreach (interval, window, WINDOW) {
+        cpu_ns += interval->span_ns > 0 ? interval->added.cpu_ns : 0;
+        span_ns += interval->span_ns;
+    }
+    return cpu_ns / fmax(span_ns, 1);
+}
+
+static double rate_of(const struct pmu_cgroup_interval *window, int counter)
+{
+    double count = 0, span_ns = 0;
+    array_foreach (interval, window, WINDOW) {
+        count += interval->added.counts[counter];
+        span_ns += interval->had[counter] ? interval->span_ns : 0;
+    }
+    return count / span_ns * NS_PER_SECOND;
+}
+
 void cgroup_scope_fill(struct scope *scope, const struct pmu_cgroup_series *series,
                        const struct pmu_cgroup_collector *cgroups, const struct gauges *gauges,
-                       double *sums, double window_seconds)
+                       double *sums)
 {
     const struct pmu_cgroup_interval *window = series->intervals;
     scope->cpu_seconds = series->totals.cpu_ns / NS_PER_SECOND;
-    for (int slot = 0; slot < WINDOW; slot++)
-        scope->cpus_used += window[slot].added.cpu_ns / NS_PER_SECOND / window_seconds;
+    scope->cpus_used = cpus_used(window);
 
     bool is_evident[CGROUP_COUNTERS];
     for (int i = 0; i < CGROUP_COUNTERS; i++) {
-        double added = 0;
-        for (int slot = 0; slot < WINDOW; slot++)
-            added += window[slot].added.counts[i];
         is_evident[i] = has_evidence(window, i);
         if (series->known[i] && pmu_cgroup_collector_has(cgroups, i)) {
             scope->counters[pmu_cgroup_counters[i]] = series->totals.counts[i];
-            scope->rates[pmu_cgroup_counters[i]] = added / window_seconds;
+            scope->rates[pmu_cgroup_counters[i]] = rate_of(window, i);
         }
     }
     memset(sums, 0, gauges->n_sums * sizeof(double));

@@ -12,4 +12,4 @@ void cgroup_scope_label(struct scope *scope, const struct pmu_cgroup_series *ser
 /* Sets the CPU time, counters, rates, gauges and coverage. `sums` is room for the gauges' sums. */
 void cgroup_scope_fill(struct scope *scope, const struct pmu_cgroup_series *series,
                        const struct pmu_cgroup_collector *cgroups, const struct gauges *gauges,
-                       double *sums, double window_seconds);
+                       double *sums);

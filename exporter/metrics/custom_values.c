@@ -36,7 +36,7 @@ static double value_of(const struct snapshot *snapshot, const struct totals *tot
     const struct scope *cpus = is_cpu ? scope : snapshot->scopes[SCOPE_CPU];
     struct operand_sums sums = {0};
     array_foreach (cpu, cpus, is_cpu ? 1 : snapshot->n_scopes[SCOPE_CPU]) {
-        if (scope->kind == SCOPE_NODE && cpu->node != scope->id)
+        if (!scope_holds(scope, cpu))
             continue;
         /* The other type's figure would pass for that of the whole node or host. */
         if (cpuset_has(&metric->lacking, cpu->id))

@@ -26,7 +26,7 @@ void error_sum_merge(struct error_sum *sum, const struct error_sum *more)
 }
 
 /* An idle CPU may not have had two turns yet, and shouldn't cost its node the series. */
-static double ratio_of(const struct error_sum *sum)
+double error_of(const struct error_sum *sum)
 {
     if (!sum->unjudged && !sum->variance)
         return 0;
@@ -46,9 +46,9 @@ void error_ratios(const struct error_sum *sums, int n_counters, double ratios[PM
         bool is_rare = sum->count <= least_per_cycle * sum->work;
         if (!sum->values || (is_rare && (sum->variance || sum->unjudged)))
             continue;
-        if (isnan(ratio_of(sum)))
+        if (isnan(error_of(sum)))
             unknown |= PMU_BIT(collector);
-        ratios[collector] = fmax(ratios[collector], ratio_of(sum));
+        ratios[collector] = fmax(ratios[collector], error_of(sum));
     }
     for (int collector = 0; collector < PMU_COLLECTORS; collector++)
         if (unknown & PMU_BIT(collector))

@@ -4,6 +4,9 @@
 
 #include "pmu/monitor/monitor.h"
 
+/* A figure with a higher error ratio is shown with it, and judged with it. */
+#define NOTABLE_ERROR 0.05
+
 /* For one counter. Start from zeros. */
 struct error_sum {
     double count, work;
@@ -14,6 +17,8 @@ struct error_sum {
 /* `work` is about the cycles that the value goes with. */
 void error_sum_add(struct error_sum *sum, struct pmu_value value, double work);
 void error_sum_merge(struct error_sum *sum, const struct error_sum *more);
+
+double error_of(const struct error_sum *sum); /* NAN if it can't be estimated. */
 
 /* Takes a sum for each counter. A ratio is NAN where it can't be estimated. */
 void error_ratios(const struct error_sum *sums, int n_counters, double ratios[PMU_COLLECTORS]);

@@ -41,6 +41,11 @@ static const struct family families[] = {
      "Energy used. Domains overlap (package holds cores, platform holds all): never sum them.",
      .whole_socket = true},
 
+    {ACTIVITY, "busy_ratio", NULL,
+     "Share of the time that a CPU ran tasks, by the scheduler's account",
+     .collector = PMU_SOFTWARE, .activity = ACTIVITY_BUSY},
+    {ACTIVITY, "activity_hertz", NULL, "Cycles a second per CPU, idle time included",
+     .collector = PMU_CORE, .activity = ACTIVITY_HERTZ},
     {GAUGE, "instructions_per_cycle", NULL, "Instructions per cycle", .like = "cycles",
      .formula = "instructions / cycles"},
     {GAUGE, "branch_miss_ratio", NULL, "Mispredicted branches / branches", .like = "branches",
@@ -126,6 +131,8 @@ static struct member *add_members(struct member *end, const struct family *famil
     for (int i = 0; !strcmp(family->key, "custom_events") && i < (int)custom_events->count; i++)
         *end++ = (struct member){family, custom_events->items[i], PMU_CUSTOM, CPU_COUNTERS + i,
                                  CPU_COUNTERS + i};
+    if (family->kind == ACTIVITY)
+        *end++ = (struct member){family, NULL, family->collector, -1, family->activity};
     for (int i = 0; family->kind == CUSTOM_METRIC && i < config->n_metrics; i++)
         *end++ =
             (struct member){family, config->metrics[i].name, config->metrics[i].collector, -1, i};

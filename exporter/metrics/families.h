@@ -3,7 +3,18 @@
 
 #include "exporter/config.h"
 
-enum family_kind { CPU_COUNTER, SOCKET_COUNTER, GAUGE, CUSTOM_METRIC, COVERAGE, ERROR_RATIO };
+enum family_kind {
+    CPU_COUNTER,
+    SOCKET_COUNTER,
+    ACTIVITY,
+    GAUGE,
+    CUSTOM_METRIC,
+    COVERAGE,
+    ERROR_RATIO
+};
+
+/* The families of the kind ACTIVITY, which are means over a scope's CPUs. */
+enum { ACTIVITY_BUSY, ACTIVITY_HERTZ, ACTIVITIES };
 
 static inline bool family_is_counter(enum family_kind kind)
 {
@@ -31,6 +42,9 @@ struct family {
     /* A gauge has a member for each counter of the family `like`, in that counter's collector. Its
      * formula is over counters. There a family's name means the member with the same label. */
     const char *like, *formula;
+
+    enum pmu_collector collector; /* Of an activity. */
+    int activity;
 };
 
 /* A family with one value of its label: one series for each scope. */

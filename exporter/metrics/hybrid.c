@@ -17,7 +17,7 @@ static int find_types(const struct snapshot *snapshot, const struct scope *paren
 {
     int count = 0;
     scopes_foreach (cpu, snapshot, SCOPE_CPU) {
-        if (parent->kind == SCOPE_NODE && cpu->node != parent->id)
+        if (!scope_holds(parent, cpu))
             continue;
         struct core_type *type = types;
         while (type < types + count && strcmp(type->name, core_type_of(cpu)) != 0)
@@ -60,10 +60,7 @@ static void withhold_in(const struct snapshot *snapshot, struct scope *parent,
 
 void withhold_partial_gauges(struct snapshot *snapshot, const struct gauges *gauges)
 {
-    bool is_hybrid = false;
-    scopes_foreach (cpu, snapshot, SCOPE_CPU)
-        is_hybrid |= strcmp(core_type_of(cpu), core_type_of(snapshot->scopes[SCOPE_CPU])) != 0;
-    if (!is_hybrid)
+    if (!snapshot->n_scopes[SCOPE_CORE_TYPE])
         return;
     withhold_in(snapshot, snapshot->scopes[SCOPE_HOST], gauges);
     array_foreach (node, snapshot->scopes[SCOPE_NODE], snapshot->n_scopes[SCOPE_NODE])

@@ -6,17 +6,12 @@
 #include "exporter/metrics/custom_values.h"
 #include "exporter/metrics/hybrid.h"
 
-const char *const scope_names[SCOPE_KINDS] = {[SCOPE_HOST] = "host",
-                                              [SCOPE_NODE] = "node",
-                                              [SCOPE_SOCKET] = "socket",
-                                              [SCOPE_CPU] = "cpu",
-                                              [SCOPE_CGROUP] = "cgroup"};
-
-/* The host or a node while its CPUs are being added up. */
+/* The host, a node or a type of core while its CPUs are being added up. */
 struct parent {
     struct scope *scope; /* NULL for a node none of whose CPUs is there. */
     double *gauge_sums;
     struct error_sum *error_sums; /* By counter. */
+    int active_cpus[ACTIVITIES];
     bool has_latency;
 };
 
@@ -26,6 +21,8 @@ struct builder {
     const struct gauges *gauges;
     char *free_space;
     struct parent host, *nodes; /* The nodes by number. */
+    struct parent types[PMU_MAX_CORE_TYPES];
+    bool is_hybrid;
     double *cpu_sums;
 };
 
@@ -49,6 +46,10 @@ static struct scope *add_scope(struct builder *builder, struct scope labelled)
     if (scope->kind != SCOPE_SOCKET) {
         scope->gauges = take(builder, builder->gauges->count, sizeof(double));
         scope->coverage = take(builder, PMU_COLLECTORS, sizeof(double));
+    }
+    if (scope->kind != SCOPE_SOCKET && scope->kind != SCOPE_CGROUP) {
+        scope->activity = take(builder, ACTIVITIES, sizeof(double));
+        scope->activity[ACTIVITY_BUSY] = scope->activity[ACTIVITY_HERTZ] = NAN;
         scope->metrics = take(builder, snapshot->config->n_metrics, sizeof(double));
     }
     return scope;
@@ -58,17 +59,19 @@ static struct parent add_parent(struct builder *builder, struct scope labelled)
 {
     struct scope *scope = add_scope(builder, labelled);
     scope->errors = take(builder, PMU_COLLECTORS, sizeof(double));
+    scope->counter_errors = take(builder, CPU_COUNTERS, sizeof(double));
     struct parent parent = {scope, take(builder, builder->gauges->n_sums, sizeof(double))};
     parent.error_sums = take(builder, builder->totals->n_counters, sizeof(struct error_sum));
     return parent;
 }
 
-static double window_rate(const struct totals *totals, const struct scope_totals *from, int counter)
+/* Per second of the intervals that have a value. */
+static double window_rate(const struct totals *totals, const double values[WINDOW])
 {
     double sum = 0, seconds = 0;
     for (int slot = 0; slot < WINDOW; slot++) {
-        if (!isnan(from->deltas[slot][counter])) {
-            sum += from->deltas[slot][counter];
+        if (!isnan(values[slot])) {
+            sum += values[slot];
             seconds += totals->seconds[slot];
         }
     }
@@ -84,7 +87,10 @@ static void copy_counters(const struct totals *totals, const struct scope_totals
         /* All but joules are whole numbers. */
         bool joules = scope->kind == SCOPE_SOCKET && pmu_socket_counters[i].collector == PMU_ENERGY;
         scope->counters[i] = joules ? from->totals[i].value : floor(from->totals[i].value);
-        scope->rates[i] = window_rate(totals, from, i);
+        double deltas[WINDOW];
+        for (int slot = 0; slot < WINDOW; slot++)
+            deltas[slot] = from->deltas[slot][i];
+        scope->rates[i] = window_rate(totals, deltas);
     }
 }
 
@@ -99,6 +105,23 @@ static void add_to_parent(struct builder *builder, struct parent *parent, const 
     }
     for (int i = 0; i < builder->gauges->n_sums; i++)
         parent->gauge_sums[i] += builder->cpu_sums[i];
+    for (int i = 0; i < ACTIVITIES; i++) {
+        add_if_known(&scope->activity[i], cpu->activity[i]);
+        parent->active_cpus[i] += !isnan(cpu->activity[i]);
+    }
+}
+
+/* Its scope is made with its first CPU. It has the host's errors, and no series. */
+static struct parent *type_of(struct builder *builder, const struct scope *cpu)
+{
+    struct parent *type = builder->types;
+    while (type->scope && !scope_holds(type->scope, cpu))
+        type++;
+    if (type->scope)
+        return type;
+    struct label label = {"core_type", scope_label(cpu, "core_type")};
+    *type = add_parent(builder, (struct scope){SCOPE_CORE_TYPE, -1, -1, {label}});
+    return type;
 }
 
 static void add_cpu(struct builder *builder, const struct scope_totals *from)
@@ -118,6 +141,12 @@ static void add_cpu(struct builder *builder, const struct scope_totals *from)
                              }};
     struct scope *cpu = add_scope(builder, labelled);
     copy_counters(builder->totals, from, cpu);
+    cpu->counter_errors = builder->nodes[place->node].scope->counter_errors;
+    cpu->activity[ACTIVITY_HERTZ] = cpu->rates[COUNTER_CYCLES];
+    /* The scheduler counts in ticks, so its time can exceed the window. */
+    double busy = window_rate(builder->totals, from->busy_seconds);
+    if (builder->snapshot->status->health[PMU_SOFTWARE].up)
+        cpu->activity[ACTIVITY_BUSY] = busy > 1 ? 1 : busy;
 
     memset(builder->cpu_sums, 0, builder->gauges->n_sums * sizeof(double));
     for (int slot = 0; slot < WINDOW; slot++)
@@ -126,6 +155,8 @@ static void add_cpu(struct builder *builder, const struct scope_totals *from)
     gauges_evaluate(builder->gauges, builder->cpu_sums, cpu->gauges, cpu->coverage);
     add_to_parent(builder, &builder->host, cpu);
     add_to_parent(builder, &builder->nodes[place->node], cpu);
+    if (builder->is_hybrid)
+        add_to_parent(builder, type_of(builder, cpu), cpu);
     builder->nodes[place->node].has_latency |= gap_is_short(&from->latency_gap);
 }
 
@@ -145,10 +176,11 @@ static void add_totals(struct builder *builder, const struct scope_totals *from,
     uint64_t taken = 0, lost = 0;
     if (hotspots)
         hotspots_sample_counts(hotspots, from->place.id, &taken, &lost);
-    node->samples->taken[SAMPLES_LATENCY] += from->samples[SAMPLES_LATENCY];
-    node->samples->lost[SAMPLES_LATENCY] += from->lost_samples[SAMPLES_LATENCY];
-    node->samples->taken[SAMPLES_HOTSPOTS] += (double)taken;
-    node->samples->lost[SAMPLES_HOTSPOTS] += from->lost_samples[SAMPLES_HOTSPOTS] + (double)lost;
+    node->samples->totals.taken[SAMPLES_LATENCY] += from->samples[SAMPLES_LATENCY];
+    node->samples->totals.lost[SAMPLES_LATENCY] += from->lost_samples[SAMPLES_LATENCY];
+    node->samples->totals.taken[SAMPLES_HOTSPOTS] += (double)taken;
+    node->samples->totals.lost[SAMPLES_HOTSPOTS] +=
+        from->lost_samples[SAMPLES_HOTSPOTS] + (double)lost;
 }
 
 static void evaluate_parent(const struct builder *builder, const struct parent *parent)
@@ -159,12 +191,23 @@ static void evaluate_parent(const struct builder *builder, const struct parent *
         if (isnan(scope->rates[i]))
             parent->error_sums[i] = (struct error_sum){0};
     error_ratios(parent->error_sums, builder->totals->n_counters, scope->errors);
+    for (int i = 0; i < CPU_COUNTERS; i++)
+        scope->counter_errors[i] = error_of(&parent->error_sums[i]);
+    for (int i = 0; i < ACTIVITIES; i++)
+        scope->activity[i] /= MAX(parent->active_cpus[i], 1);
+}
+
+static void finish_type(const struct builder *builder, const struct parent *type)
+{
+    evaluate_parent(builder, type);
+    type->scope->counter_errors = builder->host.scope->counter_errors;
+    type->scope->errors = type->scope->metrics = NULL;
 }
 
 static void finish_node(struct builder *builder, const struct parent *parent)
 {
     struct scope *node = parent->scope;
-    struct scope_samples *samples = node->samples;
+    struct node_samples *samples = node->samples;
     const struct node_totals *from = builder->totals->nodes[node->id];
     int n_counters = builder->totals->n_counters;
     for (int i = 0; i < WINDOW * n_counters; i++) {
@@ -173,16 +216,14 @@ static void finish_node(struct builder *builder, const struct parent *parent)
     }
     evaluate_parent(builder, parent);
     if (!builder->snapshot->status->health[PMU_HOTSPOTS].up)
-        samples->taken[SAMPLES_HOTSPOTS] = samples->lost[SAMPLES_HOTSPOTS] = NAN;
+        samples->totals.taken[SAMPLES_HOTSPOTS] = samples->totals.lost[SAMPLES_HOTSPOTS] = NAN;
     if (!parent->has_latency) {
-        samples->taken[SAMPLES_LATENCY] = samples->lost[SAMPLES_LATENCY] = NAN;
+        samples->totals.taken[SAMPLES_LATENCY] = samples->totals.lost[SAMPLES_LATENCY] = NAN;
         return;
     }
     samples->latency = from->latency;
     for (int slot = 0; slot < WINDOW; slot++)
-        for (int source = 0; source < PMU_SOURCES; source++)
-            pmu_latency_source_merge(&samples->recent_latency, &from->recent[slot].sources[source],
-                                     1);
+        pmu_latency_merge(&samples->recent_latency, &from->recent[slot], 1);
 }
 
 static void add_socket(struct builder *builder, const struct scope_totals *from)
@@ -200,8 +241,7 @@ static void add_cgroups(struct builder *builder, const struct pmu_cgroup_collect
     for (int cursor = 0; cgroups && (series = pmu_cgroup_collector_next(cgroups, &cursor));) {
         struct scope *scope = add_scope(builder, (struct scope){SCOPE_CGROUP, -1, -1});
         cgroup_scope_label(scope, series, take(builder, 1, cgroup_scope_text_size(series)));
-        cgroup_scope_fill(scope, series, cgroups, builder->gauges, builder->cpu_sums,
-                          builder->snapshot->window_seconds);
+        cgroup_scope_fill(scope, series, cgroups, builder->gauges, builder->cpu_sums);
     }
 }
 
@@ -223,7 +263,7 @@ static void fill(struct builder *builder, const struct cpuset *nodes, struct hot
     builder->host = add_parent(builder, (struct scope){SCOPE_HOST, -1, -1});
     cpuset_foreach (id, nodes) {
         struct scope labelled = {SCOPE_NODE, id, id, {{"numa_node", .number = id}}};
-        labelled.samples = take(builder, 1, sizeof(struct scope_samples));
+        labelled.samples = take(builder, 1, sizeof(struct node_samples));
         builder->nodes[id] = add_parent(builder, labelled);
     }
     for (int i = 0; i < totals->n_cpus; i++)
@@ -235,6 +275,8 @@ static void fill(struct builder *builder, const struct cpuset *nodes, struct hot
     cpuset_foreach (id, nodes)
         finish_node(builder, &builder->nodes[id]);
     evaluate_parent(builder, &builder->host);
+    for (int i = 0; i < snapshot->n_scopes[SCOPE_CORE_TYPE]; i++)
+        finish_type(builder, &builder->types[i]);
     withhold_partial_gauges(snapshot, builder->gauges);
     evaluate_custom_metrics(snapshot, totals);
     for (int i = 0; i < totals->n_sockets; i++)
@@ -245,12 +287,24 @@ static void fill(struct builder *builder, const struct cpuset *nodes, struct hot
         snapshot->n_hotspots = (int)hotspots_top(hotspots, snapshot->hotspots);
 }
 
-struct snapshot *snapshot_new(const struct config *config, const struct totals *totals,
-                              const struct gauges *gauges, struct status *status,
-                              struct hotspots *hotspots, const struct pmu_cgroup_collector *cgroups)
+static void follow_samples(struct snapshot *snapshot, struct snapshot_sources from)
 {
-    if (!status->health[PMU_CGROUPS].up)
-        cgroups = NULL;
+    scopes_foreach (node, snapshot, SCOPE_NODE) {
+        const struct node_samples *previous = NULL;
+        for (int i = 0; from.previous && i < from.previous->n_scopes[SCOPE_NODE]; i++)
+            if (from.previous->scopes[SCOPE_NODE][i].id == node->id)
+                previous = from.previous->scopes[SCOPE_NODE][i].samples;
+        node_samples_follow(node->samples, previous, from.totals);
+    }
+}
+
+struct snapshot *snapshot_new(struct snapshot_sources from)
+{
+    const struct config *config = from.config;
+    const struct totals *totals = from.totals;
+    const struct gauges *gauges = from.gauges;
+    const struct pmu_cgroup_collector *cgroups =
+        from.status->health[PMU_CGROUPS].up ? from.cgroups : NULL;
     struct cpuset nodes = {0};
     size_t counts[SCOPE_KINDS] = {[SCOPE_HOST] = 1, [SCOPE_SOCKET] = totals->n_sockets};
     for (int i = 0; i < totals->n_cpus; i++) {
@@ -260,15 +314,18 @@ struct snapshot *snapshot_new(const struct config *config, const struct totals *
         }
     }
     counts[SCOPE_NODE] = cpuset_count(&nodes);
-    size_t n_rows = hotspots ? HOTSPOTS_TOP_ROWS : 0, sums = gauges->n_sums * sizeof(double);
+    counts[SCOPE_CORE_TYPE] = from.status->n_models > 1 ? PMU_MAX_CORE_TYPES : 0;
+    size_t n_rows = from.hotspots ? HOTSPOTS_TOP_ROWS : 0, sums = gauges->n_sums * sizeof(double);
     size_t values = (2 * totals->n_counters + gauges->count + PMU_COLLECTORS) * sizeof(double);
-    values += config->n_metrics * sizeof(double);
-    size_t errors = PMU_COLLECTORS * sizeof(double) + totals->n_counters * sizeof(struct error_sum);
+    values += (ACTIVITIES + config->n_metrics) * sizeof(double);
+    size_t errors = (PMU_COLLECTORS + CPU_COUNTERS) * sizeof(double) +
+                    totals->n_counters * sizeof(struct error_sum);
     size_t sizes[SCOPE_KINDS] = {
         [SCOPE_HOST] = values + sums + errors,
-        [SCOPE_NODE] = values + sums + errors + sizeof(struct scope_samples),
+        [SCOPE_NODE] = values + sums + errors + sizeof(struct node_samples),
         [SCOPE_SOCKET] = sizeof(double) * 2 * SOCKET_COUNTERS,
         [SCOPE_CPU] = values + sizeof(totals->cpus[0]->core_type),
+        [SCOPE_CORE_TYPE] = values + sums + errors,
         [SCOPE_CGROUP] = values,
     };
     size_t size = sizeof(struct snapshot) + n_rows * sizeof(struct hotspot_row) +
@@ -281,37 +338,18 @@ struct snapshot *snapshot_new(const struct config *config, const struct totals *
         return NULL;
 
     *snapshot = (struct snapshot){1, .config = config, .members = gauges->members,
-                                  .status = status_retain(status)};
+                                  .status = status_retain(from.status)};
     struct builder builder = {snapshot, totals, gauges, (char *)(snapshot + 1)};
     for (int kind = 0; kind < SCOPE_KINDS; kind++)
         snapshot->scopes[kind] = take(&builder, counts[kind], sizeof(struct scope));
     snapshot->hotspots = take(&builder, n_rows, sizeof(struct hotspot_row));
     builder.nodes = take(&builder, totals->n_nodes, sizeof(struct parent));
     builder.cpu_sums = take(&builder, 1, sums);
-    fill(&builder, &nodes, hotspots);
+    builder.is_hybrid = counts[SCOPE_CORE_TYPE];
+    fill(&builder, &nodes, from.hotspots);
+    follow_samples(snapshot, from);
     add_cgroups(&builder, cgroups);
     return snapshot;
-}
-
-const char *scope_label(const struct scope *scope, const char *name)
-{
-    const struct label *label = scope->labels;
-    while (label->name && strcmp(label->name, name) != 0)
-        label++;
-    return label->text;
-}
-
-const double *scope_values(const struct scope *scope, enum family_kind kind)
-{
-    if (kind == GAUGE)
-        return scope->gauges;
-    if (kind == CUSTOM_METRIC)
-        return scope->metrics;
-    if (kind == COVERAGE)
-        return scope->coverage;
-    if (kind == ERROR_RATIO)
-        return scope->errors;
-    return (kind == SOCKET_COUNTER) == (scope->kind == SCOPE_SOCKET) ? scope->counters : NULL;
 }
 
 struct snapshot *snapshot_retain(struct snapshot *snapshot)

@@ -5,11 +5,19 @@
 
 #include "exporter/hotspots/hotspots.h"
 #include "exporter/metrics/gauges.h"
+#include "exporter/metrics/node_samples.h"
 #include "exporter/metrics/status.h"
-#include "exporter/metrics/totals.h"
 #include "pmu/cgroups/collector.h"
 
-enum scope_kind { SCOPE_HOST, SCOPE_NODE, SCOPE_SOCKET, SCOPE_CPU, SCOPE_CGROUP, SCOPE_KINDS };
+enum scope_kind {
+    SCOPE_HOST,
+    SCOPE_NODE,
+    SCOPE_SOCKET,
+    SCOPE_CPU,
+    SCOPE_CORE_TYPE,
+    SCOPE_CGROUP,
+    SCOPE_KINDS
+};
 
 /* In the names of gauges, in the summary, and with an "s" as the key of a list in JSON. */
 extern const char *const scope_names[SCOPE_KINDS];
@@ -20,23 +28,17 @@ struct label {
     bool info_only; /* It is on the scope's info series, and not on the others. */
 };
 
-/* What was sampled on a node. NAN stands for no series. */
-struct scope_samples {
-    struct pmu_latency latency;
-    struct pmu_latency_source recent_latency; /* All sources, over the window. */
-    double taken[SAMPLE_KINDS], lost[SAMPLE_KINDS];
-};
-
-/* The host, a node, a socket, a CPU or a cgroup. NAN stands for no series. */
+/* The host, a node, a socket, a CPU, a type of core or a cgroup. NAN stands for no series. */
 struct scope {
     enum scope_kind kind;
     int id, node;                  /* -1 for none. */
     struct label labels[6];        /* They end with a NULL name. */
     double *counters, *rates;      /* By counter: totals, and per second over the window. */
     double *gauges, *coverage;     /* NULL for a socket. */
-    double *metrics;               /* Those of --metric; NULL for a socket. */
+    double *activity, *metrics;    /* The second are those of --metric. NULL for some kinds. */
     double *errors;                /* By collector; NULL except for the host and a node. */
-    struct scope_samples *samples; /* NULL except for a node. */
+    double *counter_errors;        /* Relative. A CPU has its node's; NULL for a cgroup. */
+    struct node_samples *samples;  /* NULL except for a node. */
     double cpu_seconds, cpus_used; /* A cgroup's: in total, and per second over the window. */
 };
 
@@ -48,7 +50,7 @@ struct snapshot {
     struct status *status;
     double timestamp, window_seconds;
 
-    struct scope *scopes[SCOPE_KINDS]; /* A node is there if one of its CPUs is. */
+    struct scope *scopes[SCOPE_KINDS]; /* Only a hybrid CPU has scopes for its types. */
     int n_scopes[SCOPE_KINDS];
     struct hotspot_row *hotspots;
     int n_hotspots;
@@ -67,15 +69,29 @@ static inline void add_if_known(double *sum, double more)
 /* The text of a label, or NULL if the scope hasn't that label. */
 const char *scope_label(const struct scope *scope, const char *name);
 
+/* Whether a CPU is part of the host, a node, a type of core or itself. */
+bool scope_holds(const struct scope *scope, const struct scope *cpu);
+
+/* Whether its CPUs are of several types. */
+bool scope_is_hybrid(const struct snapshot *snapshot, const struct scope *scope);
+
 /* A scope's values for that kind of family, by the members' index. NULL if it has none. */
 const double *scope_values(const struct scope *scope, enum family_kind kind);
 
-/* One allocation, whatever the number of series. `hotspots` and `cgroups` may be NULL. Returns NULL
- * if memory is short. The caller still sets `serial` and `timestamp`. */
-struct snapshot *snapshot_new(const struct config *config, const struct totals *totals,
-                              const struct gauges *gauges, struct status *status,
-                              struct hotspots *hotspots,
-                              const struct pmu_cgroup_collector *cgroups);
+/* What a snapshot is made from. The last three may be NULL. */
+struct snapshot_sources {
+    const struct config *config;
+    const struct totals *totals;
+    const struct gauges *gauges;
+    struct status *status;
+    struct hotspots *hotspots;
+    const struct pmu_cgroup_collector *cgroups;
+    const struct snapshot *previous;
+};
+
+/* One allocation, whatever the number of series. Returns NULL if memory is short. The caller still
+ * sets `serial` and `timestamp`. */
+struct snapshot *snapshot_new(struct snapshot_sources from);
 
 struct snapshot *snapshot_retain(struct snapshot *snapshot);
 void snapshot_release(struct snapshot *snapshot); /* Accepts NULL. */

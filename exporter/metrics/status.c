@@ -242,6 +242,19 @@ static void status_free(struct status *status)
     free(status);
 }
 
+static uint32_t samplers_of(const struct pmu_core_type_view *type)
+{
+    uint32_t tried = 0, found = PMU_BIT(PMU_TIME);
+    for (int i = 0; i < PMU_COLLECTORS; i++)
+        if (type->collectors & PMU_BIT(i))
+            tried |= pmu_collectors[i].samplers;
+    for (int id = 0; id < PMU_SAMPLERS; id++)
+        if (tried & PMU_BIT(id) ? !type->plan->sampler_failures[id]
+                                : type->model->samplers[id].event >= 0)
+            found |= PMU_BIT(id);
+    return found;
+}
+
 struct status *status_new(const struct config *config, const struct pmu_monitor *monitor,
                           const struct pmu_health health[PMU_COLLECTORS])
 {
@@ -258,6 +271,7 @@ struct status *status_new(const struct config *config, const struct pmu_monitor 
         struct status_model *model = &status->models[status->n_models++];
         model->identity = type.core->identity;
         snprintf(model->catalog, sizeof(model->catalog), "%s", type.model->name);
+        status->samplers |= samplers_of(&type);
     }
     struct buffer text = {0};
     buffer_utf8(&text, json); /* json-c passes on any bytes. */

@@ -22,6 +22,7 @@ struct status {
     const struct error *clock_cause; /* See pmu_monitor_clock_cause(). */
     struct status_model models[PMU_MAX_CORE_TYPES];
     int n_models;
+    uint32_t samplers;             /* What hotspots can sample, or probably could if it were on. */
     struct custom_status *metrics; /* As in the config. */
     int n_metrics;
     char *json; /* The body of /api/v1/status. */

@@ -17,6 +17,7 @@ static void withhold(struct scope_totals *scope)
     for (int slot = 0; slot < WINDOW; slot++) {
         fill_with_none(scope->deltas[slot], scope->n_counters);
         fill_with_none(scope->coverage[slot], PMU_COLLECTORS);
+        scope->busy_seconds[slot] = NAN;
     }
 }
 
@@ -90,6 +91,7 @@ void totals_add_cpu(struct totals *totals, const struct pmu_cpu_reading *reading
     if (strcmp(cpu->core_type, reading->core_type) != 0)
         snprintf(cpu->core_type, sizeof(cpu->core_type), "%s", reading->core_type);
     add_counters(cpu, totals->slot, reading->counters, reading->span_ns);
+    cpu->busy_seconds[totals->slot] = reading->busy_seconds;
     struct error_sum *errors = current_errors(totals, place->node);
     for (int i = 0; i < totals->n_counters; i++)
         error_sum_add(&errors[i], reading->counters[i], reading->work);

@@ -22,6 +22,7 @@ struct scope_totals {
     double samples[SAMPLE_KINDS], lost_samples[SAMPLE_KINDS];
     struct gap latency_gap;
     double coverage[WINDOW][PMU_COLLECTORS];
+    double busy_seconds[WINDOW]; /* NAN for none. */
     int n_counters;
     double *deltas[WINDOW]; /* By counter; NAN for none. */
     struct total totals[];

@@ -3,7 +3,7 @@
 
 /** Up to this many CPUs, a cell has room for its value. */
 const ROOMY_CPUS = 32;
-const CELL_FIGURES = ["activity", "ipc", "l3_misses", "remote_dram", "context_switches"];
+const CELL_FIGURES = ["busy", "activity", "ipc", "l3_misses", "remote_dram", "context_switches"];
 
 /** By the largest level 1 share. @param {Reading} reading @returns {Coloring} */
 function categoryColoring(reading) {
@@ -15,7 +15,7 @@ function categoryColoring(reading) {
     ],
     collectors: ["topdown"],
     look(cpu) {
-      if (isIdle(cpu, reading)) return { style: "", value: "idle", text: "idle" };
+      if (cpu.diagnosis.state === "idle") return { style: "", value: "idle", text: "idle" };
       const key = largest(LEVEL_1, (category) => shareOf(cpu, category));
       if (!key) return { style: "", value: "–", text: "not counted" };
       const value = percent(shareOf(cpu, key));
@@ -26,8 +26,8 @@ function categoryColoring(reading) {
 }
 
 /** Stronger for more. @param {Figure} figure @param {Reading} reading @returns {Coloring} */
-function figureColoring({ name, help, collectors, value, format }, reading) {
-  const peak = Math.max(...reading.cpus.map((cpu) => value(cpu) ?? 0));
+function figureColoring({ name, help, collectors, value, format, top }, reading) {
+  const peak = top ?? Math.max(...reading.cpus.map((cpu) => value(cpu) ?? 0));
   return {
     legend: [el("span", {}, "0", el("i.ramp"), format(peak)), el("span", {}, help)],
     collectors,
@@ -41,13 +41,13 @@ function figureColoring({ name, help, collectors, value, format }, reading) {
   };
 }
 
-/** @param {Scope} node @param {Scope} scope @param {Reading} reading @param {Coloring} coloring */
+/** @param {Scope} node @param {Scope | undefined} scope @param {Reading} reading @param {Coloring} coloring */
 function nodeCells(node, scope, reading, coloring) {
   const cpus = reading.cpus.filter((cpu) => cpu.node === node.node);
-  const isHybrid = reading.cpus.some((cpu) => cpu.coreType !== reading.cpus[0].coreType);
-  const cells = cpus.map((cpu) => {
+  /** @param {Scope} cpu */
+  const cell = (cpu) => {
     const { style, value, text } = coloring.look(cpu);
-    const title = `${cpu.name}${isHybrid ? ` (${cpu.coreType})` : ""}. ${text}`;
+    const title = `${cpu.name}. ${text}`;
     const href = choosing("scope", cpu === scope ? "host" : cpu.id);
     return el(
       "a",
@@ -61,9 +61,15 @@ function nodeCells(node, scope, reading, coloring) {
       },
       reading.cpus.length > ROOMY_CPUS ? String(cpu.cpus[0]) : [cpu.name, el("b", {}, value)],
     );
+  };
+  const grid = reading.cpus.length > ROOMY_CPUS ? "div.cells" : "div.cells.roomy";
+  const byType = reading.types.map((type) => {
+    const own = cpus.filter((cpu) => type.cpus.includes(cpu.cpus[0]));
+    return own.length > 0 && [el("h4", {}, scopeLink(type)), el(grid, {}, own.map(cell))];
   });
-  const busy = cpus.filter((cpu) => (activityOf(cpu) ?? 0) >= IDLE_HERTZ).length;
-  const usage = activityOf(node) === undefined ? "" : `, ${busy} active`;
+  const counting = cpus.filter((cpu) => cpu.rates.cycles !== undefined);
+  const active = counting.filter((cpu) => cpu.diagnosis.state !== "idle");
+  const usage = counting.length ? `, ${active.length} active` : "";
   // The cells share their node's error, so it stands once above them.
   const mark = errorMark(node, ...coloring.collectors);
   return el(
@@ -75,14 +81,14 @@ function nodeCells(node, scope, reading, coloring) {
       scopeLink(node),
       el("small", {}, counted(cpus.length, "CPU") + usage, mark && ["; figures", mark]),
     ),
-    el(reading.cpus.length > ROOMY_CPUS ? "div.cells" : "div.cells.roomy", {}, cells),
+    byType.length ? byType : el(grid, {}, cpus.map(cell)),
   );
 }
 
-/** @param {Scope} scope @param {Reading} reading */
+/** @param {Scope | undefined} scope @param {Reading} reading */
 function cpusCard(scope, reading) {
   /** @type {[string, string][]} */
-  const options = CELL_FIGURES.filter((key) => reading.cpus.some((cpu) => hasFigure(key, cpu))).map(
+  const options = CELL_FIGURES.filter((key) => known(reading.cpus.map(FIGURES[key].value))).map(
     (key) => [key, FIGURES[key].name],
   );
   if (reading.cpus.some((cpu) => cpu.derived.topdown_ratio))

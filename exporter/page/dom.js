@@ -4,6 +4,15 @@
 const SVG_TAGS = new Set(["svg", "path"]);
 
 /**
+ * A Content-Security-Policy forbids the attribute `style`, but not the property.
+ * @param {Element} element @param {string} name @param {string} value
+ */
+function setAttribute(element, name, value) {
+  if (name === "style") /** @type {HTMLElement} */ (element).style.cssText = value;
+  else element.setAttribute(name, value);
+}
+
+/**
  * @param {string} spec The tag, then any classes: "p.note".
  * @param {Record<string, string>} attributes
  * @param {Child[]} children
@@ -15,7 +24,7 @@ function el(spec, attributes = {}, ...children) {
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   if (classes.length) element.classList.add(...classes);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  for (const [name, value] of Object.entries(attributes)) setAttribute(element, name, value);
   /** @param {Child} child */
   const add = (child) => {
     if (Array.isArray(child)) child.forEach(add);
@@ -42,11 +51,20 @@ function patch(shown, wanted) {
   for (const name of shown.getAttributeNames()) {
     if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
   }
-  for (const { name, value } of wanted.attributes) shown.setAttribute(name, value);
-  const old = [...shown.childNodes];
+  for (const { name, value } of wanted.attributes) setAttribute(shown, name, value);
+  // A card that comes or goes must not turn the next one into another, with the focus in it.
   const fresh = [...wanted.childNodes];
-  fresh.forEach((child, i) => (old[i] ? patch(old[i], child) : shown.appendChild(child)));
-  old.slice(fresh.length).forEach((child) => child.remove());
+  const idOf = (/** @type {Node} */ node) => (node instanceof Element ? node.id : "");
+  for (const child of [...shown.childNodes]) {
+    if (idOf(child) && !fresh.some((node) => idOf(node) === idOf(child))) child.remove();
+  }
+  const kept = new Set([...shown.childNodes].map(idOf));
+  fresh.forEach((child, i) => {
+    const old = shown.childNodes[i] ?? null;
+    if (old && (!idOf(child) || kept.has(idOf(child)))) patch(old, child);
+    else shown.insertBefore(child, old);
+  });
+  [...shown.childNodes].slice(fresh.length).forEach((child) => child.remove());
 }
 
 /**
@@ -73,10 +91,10 @@ function tabs(key, options, current) {
   const links = options.map(([value, name]) =>
     el("a", { href: choosing(key, value), "aria-current": String(value === current) }, name),
   );
-  return el("nav.tabs", { "aria-label": key }, links);
+  return el("nav.tabs", { id: `${key}-tabs`, "aria-label": key }, links);
 }
 
-/** @param {string} id @param {string} title @param {string} lead @param {Child[]} body */
+/** @param {string} id @param {Child} title @param {string} lead @param {Child[]} body */
 function card(id, title, lead, ...body) {
   return el("section.card", { id }, el("h2", {}, title), el("p.lead", {}, lead), body);
 }
@@ -104,8 +122,14 @@ function errorMark({ errors }, ...collectors) {
 function meter(share, color, mark) {
   const style = `width:${100 * Math.min(share ?? 0, 1)}%;background:var(--${color})`;
   const track = el("span.track", {}, el("i", { style }));
-  const known = share !== undefined;
-  return el("span.meter", {}, known && track, el("b", {}, percent(share)), known && mark);
+  const isKnown = share !== undefined;
+  return el("span.meter", {}, isKnown && track, el("b", {}, percent(share)), isKnown && mark);
+}
+
+/** "P-cores only", after a figure that was taken from a part of the scope. @param {Scope} source @param {Scope} scope */
+function partMark(source, scope) {
+  const title = "The other cores can't count this, so it describes these cores alone.";
+  return source !== scope && [" ", el("abbr.only", { title }, `${source.name} only`)];
 }
 
 /** @param {string[]} headings @param {Child[]} rows */

@@ -1,24 +1,20 @@
 # usage: cmake -DOUTPUT=FILE -P embed.cmake
-# Inlines the style sheet and scripts of index.html and writes the result as a C initializer list.
+# Writes the page's files as C arrays. The scripts are joined into one, with main.js last.
 cmake_minimum_required(VERSION 3.18)
 
-function(inline_files pattern element)
-    string(REGEX MATCHALL "${pattern}" tags "${page}")
-    foreach(tag IN LISTS tags)
-        string(REGEX REPLACE "${pattern}" "\\1" name "${tag}")
-        file(READ "${CMAKE_CURRENT_LIST_DIR}/${name}" text)
-        if(text MATCHES "</${element}|<!--")
-            message(FATAL_ERROR "${name} holds '${CMAKE_MATCH_0}', which breaks an inline element")
-        endif()
-        string(REPLACE "${tag}" "<${element}>\n${text}</${element}>" page "${page}")
+function(add_array name)
+    string(APPEND source "static const unsigned char ${name}[] = {\n")
+    foreach(file IN LISTS ARGN)
+        file(READ "${CMAKE_CURRENT_LIST_DIR}/${file}" hex HEX)
+        string(REGEX REPLACE "(..)" "0x\\1,\n" bytes "${hex}")
+        string(APPEND source "${bytes}")
     endforeach()
-    set(page "${page}" PARENT_SCOPE)
+    set(source "${source}};\n" PARENT_SCOPE)
 endfunction()
 
-file(READ "${CMAKE_CURRENT_LIST_DIR}/index.html" page)
-inline_files("<link rel=\"stylesheet\" href=\"([^\"]+)\">" style)
-inline_files("<script src=\"([^\"]+)\"></script>" script)
-
-string(HEX "${page}" hex)
-string(REGEX REPLACE "(..)" "0x\\1,\n" bytes "${hex}")
-file(WRITE "${OUTPUT}" "${bytes}")
+add_array(document index.html)
+add_array(style style.css)
+add_array(icon icon.svg)
+add_array(script dom.js terms.js readings.js verdict.js figures.js topdown.js stalls.js memory.js
+          cpus.js workloads.js hotspots.js gaps.js connection.js main.js)
+file(WRITE "${OUTPUT}" "${source}")

@@ -5,11 +5,26 @@ const HISTORY_SECONDS = 300;
 
 /** @type {Record<string, Figure>} */
 const FIGURES = {
+  busy: {
+    name: "Busy",
+    help: "Of the time, on the average CPU.",
+    collectors: ["software"],
+    value: (scope) => pick(scope.derived, "busy_ratio"),
+    format: percent,
+    top: 1,
+  },
+  cpus_used: {
+    name: "CPUs used",
+    help: "CPU time a second.",
+    collectors: [],
+    value: (scope) => pick(scope.rates, "cpu_seconds"),
+    format: digits,
+  },
   activity: {
     name: "Activity",
     help: "Cycles a second per CPU; zero when idle.",
     collectors: ["core"],
-    value: activityOf,
+    value: (scope) => pick(scope.derived, "activity_hertz"),
     format: inUnit("Hz"),
   },
   ipc: {
@@ -37,7 +52,11 @@ const FIGURES = {
     name: "Contended loads",
     help: "Per 1,000 instructions: another core had changed the data.",
     collectors: ["snoop", "numa"],
-    value: contentionOf,
+    value: (scope) =>
+      scope.kind === "cgroup"
+        ? undefined
+        : ratio(total(contendedLoads(scope)), ratio(pick(scope.rates, "instructions"), 1000)),
+    operands: (scope) => known(contendedLoads(scope)),
     format: digits,
   },
   branch_misses: {
@@ -77,12 +96,11 @@ const FIGURES = {
   },
 };
 
-/**
- * True also for a rate that awaits its second snapshot, so that nothing moves when that comes.
- * @param {string} key @param {Scope} scope
- */
-function hasFigure(key, scope) {
-  return FIGURES[key].value({ ...scope, rates: scope.counts }) !== undefined;
+/** A figure's value, and the part of the scope that it describes. @param {string} key @param {Scope} scope @param {Reading} reading */
+function figureOf(key, scope, reading) {
+  const { value, operands = (part) => known([value(part)]) } = FIGURES[key];
+  const source = sourceOf(scope, reading, operands);
+  return { value: source && value(source), source: source ?? scope };
 }
 
 /** @param {Reading} reading @returns {Moment} */
@@ -90,7 +108,7 @@ function momentOf(reading) {
   /** @param {Scope} scope @returns {Shares} */
   const valuesOf = (scope) =>
     Object.fromEntries([
-      ...Object.entries(FIGURES).map(([key, figure]) => [key, figure.value(scope)]),
+      ...Object.keys(FIGURES).map((key) => [key, figureOf(key, scope, reading).value]),
       ...LEVEL_1.map((category) => [category, shareOf(scope, category)]),
     ]);
   const values = new Map(scopesOf(reading).map((scope) => [scope.id, valuesOf(scope)]));
@@ -128,19 +146,19 @@ function chart(label, ...paths) {
   return el("svg", { ...attributes, role: "img", "aria-label": label }, paths);
 }
 
-/** @param {string} key @param {Scope} scope @param {Moment[]} history */
-function figureTile(key, scope, history) {
-  const { name, help, collectors, value, format } = FIGURES[key];
+/** @param {string} key @param {Scope} scope @param {Reading} reading @param {Moment[]} history */
+function figureTile(key, scope, reading, history) {
+  const { name, help, collectors, format } = FIGURES[key];
   const values = history.map((moment) => moment.values.get(scope.id)?.[key]);
-  if (!hasFigure(key, scope) && values.every((past) => past === undefined)) return undefined;
-  const now = value(scope);
+  if (!known(values)) return undefined;
+  const { value: now, source } = figureOf(key, scope, reading);
   const peak = Math.max(...values.map((past) => past ?? 0));
-  const top = 1.15 * peak || 1;
+  const top = FIGURES[key].top ?? (1.15 * peak || 1);
   const range = `${name} over the last ${duration(spanOf(history))}: at most ${format(peak)}`;
   return el(
     "div.card.figure",
     { id: key, title: range },
-    el("h3", {}, name),
+    el("h3", {}, name, partMark(source, scope)),
     el("b", {}, now === undefined ? "–" : [format(now), errorMark(scope, ...collectors)]),
     el("p.note", {}, help),
     chart(
@@ -151,8 +169,8 @@ function figureTile(key, scope, history) {
   );
 }
 
-/** @param {Scope} scope @param {Moment[]} history */
-function figureTiles(scope, history) {
-  const tiles = Object.keys(FIGURES).map((key) => figureTile(key, scope, history));
+/** @param {Scope} scope @param {Reading} reading @param {Moment[]} history */
+function figureTiles(scope, reading, history) {
+  const tiles = Object.keys(FIGURES).map((key) => figureTile(key, scope, reading, history));
   return el("section", { id: "figures", "aria-label": "Key figures" }, tiles);
 }

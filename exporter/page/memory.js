@@ -6,32 +6,34 @@ const TALLEST_COLUMN_REM = 6.5;
 
 /** @param {Reading} reading */
 function windowOf(reading) {
-  return reading.seconds ? `Last ${duration(reading.seconds)}.` : "Since the exporter started.";
+  return `Last ${duration(reading.seconds)}.`;
 }
 
 /** The share of all loads that each source served. @param {Scope} scope @returns {Shares} */
-function servedShares({ counts }) {
-  const [hits, misses] = [pick(counts, "cache_hits", "l1d"), pick(counts, "cache_misses", "l1d")];
+function servedShares({ rates }) {
+  const [hits, misses] = [pick(rates, "cache_hits", "l1d"), pick(rates, "cache_misses", "l1d")];
   if (hits === undefined || misses === undefined) return {};
-  const loads = hits + misses + (pick(counts, "fill_buffer_hits") ?? 0);
+  const loads = hits + misses + (pick(rates, "fill_buffer_hits") ?? 0);
   /** @param {string} source */
   const served = (source) => {
-    if (source === "fill_buffer") return pick(counts, "fill_buffer_hits");
-    return pick(counts, CACHE_LEVELS.includes(source) ? "cache_hits" : "l3_miss_loads", source);
+    if (source === "fill_buffer") return pick(rates, "fill_buffer_hits");
+    return pick(rates, CACHE_LEVELS.includes(source) ? "cache_hits" : "l3_miss_loads", source);
   };
   const shares = Object.keys(SOURCES).map((source) => [source, ratio(served(source), loads)]);
-  if (counts.l3_miss_loads) return Object.fromEntries(shares);
-  return { ...Object.fromEntries(shares), other: ratio(pick(counts, "cache_misses", "l3"), loads) };
+  if (rates.l3_miss_loads) return Object.fromEntries(shares);
+  return { ...Object.fromEntries(shares), other: ratio(pick(rates, "cache_misses", "l3"), loads) };
 }
 
-/** @param {Scope} scope @param {Reading} reading */
-function cachesCard(scope, reading) {
+/** @param {Scope} whole @param {Reading} reading */
+function cachesCard(whole, reading) {
+  const scope = sourceOf(whole, reading, (part) => known(Object.values(servedShares(part))));
+  if (!scope) return undefined;
   const shares = servedShares(scope);
   const rows = Object.entries(SOURCES).map(([source, name]) => {
     const hitRatio = pick(scope.derived, "cache_hit_ratio", source);
     if (shares[source] === undefined && hitRatio === undefined) return undefined;
-    // Every share is divided by the loads, which the cache collector counts.
-    const isBeyondL3 = pick(scope.counts, "l3_miss_loads", source) !== undefined;
+    // Every share is divided by the loads, which the cache collector rates.
+    const isBeyondL3 = pick(scope.rates, "l3_miss_loads", source) !== undefined;
     const mark = errorMark(scope, "cache", isBeyondL3 ? "numa" : "cache");
     return el(
       "tr",
@@ -44,7 +46,7 @@ function cachesCard(scope, reading) {
   if (!rows.some(Boolean)) return undefined;
   return card(
     "caches",
-    "Where loads find their data",
+    ["Where loads find their data", partMark(scope, whole)],
     "A load tries each cache in turn, and each is slower than the last. The hit ratio is the " +
       `share it serves of the loads that reach it. ${windowOf(reading)}`,
     table(["Found in", "Share of loads", "Hit ratio"], rows),
@@ -104,7 +106,7 @@ function latencyCard(scope, reading) {
     .filter((source) => scope.latency[source]?.count > 0)
     .map((source) => [source, scope.latency[source]]);
   if (!sources.length) return undefined;
-  const all = addUp(Object.values(scope.latency), { count: 0, sum: 0, buckets: {} });
+  const all = addUp(Object.values(scope.latency));
   const rows = sources.map(([source, { count, sum }]) =>
     el(
       "tr",
@@ -114,7 +116,7 @@ function latencyCard(scope, reading) {
       el("td", {}, (sum / count).toFixed(0)),
     ),
   );
-  const whose = reading.cpus.includes(scope) ? ` on all of node ${scope.node}` : "";
+  const whose = scope.kind === "cpu" ? ` on all of node ${scope.node}` : "";
   return card(
     "latency",
     "How long loads take",

@@ -1,28 +1,29 @@
-/* The live page. The build joins the files of this folder into one document. */
 #include "exporter/page/page.h"
 
 #include <stdlib.h>
 
-static const unsigned char document[] = {
 #include "page.inc"
-};
 
-static struct http_content *page_new(void)
+/* `content` is kept for good, so that it is compressed once. Handlers run one at a time. */
+static void serve(struct http_request *request, struct http_content **content, const char *type,
+                  const unsigned char *file, size_t size)
 {
-    size_t size = sizeof(document);
-    char *bytes = malloc(size);
-    if (bytes)
-        memcpy(bytes, document, size);
-    return http_content_new("text/html; charset=utf-8", bytes, size);
+    if (!*content) {
+        char *bytes = malloc(size);
+        *content = http_content_new(type, bytes ? memcpy(bytes, file, size) : NULL, size);
+    }
+    http_reply(request, 200, *content);
 }
 
-void page_serve(void *context, struct http_request *request)
-{
-    /* Kept for good, so that it is compressed once. Handlers run one at a time. */
-    static struct http_content *page;
+#define HANDLER(name, file, type)                                                                  \
+    void name(void *context, struct http_request *request)                                         \
+    {                                                                                              \
+        static struct http_content *content;                                                       \
+        (void)context;                                                                             \
+        serve(request, &content, type, file, sizeof(file));                                        \
+    }
 
-    (void)context;
-    if (!page)
-        page = page_new();
-    http_reply(request, 200, page);
-}
+HANDLER(page_serve, document, "text/html; charset=utf-8")
+HANDLER(page_serve_style, style, "text/css; charset=utf-8")
+HANDLER(page_serve_script, script, "text/javascript; charset=utf-8")
+HANDLER(page_serve_icon, icon, "image/svg+xml")

@@ -1,4 +1,4 @@
-// From snapshots to readings: what each scope counted between two of them.
+// From a snapshot to its scopes. All rates and verdicts are the exporter's.
 "use strict";
 
 /**
@@ -34,134 +34,123 @@ function largest(items, measure) {
 }
 
 /**
- * Joins two trees of numbers leaf by leaf. A leaf for which `join` gives nothing is left out.
+ * Adds trees of numbers leaf by leaf.
  * @template {object} T
- * @param {T} left @param {T} right
- * @param {(left: number | undefined, right: number | undefined) => number | undefined} join
+ * @param {T[]} trees
  * @returns {T}
  */
-function combine(left, right, join) {
-  const [lefts, rights] = [new Map(Object.entries(left)), new Map(Object.entries(right))];
-  const joined = [...new Set([...lefts.keys(), ...rights.keys()])].map((key) => {
-    const [a, b] = [lefts.get(key), rights.get(key)];
-    return [key, typeof (a ?? b) === "object" ? combine(a ?? {}, b ?? {}, join) : join(a, b)];
-  });
-  return Object.fromEntries(joined.filter(([, value]) => value !== undefined));
+function addUp(trees) {
+  /** @type {Record<string, any[]>} */
+  const terms = {};
+  for (const [key, value] of trees.flatMap(Object.entries)) (terms[key] ??= []).push(value);
+  const sums = Object.entries(terms).map(([key, values]) => [
+    key,
+    typeof values[0] === "object" ? addUp(values) : total(values),
+  ]);
+  return Object.fromEntries(sums);
 }
 
-/** @template {object} T @param {T[]} trees @param {T} empty @returns {T} */
-function addUp(trees, empty) {
-  return trees.reduce((sum, tree) => combine(sum, tree, (a, b) => total([a, b])), empty);
+/** @param {Measured} entry @param {SocketEntry[]} sockets Those whose rates it shares. */
+function figuresOf(entry, sockets = []) {
+  return {
+    rates: { ...addUp(sockets.map((socket) => socket.rates)), ...entry.rates },
+    derived: entry.derived,
+    diagnosis: entry.diagnosis,
+    errors: /** @type {Shares} */ (entry.derived.error_ratio ?? {}),
+    latency: {},
+  };
 }
 
-/** @param {number | undefined} now @param {number | undefined} before */
-function growth(now, before) {
-  return now !== undefined && before !== undefined && now >= before ? now - before : undefined;
-}
-
-/** @param {Measured[]} sockets */
-function socketCounts(sockets) {
-  return addUp(
-    sockets.map((socket) => socket.counters ?? {}),
-    {},
-  );
-}
-
-/** The scopes of one snapshot, with totals since start as counts. @param {Snapshot} snapshot */
-function totalsOf(snapshot) {
-  /** @param {Measured} entry */
-  const values = (entry) => ({
-    counts: entry.counters ?? {},
-    derived: entry.derived ?? {},
-    rates: {},
-    errors: /** @type {Shares} */ (entry.derived?.error_ratio ?? {}),
-  });
-  /** @type {Scope[]} */
-  const nodes = snapshot.nodes.map((node) => ({
-    ...values(node),
-    counts: {
-      ...socketCounts(snapshot.sockets.filter((s) => s.numa_node === node.numa_node)),
-      ...node.counters,
-    },
+/** @param {Snapshot} snapshot @param {NodeEntry} node @returns {Scope} */
+function nodeScope({ sockets }, node) {
+  const own = sockets.filter((socket) => socket.numa_node === node.numa_node);
+  return {
+    ...figuresOf(node, own),
+    kind: "node",
     id: `node${node.numa_node}`,
     name: `Node ${node.numa_node}`,
     node: node.numa_node,
     cpus: node.cpus,
-    latency: node.load_latency_cycles ?? {},
-  }));
-  /** @type {Scope[]} */
-  const cpus = snapshot.cpus.map((cpu) => ({
-    ...values(cpu),
-    id: `cpu${cpu.cpu}`,
-    name: `CPU ${cpu.cpu}`,
-    node: cpu.numa_node,
-    cpus: [cpu.cpu],
-    coreType: cpu.core_type,
-    latency: {},
-  }));
+    latency: node.recent_load_latency_cycles ?? {},
+  };
+}
+
+/** @param {CpuEntry} cpu @param {Scope[]} nodes @returns {Scope} */
+function cpuScope(cpu, nodes) {
+  const { latency = {}, errors = {} } = nodes.find(({ node }) => node === cpu.numa_node) ?? {};
+  const names = { id: `cpu${cpu.cpu}`, name: `CPU ${cpu.cpu}` };
+  const place = { node: cpu.numa_node, cpus: [cpu.cpu] };
+  return { ...figuresOf(cpu), kind: "cpu", ...names, ...place, latency, errors };
+}
+
+/** @param {CoreTypeEntry} type @param {Scope} host @returns {Scope} */
+function typeScope(type, { errors }) {
+  const name = CORE_TYPES[type.core_type] ?? `${type.core_type} cores`;
+  const id = `type:${type.core_type}`;
+  return { ...figuresOf(type), kind: "type", id, name, cpus: type.cpus, errors };
+}
+
+/** @param {CgroupEntry} cgroup @returns {Scope} */
+function cgroupScope(cgroup) {
+  const container = cgroup.container_id && `container ${cgroup.container_id.slice(0, 12)}`;
+  const name = container ?? cgroup.unit ?? cgroup.id;
+  const id = `cgroup:${cgroup.id}`;
+  return { ...figuresOf(cgroup), kind: "cgroup", id, name, cpus: [], path: cgroup.id };
+}
+
+/** @param {Snapshot} snapshot @returns {Reading} */
+function readingOf(snapshot) {
+  const nodes = snapshot.nodes.map((node) => nodeScope(snapshot, node));
   /** @type {Scope} */
   const host = {
-    ...values(snapshot.host),
-    counts: { ...socketCounts(snapshot.sockets), ...snapshot.host.counters },
+    ...figuresOf(snapshot.host, snapshot.sockets),
+    kind: "host",
     id: "host",
     name: "Whole machine",
     cpus: nodes.flatMap((node) => node.cpus),
-    latency: {},
+    latency: addUp(nodes.map((node) => node.latency)),
   };
-  const hotspots = snapshot.host.hotspot_ratio ?? [];
-  return { time: snapshot.timestamp_seconds, seconds: 0, host, nodes, cpus, hotspots };
+  return {
+    time: snapshot.timestamp_seconds,
+    interval: snapshot.interval_seconds,
+    seconds: snapshot.window_seconds,
+    host,
+    nodes,
+    cpus: snapshot.cpus.map((cpu) => cpuScope(cpu, nodes)),
+    types: snapshot.core_types.map((type) => typeScope(type, host)),
+    cgroups: snapshot.cgroups.map(cgroupScope),
+    hotspots: snapshot.host.hotspot_ratio ?? [],
+  };
 }
 
 /** @param {Reading} reading */
-function scopesOf(reading) {
-  return [reading.host, ...reading.nodes, ...reading.cpus];
+function scopesOf({ host, nodes, types, cpus, cgroups }) {
+  return [host, ...nodes, ...types, ...cpus, ...cgroups];
+}
+
+/** The host's nodes if it has several, and its types of core. @param {Reading} reading */
+function partsOf({ nodes, types }) {
+  return [...(nodes.length > 1 ? nodes : []), ...types];
 }
 
 /**
- * Turns the totals of `reading` into counts since `earlier`.
- * @param {Reading} reading
- * @param {Reading} earlier
+ * Where to take a figure from. A total over a hybrid CPU may come from one type of core alone, and
+ * must then not be divided by one over all. So that type stands in, if the scope holds all of it.
+ * @param {Scope} scope @param {Reading} reading
+ * @param {(scope: Scope) => number} count How many of the figure's operands a scope has.
+ * @returns {Scope | undefined}
  */
-function subtract(reading, earlier) {
-  const before = new Map(scopesOf(earlier).map((scope) => [scope.id, scope]));
-  reading.seconds = reading.time - earlier.time;
-  for (const scope of scopesOf(reading)) {
-    const old = before.get(scope.id);
-    scope.counts = combine(scope.counts, old?.counts ?? {}, growth);
-    scope.rates = combine(scope.counts, {}, (count) => ratio(count, reading.seconds));
-    // A source has no series until its first sample, so here what was missing was zero.
-    scope.latency = combine(scope.latency, old?.latency ?? {}, (now, then) =>
-      growth(now, then ?? 0),
-    );
-  }
+function sourceOf(scope, reading, count) {
+  const holds = (/** @type {number} */ cpu) => scope.cpus.includes(cpu);
+  const types = reading.types.filter((type) => type.cpus.some(holds));
+  if (new Set(types.map(count)).size <= 1) return scope;
+  const fullest = largest(types, count);
+  return fullest?.cpus.every(holds) ? fullest : undefined;
 }
 
-/** @param {Snapshot} latest @param {Snapshot} [earlier] @returns {Reading} */
-function readingOf(latest, earlier) {
-  const reading = totalsOf(latest);
-  if (earlier) subtract(reading, totalsOf(earlier));
-  reading.host.latency = addUp(
-    reading.nodes.map((node) => node.latency),
-    {},
-  );
-  for (const cpu of reading.cpus) {
-    const node = reading.nodes.find(({ node }) => node === cpu.node);
-    cpu.latency = node?.latency ?? {};
-    cpu.errors = node?.errors ?? {};
-  }
-  return reading;
-}
-
-/**
- * Totals never decrease while the exporter runs.
- * @param {Snapshot} latest
- * @param {Snapshot} earlier
- */
-function hasRestarted(latest, earlier) {
-  const [now, before] = [latest.host.counters ?? {}, earlier.host.counters ?? {}];
-  const fell = (/** @type {string} */ family) =>
-    (pick(now, family) ?? Infinity) < (pick(before, family) ?? 0);
-  return latest.timestamp_seconds < earlier.timestamp_seconds || Object.keys(now).some(fell);
+/** @param {(number | undefined)[]} values */
+function known(values) {
+  return values.filter((value) => value !== undefined).length;
 }
 
 /** A Top-Down category's share, of either level. @param {Scope} scope @param {string} category */
@@ -175,13 +164,7 @@ function collectorOf(category) {
   return LEVEL_1.includes(category) ? "topdown" : "topdown2";
 }
 
-/** Cycles a second on the scope's average CPU. @param {Scope} scope */
-function activityOf(scope) {
-  return ratio(pick(scope.rates, "cycles"), scope.cpus.length);
-}
-
-/** Loads of a line that another core had changed, per 1,000 instructions. @param {Scope} scope */
-function contentionOf({ counts }) {
-  const loads = [pick(counts, "l3_snoops", "hitm"), pick(counts, "l3_miss_loads", "remote_hitm")];
-  return ratio(total(loads), ratio(pick(counts, "instructions"), 1000));
+/** Loads of a line that another core had changed, on the same node and on another. @param {Scope} scope */
+function contendedLoads({ rates }) {
+  return [pick(rates, "l3_snoops", "hitm"), pick(rates, "l3_miss_loads", "remote_hitm")];
 }

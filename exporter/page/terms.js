@@ -14,84 +14,58 @@ const CATEGORIES = {
   retiring: {
     name: "Useful work",
     meaning: "Instructions that ran to the end.",
-    advice: "To go faster, run fewer instructions: a better algorithm, or vector instructions.",
-    event: "time",
     parts: ["light_operations", "heavy_operations"],
   },
   bad_speculation: {
     name: "Wrong guesses",
     meaning: "Work thrown away after the CPU guessed wrongly what comes next.",
-    advice: "Sort or partition the data so that branches go the same way, or do without them.",
-    event: "branch_misses",
     parts: ["branch_mispredicts", "machine_clears"],
   },
   frontend_bound: {
     name: "Waiting for instructions",
     meaning: "The CPU could not fetch and decode the code fast enough.",
-    advice: "Make the hot code smaller and keep it together, as profile-guided builds do.",
-    event: "time",
     parts: ["fetch_latency", "fetch_bandwidth"],
   },
   backend_bound: {
     name: "Waiting for data or results",
     meaning: "Instructions were ready, but what they needed was not.",
-    advice: "Look first at where loads find their data; then at divisions and long dependencies.",
-    event: "load_latency",
     parts: ["memory_bound", "core_bound"],
   },
   smt_contention: {
     name: "Yielding to the sibling",
     meaning: "The other hardware thread of the same core had its turn.",
-    advice: "Give threads that must be fast a core of their own.",
-    event: "time",
   },
   light_operations: {
     name: "Simple instructions",
     meaning: "Each is one step for the CPU.",
-    advice: "",
-    event: "time",
   },
   heavy_operations: {
     name: "Complex instructions",
     meaning: "Each takes several steps.",
-    advice: "",
-    event: "time",
   },
   branch_mispredicts: {
     name: "Mispredicted branches",
     meaning: "The code took a turn that the CPU did not expect.",
-    advice: "Sort or partition the data so that branches go the same way, or do without them.",
-    event: "branch_misses",
   },
   machine_clears: {
     name: "Pipeline restarts",
     meaning: "The CPU had to start over, often because another core wrote to the same data.",
-    advice: "Look for threads that write to one cache line, and for code that modifies itself.",
-    event: "time",
   },
   fetch_latency: {
     name: "Fetching code",
     meaning: "The next instructions were not in the nearest cache, or lay behind a jump.",
-    advice: "Try a profile-guided build, and huge pages for the program's code.",
-    event: "time",
   },
   fetch_bandwidth: {
     name: "Decoding code",
     meaning: "Instructions arrived, but too few at a time.",
-    advice: "Keep hot loops small: less unrolling and inlining, or a profile-guided build.",
-    event: "time",
   },
   memory_bound: {
     name: "Waiting for memory",
     meaning: "Data had to come from a slower cache or from DRAM.",
-    advice: "Keep data that is used together close together, and follow fewer pointers.",
-    event: "load_latency",
   },
   core_bound: {
     name: "Waiting for arithmetic",
     meaning: "A result was not ready yet, or the unit that computes it was busy.",
-    advice: "Look for divisions, spin loops, and long chains in which each step needs the last.",
-    event: "time",
   },
 };
 
@@ -102,6 +76,35 @@ const LEVEL_1 = [
   "backend_bound",
   "smt_contention",
 ];
+
+/** Below level 2, each after the cause that it explains. @type {Record<string, Stall>} */
+const STALLS = {
+  l1: { name: "L1 cache", color: "memory_bound" },
+  page_walk: { name: "Page walks", color: "memory_bound", explains: "l1" },
+  store_forwarding: { name: "Blocked store forwarding", color: "memory_bound", explains: "l1" },
+  l2: { name: "L2 cache", color: "memory_bound" },
+  l3: { name: "L3 cache", color: "memory_bound" },
+  dram: { name: "DRAM", color: "memory_bound" },
+  memory_bandwidth: { name: "Memory bandwidth", color: "memory_bound", explains: "dram" },
+  memory_latency: { name: "Memory latency", color: "memory_bound", explains: "dram" },
+  beyond_l2: { name: "Anything beyond L2", color: "memory_bound" },
+  store: { name: "Stores", color: "memory_bound" },
+  divider: { name: "Divisions", color: "core_bound" },
+  icache: { name: "Instruction cache", color: "fetch_latency" },
+  itlb: { name: "Instruction TLB", color: "fetch_latency" },
+  branch_resteer: { name: "Fetching anew after a branch", color: "fetch_latency" },
+};
+
+/** The states of a diagnosis that names no bottleneck. */
+const STATES = {
+  measuring: "Measuring",
+  idle: "Nearly idle",
+  balanced: "No bottleneck stands out",
+  unknown: "The bottleneck is not known",
+};
+
+/** @type {Partial<Record<string, string>>} */
+const CORE_TYPES = { performance: "P-cores", efficiency: "E-cores" };
 
 /** Where a load can find its data, nearest first. @type {Record<string, string>} */
 const SOURCES = {
@@ -148,5 +151,6 @@ const COLLECTORS = {
   latency: "Load latency",
   bandwidth: "Memory bandwidth",
   energy: "Power",
+  cgroups: "Containers and services",
   hotspots: "Hot functions",
 };

@@ -13,16 +13,24 @@ function topdownBar(scope) {
   return el("div.stack", {}, segments);
 }
 
-/** @param {string} key @param {Scope} scope */
-function categoryRow(key, scope) {
-  const share = shareOf(scope, key);
-  if (share === undefined) return undefined;
+/** @param {string} key @param {Scope} scope @param {Reading} reading */
+function categoryRow(key, scope, reading) {
+  const source = sourceOf(scope, reading, (part) => known([shareOf(part, key)]));
+  const share = source && shareOf(source, key);
+  if (!source || share === undefined) return undefined;
   const { name, meaning } = CATEGORIES[key];
   const isLevel1 = LEVEL_1.includes(key);
   return el(
     isLevel1 ? "div.category" : "div.category.part",
     { id: key, title: meaning },
-    el("span", {}, isLevel1 && swatch(key), name, el("small", {}, key.replace("_", " "))),
+    el(
+      "span",
+      {},
+      isLevel1 && swatch(key),
+      name,
+      el("small", {}, key.replace("_", " ")),
+      partMark(source, scope),
+    ),
     meter(share, key, errorMark(scope, collectorOf(key))),
     isLevel1 && el("p.note", {}, meaning),
   );
@@ -51,10 +59,10 @@ function topdownHistory(scope, history) {
 function topdownCard(scope, reading, history) {
   if (!scope.derived.topdown_ratio) return undefined;
   const rows = LEVEL_1.flatMap((key) => [key, ...(CATEGORIES[key].parts ?? [])]);
-  const nodes = scope === reading.host && reading.nodes.length > 1 ? reading.nodes : [];
-  const bars = nodes.map((node) => [
-    el("span", {}, scopeLink(node), errorMark(node, "topdown")),
-    topdownBar(node),
+  const parts = scope === reading.host ? partsOf(reading) : [];
+  const bars = parts.map((part) => [
+    el("span", {}, scopeLink(part), errorMark(part, "topdown")),
+    topdownBar(part),
   ]);
   return card(
     "topdown",
@@ -64,11 +72,11 @@ function topdownCard(scope, reading, history) {
     el(
       "div.stacks",
       {},
-      el("span", {}, nodes.length ? "All" : scope.name, errorMark(scope, "topdown")),
+      el("span", {}, parts.length ? "All" : scope.name, errorMark(scope, "topdown")),
       topdownBar(scope),
       bars,
     ),
-    rows.map((key) => categoryRow(key, scope)),
+    rows.map((key) => categoryRow(key, scope, reading)),
     topdownHistory(scope, history),
   );
 }

@@ -10,30 +10,59 @@ interface Histogram {
   buckets: Record<string, number>;
 }
 
+interface Diagnosis {
+  state: "measuring" | "idle" | "balanced" | "bottleneck" | "unknown";
+  path: string[];
+  summary: string;
+  advice: string[];
+  caveats: string[];
+  worst_numa_node?: number;
+  hotspots_query: string;
+}
+
+interface SocketEntry {
+  numa_node?: number;
+  rates: Values;
+}
+
 interface Measured {
-  counters?: Values;
-  derived?: Values;
+  rates: Values;
+  derived: Values;
+  diagnosis: Diagnosis;
 }
 
 interface NodeEntry extends Measured {
   numa_node: number;
   cpus: number[];
-  load_latency_cycles?: Record<string, Histogram>;
+  recent_load_latency_cycles?: Record<string, Histogram>;
 }
 
 interface CpuEntry extends Measured {
   cpu: number;
   numa_node: number;
-  core_type?: string;
+}
+
+interface CoreTypeEntry extends Measured {
+  core_type: string;
+  cpus: number[];
+}
+
+interface CgroupEntry extends Measured {
+  id: string;
+  unit?: string;
+  container_id?: string;
 }
 
 interface Snapshot {
   timestamp_seconds: number;
   interval_seconds: number;
+  window_seconds: number;
   host: Measured & { hotspot_ratio?: Hotspot[] };
   nodes: NodeEntry[];
-  sockets: (Measured & { numa_node?: number })[];
+  sockets: SocketEntry[];
   cpus: CpuEntry[];
+  core_types: CoreTypeEntry[];
+  cgroups: CgroupEntry[];
 }
 
 interface CollectorStatus {
@@ -58,20 +87,19 @@ interface Hotspot {
   ratio: number;
 }
 
-/** The host, a node or a CPU. */
 interface Scope {
-  /** "host", "node1" or "cpu3". */
+  kind: "host" | "node" | "type" | "cpu" | "cgroup";
+  /** "host", "node1", "type:efficiency", "cpu3" or "cgroup:/init.scope". */
   id: string;
   name: string;
-  /** Absent for the host. */
+  /** Of a node or a CPU. */
   node?: number;
+  /** Of a cgroup. */
+  path?: string;
   cpus: number[];
-  coreType?: string;
   derived: Values;
-  /** Counts over the reading's window. */
-  counts: Values;
-  /** The same per second; empty until there are two snapshots. */
   rates: Values;
+  diagnosis: Diagnosis;
   /** Sampled loads by source, over the window. A CPU has its node's. */
   latency: Record<string, Histogram>;
   /** The relative standard error by collector. A CPU has its node's. */
@@ -80,11 +108,15 @@ interface Scope {
 
 interface Reading {
   time: number;
-  /** The length of the window, or 0 if the counts are totals since the exporter started. */
+  interval: number;
+  /** The length of the window. */
   seconds: number;
   host: Scope;
   nodes: Scope[];
+  /** Empty unless the CPU is hybrid. */
+  types: Scope[];
   cpus: Scope[];
+  cgroups: Scope[];
   hotspots: Hotspot[];
 }
 
@@ -101,15 +133,22 @@ interface Figure {
   collectors: string[];
   value(scope: Scope): number | undefined;
   format(value: number): string;
+  /** How many of its operands a scope has, if it can have a value without all of them. */
+  operands?: (scope: Scope) => number;
+  /** The end of its scale, if that is fixed. */
+  top?: number;
 }
 
 interface Category {
   name: string;
   meaning: string;
-  advice: string;
-  /** The hotspot event that finds the code behind it. */
-  event: string;
   parts?: string[];
+}
+
+interface Stall {
+  name: string;
+  color: string;
+  explains?: string;
 }
 
 /** How the cells of CPUs are coloured and labelled, and the legend to it. */
@@ -124,8 +163,11 @@ interface State {
   status?: Status;
   reading?: Reading;
   history: Moment[];
-  /** Why the figures are not live. */
-  trouble?: string;
+  /** Why the last request failed. */
+  failure?: string;
+  /** When the exporter last answered, and last had a new snapshot, by performance.now(). */
+  answeredMs: number;
+  newsMs: number;
 }
 
 type Child = Node | string | false | undefined | Child[];

@@ -120,11 +120,17 @@ static bool can_have(const struct pmu_cgroup_collector *cgroups, const struct pm
            !pmu_monitor_cgroup_problem(monitor, is_hardware);
 }
 
-static void book(struct pmu_workloads *workloads)
+static void book(struct pmu_cgroup_collector *cgroups, int64_t measured_ns)
 {
-    array_foreach (each, workloads->all, workloads->count)
-        if ((*each)->account.series)
-            pmu_series_begin_interval((*each)->account.series);
+    struct pmu_workloads *workloads = &cgroups->workloads;
+    array_foreach (each, workloads->all, workloads->count) {
+        struct pmu_cgroup_series *series = (*each)->account.series;
+        if (!series)
+            continue;
+        pmu_series_begin_interval(series);
+        series->intervals->span_ns = (double)measured_ns;
+        memcpy(series->intervals->had, cgroups->have, sizeof(cgroups->have));
+    }
     array_foreach (each, workloads->all, workloads->count) {
         struct pmu_account *account = &(*each)->account;
         pmu_account_book(account, workloads->other.account.series,
@@ -147,7 +153,7 @@ void pmu_cgroup_collector_end_interval(struct pmu_cgroup_collector *cgroups,
     pmu_workloads_update(workloads);
     pmu_admit(workloads, cgroups->most, span_ns);
     pmu_share_out(workloads, &cgroups->host);
-    book(workloads);
+    book(cgroups, pmu_monitor_refusal(monitor, PMU_CGROUPS) ? 0 : span_ns);
     pmu_workloads_prune(workloads);
     cgroups->host = (struct pmu_host_interval){0};
 }

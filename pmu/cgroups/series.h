@@ -15,6 +15,8 @@ struct pmu_cgroup_interval {
     double ns;                        /* What rates were multiplied by; mostly its CPU time. */
     double operands[CGROUP_COUNTERS]; /* Of ratios. NAN for none. */
     double seen_ns[CGROUP_COUNTERS], evidence[CGROUP_COUNTERS]; /* As in pmu_rate. */
+    double span_ns;                                             /* 0 if it wasn't measured. */
+    bool had[CGROUP_COUNTERS]; /* Whether cgroups had that counter. */
 };
 
 struct pmu_cgroup_series {

@@ -1,4 +1,4 @@
-/* How long each CPU has been busy according to the scheduler, to check the PMU against. */
+/* How long each CPU has been busy according to the scheduler. */
 #pragma once
 
 #include "pmu/base/file.h"

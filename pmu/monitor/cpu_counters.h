@@ -23,8 +23,9 @@ struct pmu_cpu_counters {
 
     uint8_t *gaps; /* By counter, and one more for the latency: intervals without an estimate. */
     uint8_t *excesses; /* By bound: intervals in a row in which its error did not explain it. */
-    double busy_total, busy_seconds; /* According to the scheduler: ever, and in this interval. */
-    double suspect_seconds;          /* Busy without a sign of it in the counters, in a row. */
+    double busy_before, busy_total; /* By the scheduler, at the ends of this interval. */
+    double busy_seconds;            /* Their difference. NAN stands for unknown. */
+    double suspect_seconds;         /* Busy without a sign of it in the counters, in a row. */
 };
 
 /* Needs `place` and `type`. Opens all that it can; returns the first failure, described in `why`.

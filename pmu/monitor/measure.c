@@ -184,7 +184,7 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
     for (int i = 0; i < cpu->type->model->n_counters; i++)
         session->values[i] = assess_counter(job, i);
     assess_samplers(job);
-    job->reading.busy_seconds = cpu->busy_seconds;
+    job->reading.busy_seconds = cpu->groups ? cpu->busy_seconds : NAN;
     job->reading.events = job->interval->estimates[FOR_RATIOS];
     session->options->observer.on_cpu(session->options->observer.context, &job->reading);
     for (int id = 0; id < PMU_SAMPLERS; id++)
@@ -262,23 +262,20 @@ static void note_busy(void *session, int id, double seconds)
 {
     struct pmu_cpu_counters *cpu = pmu_session_cpu(session, id);
     if (cpu) {
-        cpu->busy_seconds = fmax(seconds - cpu->busy_total, 0);
+        cpu->busy_seconds = isnan(cpu->busy_before) ? NAN : fmax(seconds - cpu->busy_before, 0);
         cpu->busy_total = seconds;
     }
 }
 
-/* Notes how long each CPU has been busy, so that the next interval can be held against it. */
+/* Notes how long each CPU has been busy. */
 static void note_busy_cpus(struct pmu_session *session)
 {
     /* Should procfs fail once, the next difference would span two intervals. */
     array_foreach (cpu, session->cpus, session->n_cpus) {
-        if (isnan(cpu->busy_seconds))
-            cpu->busy_total = NAN;
-        cpu->busy_seconds = NAN;
+        cpu->busy_before = cpu->busy_total;
+        cpu->busy_total = cpu->busy_seconds = NAN;
     }
-    if (session->types[0].model->target.device)
-        pmu_busy_read(&session->options->paths, session->options->exclude_guests, note_busy,
-                      session);
+    pmu_busy_read(&session->options->paths, session->options->exclude_guests, note_busy, session);
 }
 
 /* The plan's trial can't tell on a CPU that stays in user mode. */

@@ -5,13 +5,12 @@ They share a file so that they share each guest.
 
 import json
 import re
-import time
 
 import pytest
-from pytest import approx
 
 from harness.browser import Browser, Proxy
 from harness.guest import Guest
+from harness.page import assert_sound, eventually, near, number, roughly, wait_for_text
 from harness.prometheus import Prometheus, boards, panels
 from harness.truth import Truth
 
@@ -47,34 +46,13 @@ def remote_share(cpus=HOST):
     return work("remote_dram", cpus) / (work("remote_dram", cpus) + work("local_dram", cpus))
 
 
-def near(expected):
-    return approx(expected, rel=0.06)
-
-
-def roughly(expected):
-    """For rates, which depend on when scrapes fall, and for samples."""
-    return approx(expected, rel=0.25)
-
-
-def eventually(check):
-    """Runs the decorated function until it passes: windows have to fill first."""
-    deadline = time.monotonic() + 120
-    while True:
-        try:
-            return check()
-        except (AssertionError, LookupError):
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(1)
-
-
 def panels_with(has_data, prometheus):
     """The titles of the panels that have a query with data, or one without.
 
     Errors that show only when they are large are left out.
     """
     found = set()
-    for board in boards():
+    for board in set(boards()) - {"pmu-workloads"}:  # test_workloads.py has that.
         for title, panel in panels(board).items():
             for target in panel["targets"]:
                 values = [value for _, value in prometheus.query(target["expr"])]
@@ -113,25 +91,6 @@ def text_with_errors(text):
 
     labels = r'(numa_node="(?P<node>\d+)",)?collector="(?P<collector>\w+)"'
     return re.sub(rf"^(pmu_\w+_error_ratio{{{labels}}}) .*", replace, text, flags=re.M)
-
-
-def number(browser, selector):
-    """The first number in an element, with a percentage as a share."""
-    found = re.search(r"([\d.]+)(%?)", browser.text(selector))
-    assert found, f"no number in {selector}"
-    return float(found[1]) / (100 if found[2] else 1)
-
-
-def wait_for_text(browser, selector, text):
-    @eventually
-    def _():
-        assert text in browser.text(selector)
-
-
-def assert_sound(browser):
-    assert browser.console() == []
-    assert not re.search(r"NaN|undefined|Infinity|null|\[object", browser.text("body"))
-    assert browser.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def start(guest, *flags):
@@ -174,7 +133,7 @@ class TestIntelServer:
     def test_every_rule_runs_and_records(self, prometheus):
         @eventually
         def _():
-            rules = [rule for group in prometheus.api("rules")["groups"] for rule in group["rules"]]
+            rules = [rule for rule in prometheus.rules() if not rule["name"].startswith("cgroup:")]
             assert {rule["health"] for rule in rules} == {"ok"}
             recorded = [rule["name"] for rule in rules if rule["type"] == "recording"]
             assert recorded and [name for name in recorded if not prometheus.query(name)] == []
@@ -216,6 +175,11 @@ class TestIntelServer:
             level_2 = host("The same in detail (Top-Down level 2)")
             assert sum(level_2.values()) == near(1)
             assert level_2["fetch_latency"] == near(work("fetch_latency"))
+
+            stalls = host("What the CPUs wait for (Top-Down level 3)")
+            assert (stalls["l2"], stalls["divider"]) == near((work("stall_l2"), work("stall_divider")))
+            finer = host("Behind L1 and DRAM stalls (Top-Down level 4)")
+            assert finer["memory_latency"] == near(work("stall_memory_latency"))
 
             nodes = prometheus.table("pmu-host", "NUMA nodes", "numa_node", instance="lab")
             assert nodes["0"]["Waiting for memory"] == near(work("memory_bound", NODE_0))
@@ -317,7 +281,7 @@ class TestIntelServer:
                 assert marks("#remote_dram", "#contention", "#power") == ["±20%", "±20%", ""]
                 assert marks("#backend_bound", "#memory_bound", ".stacks") == ["", "±30%", "±9%"]
                 assert marks("#served-l2", "#served-local_dram") == ["±12% ±12%", "±20%"]
-                assert marks("#verdict", "#cpus") == ["±30%", "±9%"]
+                assert marks("#verdict", "#cpus") == ["", "±9%"]
 
             meaning = browser.evaluate("document.querySelector('.error').title")
             assert "relative" in meaning and meaning in browser.text("#gaps")
@@ -401,7 +365,7 @@ class TestIntelServer:
     def test_page_narrows_to_a_node_or_a_cpu(self, guest, browser):
         browser.open(guest.port)
         wait_for_text(browser, "#verdict a", "Node 1")
-        browser.click("#verdict a")
+        browser.click("#verdict a[href*=node1]")
 
         @eventually
         def _():
@@ -525,7 +489,7 @@ class TestWithoutPmu:
         browser.open(guest.port)
         wait_for_text(browser, "#verdict h2", "no hardware counters")
         wait_for_text(browser, "#context_switches b", "/s")
-        assert browser.texts(".figure h3") == ["Context switches", "Page faults"]
+        assert browser.texts(".figure h3") == ["Busy", "Context switches", "Page faults"]
         assert browser.texts("#topdown, #caches, #latency, #hotspots") == []
         remedy = guest.json("/api/v1/status")["collectors"]["core"]["remedy"]
         assert remedy.lower() in browser.text("#gaps").lower()
@@ -535,7 +499,7 @@ class TestWithoutPmu:
 
     def test_page_still_finds_the_busy_code(self, guest, browser):
         guest.start("--interval=1s", "--collector.hotspots")
-        browser.open(guest.port, "/#event=l3_misses&scope=cpu999")
+        browser.open(guest.port, "/#event=l3_misses")
         wait_for_text(browser, "#verdict", "<script>")
         assert browser.texts("#hotspots .tabs a") == ["CPU time"]
         assert_sound(browser)

@@ -65,6 +65,9 @@ class Browser:
     def click(self, selector):
         self.driver.find_element(By.CSS_SELECTOR, selector).click()
 
+    def press(self, selector, key):
+        self.driver.find_element(By.CSS_SELECTOR, selector).send_keys(key)
+
     def console(self):
         """The messages since the last call; failed requests are among them."""
         return [entry["message"] for entry in self.driver.get_log("browser")]

@@ -16,16 +16,23 @@ ALL = {"job": ".+", "instance": ".+", "numa_node": ".+"}
 
 
 class Prometheus(Client):
-    """For a `with` block. Scrapes the exporter at `port` once under each name in `instances`."""
+    """For a `with` block. Scrapes the exporter at `port` once under each name in `instances`.
 
-    def __init__(self, port, instances=("lab",), prefix="/"):
+    `durations` replaces times in the rules, such as "5m".
+    """
+
+    def __init__(self, port, instances=("lab",), prefix="/", durations=None):
         super().__init__(free_port())
         self.scratch = tempfile.TemporaryDirectory(prefix="pmu-prometheus-")
         folder = Path(self.scratch.name)
+        for file in (DASHBOARDS / "prometheus").glob("*.yml"):
+            (folder / f"{file.name}.rules").write_text(re.sub(
+                r"\b\d+[mh]\b", lambda found: (durations or {}).get(found[0], found[0]),
+                file.read_text()))
         targets = [{"targets": [f"127.0.0.1:{port}"], "labels": {"instance": i}} for i in instances]
         config = {
             "global": {"scrape_interval": "2s", "evaluation_interval": "2s"},
-            "rule_files": [str(rules) for rules in (DASHBOARDS / "prometheus").glob("*.yml")],
+            "rule_files": ["*.rules"],
             "scrape_configs": [
                 {"job_name": "pmu", "metrics_path": f"{prefix}metrics", "static_configs": targets}
             ],
@@ -52,10 +59,13 @@ class Prometheus(Client):
     def api(self, route, **parameters):
         return self.json(f"/api/v1/{route}?{urlencode(parameters)}")["data"]
 
+    def rules(self):
+        return [rule for group in self.api("rules")["groups"] for rule in group["rules"]]
+
     def query(self, expr, **variables):
         """(labels, value) of each series now."""
         values = {**ALL, **variables, "__rate_interval": RATE_INTERVAL}
-        expr = re.sub(r"\$(\w+)", lambda found: str(values[found[1]]), expr)
+        expr = re.sub(r"\$([a-z_]+)", lambda found: str(values[found[1]]), expr)
         found = self.api("query", query=expr)["result"]
         return [(series["metric"], float(series["value"][1])) for series in found]
 

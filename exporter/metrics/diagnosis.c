@@ -1,0 +1,346 @@
+#include "exporter/metrics/diagnosis.h"
+
+#include <ctype.h>
+
+/* Rules of thumb. */
+static const double idle_hertz = 1e8, idle_cpus = 0.03;
+static const double notable_difference = 0.05, notable_remote_share = 0.2;
+static const double notable_hitm_per_instruction = 1e-3, low_coverage = 0.01;
+
+const char *const diagnosis_state_names[] = {[MEASURING] = "measuring",
+                                             [IDLE] = "idle",
+                                             [BALANCED] = "balanced",
+                                             [BOTTLENECK] = "bottleneck",
+                                             [UNKNOWN] = "unknown"};
+
+struct examination {
+    const struct snapshot *snapshot;
+    const struct scope *scope;
+    struct cause_figures figures;
+    struct diagnosis *out;
+};
+
+/* ---- Sentences ---- */
+
+/* Appends to a text. What follows a full stop, or nothing, begins a new sentence. */
+static void append(char *text, size_t size, const char *format, va_list args)
+{
+    size_t length = strlen(text);
+    bool begins = !length || text[length - 1] == '.';
+    if (length && begins && length + 1 < size)
+        text[length++] = ' ';
+    vsnprintf(text + length, size - length, format, args);
+    if (begins)
+        text[length] = (char)toupper((unsigned char)text[length]);
+}
+
+#define APPEND_ARGUMENTS(array, format)                                                            \
+    do {                                                                                           \
+        va_list args;                                                                              \
+        va_start(args, format);                                                                    \
+        append(array, sizeof(array), format, args);                                                \
+        va_end(args);                                                                              \
+    } while (0)
+
+static PRINTF(2, 3) void say(struct diagnosis *out, const char *format, ...)
+{
+    APPEND_ARGUMENTS(out->summary, format);
+}
+
+static PRINTF(2, 3) void advise(struct diagnosis *out, const char *format, ...)
+{
+    char(*text)[sizeof(*out->advice)] = &out->advice[out->n_advice++];
+    **text = '\0';
+    APPEND_ARGUMENTS(*text, format);
+}
+
+static PRINTF(2, 3) void caution(struct diagnosis *out, const char *format, ...)
+{
+    char(*text)[sizeof(*out->caveats)] = &out->caveats[out->n_caveats++];
+    **text = '\0';
+    APPEND_ARGUMENTS(*text, format);
+}
+
+/* ---- Figures ---- */
+
+static bool is_on(const struct snapshot *snapshot, const struct scope *scope,
+                  enum pmu_collector collector)
+{
+    return scope->kind == SCOPE_CGROUP || snapshot->config->collectors & PMU_BIT(collector);
+}
+
+static void read_figures(const struct snapshot *snapshot, const struct scope *scope,
+                         struct cause_figures *figures)
+{
+    figures->errors = scope->counter_errors;
+    for (int i = 0; i < CPU_COUNTERS; i++)
+        figures->shares[i] = NAN;
+    for (const struct member *member = snapshot->members; member->family; member++)
+        if (member->family->kind == GAUGE && is_on(snapshot, scope, member->collector))
+            figures->shares[member->counter] = scope->gauges[member->index];
+}
+
+static double percent(const struct examination *exam, int counter)
+{
+    return 100 * exam->figures.shares[counter];
+}
+
+/* NAN if no cycles are counted. */
+static double busiest_hertz(const struct snapshot *snapshot, const struct scope *scope)
+{
+    double hertz = NAN;
+    if (scope->kind == SCOPE_CPU)
+        return scope->rates[COUNTER_CYCLES];
+    scopes_foreach (cpu, snapshot, SCOPE_CPU)
+        if (scope_holds(scope, cpu))
+            hertz = fmax(hertz, cpu->rates[COUNTER_CYCLES]);
+    return hertz;
+}
+
+static bool is_idle(const struct snapshot *snapshot, const struct scope *scope)
+{
+    if (scope->kind == SCOPE_CGROUP)
+        return scope->cpus_used < idle_cpus && !(scope->rates[COUNTER_CYCLES] >= idle_hertz);
+    return busiest_hertz(snapshot, scope) < idle_hertz;
+}
+
+/* ---- Without Top-Down ---- */
+
+static void describe_idle(const struct examination *exam)
+{
+    exam->out->state = IDLE;
+    if (exam->scope->kind == SCOPE_CGROUP)
+        say(exam->out, "Nearly idle: it uses under %.0f%% of a CPU.", 100 * idle_cpus);
+    else
+        say(exam->out, "Nearly idle: %s %.0f million cycles a second.",
+            exam->scope->kind == SCOPE_CPU ? "it runs under" : "no CPU runs", idle_hertz / 1e6);
+    advise(exam->out, "If a service is slow now, it waits for something else: a disk, the network "
+                      "or a lock.");
+}
+
+static void explain_no_topdown(const struct examination *exam)
+{
+    const struct snapshot *snapshot = exam->snapshot;
+    const struct scope *scope = exam->scope;
+    struct diagnosis *out = exam->out;
+    const struct pmu_health *health = &snapshot->status->health[PMU_TOPDOWN];
+    bool is_cgroup = scope->kind == SCOPE_CGROUP;
+    if (is_cgroup && isnan(scope->coverage[PMU_TOPDOWN]) && !health->problem.reason)
+        health = &snapshot->status->health[PMU_CGROUPS];
+
+    if (!is_on(snapshot, scope, PMU_TOPDOWN)) {
+        say(out, "The bottleneck can't be named: the collector topdown is off.");
+        advise(out, "Start the exporter with --collector.topdown.");
+    } else if (is_cgroup && !isnan(scope->coverage[PMU_TOPDOWN])) {
+        say(out, "The bottleneck can't be named: too little of its CPU time was seen (%.2g%%).",
+            100 * scope->coverage[PMU_TOPDOWN]);
+    } else if (health->problem.reason && (is_cgroup || isnan(scope->counters[COUNTER_RETIRING]))) {
+        say(out, "The bottleneck can't be named: %s.", health->problem.error.text);
+        if (*health->problem.error.remedy)
+            advise(out, "%s.", health->problem.error.remedy);
+    } else {
+        out->state = MEASURING;
+        say(out, "Measuring: Top-Down's events have not had a turn in this work yet.");
+    }
+}
+
+static void describe_without_topdown(const struct examination *exam)
+{
+    explain_no_topdown(exam);
+    double ipc = exam->figures.shares[COUNTER_CYCLES];
+    if (!isnan(ipc))
+        say(exam->out,
+            "It runs %.2f instructions per cycle. Well below 1 a CPU mostly waits, often for "
+            "memory; above 2 it mostly computes.",
+            ipc);
+}
+
+/* ---- A bottleneck ---- */
+
+static void describe_path(const struct examination *exam)
+{
+    static const struct {
+        const char *before, *unit;
+    } wordings[DEEPEST_LEVEL] = {{"Largest bottleneck: ", " of slots"},
+                                 {", mostly ", ""},
+                                 {"Its largest cause is ", " of cycles"},
+                                 {", through ", ""}};
+    struct diagnosis *out = exam->out;
+    for (int level = 0; level < out->depth; level++) {
+        bool ends = level % 2 || level + 1 == out->depth;
+        say(out, "%s%s (%.0f%%%s)%s", wordings[level].before, cause_title(out->path[level]),
+            percent(exam, out->path[level]->counter), wordings[level].unit, ends ? "." : "");
+    }
+}
+
+/* A node that is idle loses nothing. */
+static const struct scope *find_worst_node(const struct examination *exam, int counter,
+                                           struct cause_figures *worst_figures)
+{
+    const struct scope *worst = NULL;
+    double least = INFINITY;
+    scopes_foreach (node, exam->snapshot, SCOPE_NODE) {
+        struct cause_figures figures;
+        read_figures(exam->snapshot, node, &figures);
+        double share = is_idle(exam->snapshot, node) ? 0 : figures.shares[counter];
+        least = fmin(least, share);
+        if (share > (worst ? worst_figures->shares[counter] : 0)) {
+            worst = node;
+            *worst_figures = figures;
+        }
+    }
+    if (!worst)
+        return NULL;
+    double share = worst_figures->shares[counter];
+    double error = fmax(worst_figures->errors[counter], 0);
+    return share * (1 - error) - least >= notable_difference ? worst : NULL;
+}
+
+/* Why memory may be slow, beyond the misses themselves. */
+static void add_memory_causes(struct diagnosis *out, const struct scope *scope,
+                              const struct cause_figures *figures)
+{
+    double remote = figures->shares[COUNTER_REMOTE_DRAM], hitm = NAN;
+    if (remote >= notable_remote_share) {
+        say(out, "It gets %.0f%% of its DRAM loads from a remote node.", 100 * remote);
+        advise(out, "Keep each process and its memory on one node, for instance with numactl.");
+    }
+    add_if_known(&hitm, scope->rates[COUNTER_SNOOP_HITM]);
+    add_if_known(&hitm, scope->rates[COUNTER_REMOTE_HITM]);
+    if (hitm / scope->rates[COUNTER_INSTRUCTIONS] >= notable_hitm_per_instruction) {
+        say(out, "It often loads data that another core has just changed.");
+        advise(out, "Look for a contended lock, or for threads that write to one cache line.");
+    }
+}
+
+static void describe_place(const struct examination *exam, const struct cause *category)
+{
+    struct cause_figures figures;
+    const struct scope *node =
+        exam->scope->kind == SCOPE_HOST ? find_worst_node(exam, category->counter, &figures) : NULL;
+    if (node) {
+        exam->out->worst_node = node->id;
+        say(exam->out, "Node %d loses the most this way (%.0f%%).", node->id,
+            100 * figures.shares[category->counter]);
+    }
+    if (category->event == PMU_LOAD_LATENCY)
+        add_memory_causes(exam->out, node ?: exam->scope, node ? &figures : &exam->figures);
+}
+
+static void explain_end(const struct examination *exam, const struct bottleneck *found)
+{
+    const struct snapshot *snapshot = exam->snapshot;
+    struct diagnosis *out = exam->out;
+    const char *last = cause_title(found->path[found->depth - 1]);
+    if (found->end == TOO_NOISY)
+        caution(out, "The parts of %s are too noisy to rank.", last);
+    if (found->end != PART_NOT_COUNTED)
+        return;
+    enum pmu_collector collector = pmu_counter_collector(found->next->counter);
+    const char *missing = cause_title(found->next);
+    if (exam->scope->kind == SCOPE_CGROUP)
+        caution(out, "A cgroup has only level 1. Its CPUs' diagnosis may go further.");
+    else if (!is_on(snapshot, exam->scope, collector))
+        caution(out, "The collector %s, which would go further, is off.",
+                pmu_collector_name(collector));
+    else if (isnan(exam->scope->counters[found->next->counter]))
+        caution(out, "%s can't be counted here, so no part of %s is named.", missing, last);
+    else if (exam->scope->kind != SCOPE_CPU && scope_is_hybrid(snapshot, exam->scope))
+        caution(out, "%s can't be counted on all of these cores. Each type has its own diagnosis.",
+                missing);
+    else
+        caution(out, "%s has no estimate yet, so no part of %s is named.", missing, last);
+}
+
+static void describe_bottleneck(const struct examination *exam, const struct bottleneck *found)
+{
+    struct diagnosis *out = exam->out;
+    out->state = BOTTLENECK;
+    out->depth = found->depth;
+    memcpy(out->path, found->path, sizeof(out->path));
+    describe_path(exam);
+    const struct cause *last = found->path[found->depth - 1];
+    /* E-cores and some of Arm's count the cache levels, though not their parent. */
+    const struct cause *level = last->counter == COUNTER_BACKEND_BOUND && found->end != TOO_NOISY
+                                    ? largest_part(&exam->figures, COUNTER_MEMORY_BOUND)
+                                    : NULL;
+    if (level) {
+        say(out, "It has %s in %.0f%% of cycles.", level->title, percent(exam, level->counter));
+        last = level;
+    }
+    advise(out, "%s", last->advice);
+    if (exam->snapshot->status->samplers & PMU_BIT(last->event))
+        out->event = last->event;
+    describe_place(exam, found->path[MIN(found->depth, 2) - 1]);
+    explain_end(exam, found);
+}
+
+/* ---- The whole ---- */
+
+static void note_uncertainty(const struct examination *exam)
+{
+    const struct diagnosis *out = exam->out;
+    const double *errors = exam->figures.errors;
+    double error = errors && !out->depth ? errors[COUNTER_RETIRING] : 0;
+    for (int level = 0; errors && level < out->depth; level++)
+        error = fmax(error, errors[out->path[level]->counter]);
+    if (error > NOTABLE_ERROR)
+        caution(exam->out, "These shares are estimates, with a relative error of up to %.0f%%.",
+                fmin(100 * error, 999));
+    double coverage = exam->scope->coverage[PMU_TOPDOWN];
+    if (exam->scope->kind == SCOPE_CGROUP && coverage < low_coverage)
+        caution(exam->out, "Only %.2g%% of its CPU time was seen.", 100 * coverage);
+}
+
+static void describe_topdown(const struct examination *exam)
+{
+    struct bottleneck found = bottleneck_find(&exam->figures);
+    if (found.depth) {
+        describe_bottleneck(exam, &found);
+    } else if (found.end == TOO_NOISY) {
+        say(exam->out,
+            "The bottleneck can't be named: the shares are too noisy. It may be %s (%.0f%% of "
+            "slots).",
+            cause_title(found.next), percent(exam, found.next->counter));
+        advise(exam->out, "Look again in a moment, or turn off collectors that you don't need, so "
+                          "that Top-Down gets more turns.");
+        return;
+    } else {
+        exam->out->state = BALANCED;
+        say(exam->out, "No bottleneck stands out: %.0f%% of slots do useful work.",
+            percent(exam, COUNTER_RETIRING));
+        advise(exam->out,
+               "To go faster, run fewer instructions: a better algorithm, or vector instructions.");
+    }
+    note_uncertainty(exam);
+}
+
+void diagnose(const struct snapshot *snapshot, const struct scope *scope, struct diagnosis *out)
+{
+    out->state = UNKNOWN;
+    out->depth = out->n_advice = out->n_caveats = 0;
+    out->worst_node = -1;
+    out->event = PMU_TIME;
+    *out->summary = '\0';
+    struct examination exam = {snapshot, scope, .out = out};
+    read_figures(snapshot, scope, &exam.figures);
+    if (is_idle(snapshot, scope))
+        describe_idle(&exam);
+    else if (isnan(exam.figures.shares[COUNTER_RETIRING]))
+        describe_without_topdown(&exam);
+    else
+        describe_topdown(&exam);
+}
+
+void diagnosis_query(const struct diagnosis *diagnosis, const struct scope *scope,
+                     struct buffer *out)
+{
+    buffer_printf(out, "event=%s&by=line", pmu_sampler_name(diagnosis->event));
+    const char *path = scope_label(scope, "id");
+    /* cgroup=/ would hold all others too. */
+    if (!path || *path != '/' || !path[1])
+        return;
+    buffer_puts(out, "&cgroup=");
+    for (const unsigned char *byte = (const void *)path; *byte; byte++)
+        buffer_printf(out, isalnum(*byte) || strchr("/-._", *byte) ? "%c" : "%%%02X", *byte);
+}

@@ -1,0 +1,149 @@
+"""The Workloads dashboard, its alert and the page's table, where known tenants share a CPU."""
+
+import re
+
+import pytest
+from harness import wait_for
+from harness.browser import Browser, Proxy
+from harness.guest import Guest
+from harness.page import assert_sound, eventually, near, number, roughly, wait_for_text
+from harness.prometheus import Prometheus, panels
+from harness.tenants import CGROUPS, Tenants, build_tenant
+
+pytestmark = pytest.mark.slow
+
+CONTAINER, UID = "5a" * 32, "8d2f6a14-3b7c-4e59-a0d1-5c9e7f2b4a68"
+POD = f"/kubepods/burstable/pod{UID}/{CONTAINER}"
+MARKUP = "<img src=x onerror=alert(1)>&#;"
+KUBE_STATE = f"""\
+kube_pod_info{{namespace="jobs",pod="etl-7",uid="{UID}"}} 1
+kube_pod_container_info{{namespace="jobs",pod="etl-7",container="load",uid="{UID}",\
+container_id="containerd://{CONTAINER}"}} 1
+"""
+# Of tests/lab/workloads.tsv, per second of CPU time.
+MEMORY_MISSES, COMPUTE_MISSES = 30e6, 0.4e6
+
+
+@pytest.fixture(scope="module")
+def guest(tmp_path_factory):
+    with Guest("ice-lake", files=[build_tenant(tmp_path_factory.mktemp("tenant"))]) as guest:
+        guest.model("follow")
+        guest.start("--collector.cgroups", "--interval=2s", "--slice=100ms",
+                    "--no-collector.latency", prefix="taskset 1")
+        yield guest
+
+
+@pytest.fixture(scope="class")
+def neighbours(guest):
+    """A web service and a pod's batch job, with half of CPU 1 each."""
+    with Tenants(guest) as tenants:
+        tenants.start("spin", ("web", "compute"))
+        guest.run(f"mkdir -p {CGROUPS}{POD} '{CGROUPS}/{MARKUP}'")
+        tenants.pids.append(guest.spawn(f"exec taskset 2 ./tenant spin {CGROUPS}{POD} memory"))
+        guest.run(f"./tenant faults '{CGROUPS}/{MARKUP}' 100")
+        yield
+
+
+@pytest.mark.usefixtures("neighbours")
+class TestNeighbours:
+    def test_the_dashboard_ranks_and_names_them(self, guest):
+        def shown(title):
+            return prometheus.table("pmu-workloads", title, "id", instance="lab")
+
+        with Proxy(guest) as proxy:
+            proxy.edits["/metrics"] = lambda text: text + KUBE_STATE
+            with Prometheus(proxy.server_port, ("lab", "twin"), Proxy.PREFIX) as prometheus:
+
+                @eventually
+                def _():
+                    causes, stalls = shown("Who causes the misses"), shown("Who stalls")
+                    pod, web = causes[POD], causes[Tenants.id("web")]
+                    assert (pod["workload"], web["workload"]) == ("jobs/etl-7/load", "web.service")
+                    assert pod["L3 misses / s"] == roughly(MEMORY_MISSES / 2)
+                    assert web["L3 misses / s"] == roughly(COMPUTE_MISSES / 2)
+                    assert pod["L3 misses / 1,000 instr."] == near(30000 / 900)
+                    assert pod["Remote DRAM"] == near(11 / 28)
+                    assert sum(row.get("Of its host's", 0) for row in causes.values()) == near(1)
+                    assert stalls[POD]["Backend bound"] == near(0.72)
+                    assert stalls[POD]["CPUs stalled"] == roughly(0.36)
+                    assert stalls[Tenants.id("web")]["IPC"] == near(1.2)
+
+                    ipc = prometheus.panel("pmu-workloads", "Instructions per cycle of the busiest")
+                    assert ipc["jobs/etl-7/load on twin"] == near(0.3)
+                    for title, panel in panels("pmu-workloads").items():
+                        assert all(prometheus.query(each["expr"]) for each in panel["targets"]), title
+                    for rule in prometheus.rules():
+                        assert rule["health"] == "ok"
+                        assert not rule["name"].startswith("cgroup:") or prometheus.query(rule["name"])
+
+                del proxy.edits["/metrics"]
+
+                @eventually
+                def _():
+                    name = shown("Who causes the misses")[POD]["workload"]
+                    assert name == f"container {CONTAINER[:12]}"
+
+    def test_the_page_sorts_them_and_leads_to_ones_top_down(self, guest):
+        def column(key):
+            factors = {"": 1, "k": 1e3, "M": 1e6, "G": 1e9}
+            found = [re.match(r"<?([\d.]+) ?([kMG]?)", text) for text in browser.texts(f"td.{key}")]
+            assert found == sorted(found, key=lambda each: not each), "blanks come last"
+            return [float(each[1]) * factors[each[2]] for each in found if each]
+
+        with Browser() as browser:
+            browser.open(guest.port)
+            wait_for_text(browser, "#workloads", "Backend bound")
+            wait_for_text(browser, "#workloads", MARKUP)
+            keys = browser.evaluate(
+                "[...document.querySelectorAll('#workloads tbody tr:first-child td')].map("
+                "(cell) => cell.className)")
+            assert len(keys) >= 8
+            for key in reversed(keys):
+                for sort, order in (key, "descending"), (f"-{key}", "ascending"):
+                    browser.click(f"#workloads thead a[href$='={sort}']")
+                    wait_for(lambda: browser.texts(f"[aria-sort={order}]"), "the order")
+                    assert (values := column(key)) == sorted(values, reverse=sort == key)
+            browser.click("#workloads thead a[href$='=name']")
+            wait_for(lambda: browser.texts("#workloads .name")[-1] == "web.service", "names in order")
+
+            browser.click(f"#workloads a[title='{POD}']")
+
+            @eventually
+            def _():
+                assert browser.text("#verdict .note") == POD
+                assert "backend bound (72% of slots)." in browser.text("#verdict .summary")
+                assert number(browser, "#backend_bound b") == near(0.72)
+                assert number(browser, "#ipc b") == near(0.3)
+
+            (pod,) = (each for each in guest.json("/api/v1/metrics")["cgroups"] if each["id"] == POD)
+            assert pod["rates"].keys() == pod["counters"].keys()
+            assert pod["diagnosis"]["path"] == ["backend_bound"]
+            assert pod["diagnosis"]["hotspots_query"] == f"event=load_latency&by=line&cgroup={POD}"
+            assert browser.texts("#page img") == []
+            assert_sound(browser)
+            browser.screenshot("workloads")
+            browser.open(guest.port, width=360)
+            wait_for_text(browser, "#workloads", "web.service")
+            assert_sound(browser)
+        print(guest.text("/summary"))
+
+
+@pytest.mark.variant
+def test_the_alert_names_the_victim_and_its_new_neighbour(guest):
+    """The lab's tenants don't disturb each other, so the victim's work changes with the arrival."""
+    def firing():
+        alerts = prometheus.api("alerts")["alerts"]
+        return [alert["labels"] for alert in alerts
+                if alert["labels"]["alertname"] == "PmuNoisyNeighbour" and alert["state"] == "firing"]
+
+    shorter = {"5m": "10s", "10m": "4s", "15m": "30s", "1h": "20s"}
+    baseline = 'cgroup:pmu_instructions_per_cycle:ratio_rate5m{id=~".*shop.*"} offset 40s'
+    with Tenants(guest) as tenants, Tenants(guest, cpu=2) as others:
+        tenants.start("spin", ("shop", "compute"))
+        with Prometheus(guest.port, durations=shorter) as prometheus:
+            wait_for(lambda: prometheus.query(baseline), "a baseline", pause=1)
+            assert not firing()
+            tenants.start("spin", ("shop", "memory"))
+            others.start("spin", ("batch", "memory"))
+            (labels,) = wait_for(firing, "the alert", pause=1)
+    assert (labels["id"], labels["neighbour"]) == (Tenants.id("shop"), Tenants.id("batch"))
