@@ -135,7 +135,7 @@ def test_it_is_off_by_default():
 
 
 def test_a_name_stays_text(tenant, top):
-    names = ['q"uo\\te <b>\t\x1b[2J.service', os.fsdecode(b"a\xff.scope"), os.fsdecode(b"a\xfe.scope")]
+    names = ['q"uo\\te <b>\t\x1b[2J.service', *map(os.fsdecode, [b"a\xff.scope", b"a\xfe.scope"])]
     with Exporter(*FLAGS) as exporter:
         for name in names:
             spin(tenant, make(top, name), 0.1)
@@ -143,7 +143,8 @@ def test_a_name_stays_text(tenant, top):
         prefix = f"{id_of(top)}/"
         escaped = names[0].replace("\t", "\\x09").replace("\x1b", "\\x1b")
         assert ids(metrics, top) == {prefix + escaped, prefix + "a\ufffd.scope"}
-        assert prefix + names[0] in [each["id"] for each in exporter.json("/api/v1/metrics")["cgroups"]]
+        cgroups = exporter.json("/api/v1/metrics")["cgroups"]
+        assert prefix + names[0] in [each["id"] for each in cgroups]
         with running(tenant, "spin", top / names[0], "spin"):
             wait_for(lambda: escaped in exporter.text("/summary"), "the name in the summary")
 

@@ -218,10 +218,11 @@ def test_cgroup_v1_has_what_the_runtimes_put_into_it(tenant):
                   "mkdir -p cpuacct/system.slice/a.service")
         guest.spawn(f"echo $$ >{CGROUPS}/cpuacct/{container}/cgroup.procs; "
                     f"exec taskset 2 ./tenant spin {CGROUPS}/perf_event/{container} memory")
-        guest.spawn(f"exec taskset 2 ./tenant spin {CGROUPS}/cpuacct/system.slice/a.service compute")
+        guest.spawn(f"exec taskset 2 ./tenant spin {CGROUPS}/cpuacct{Tenants.id('a')} compute")
         guest.start(*FLAGS, prefix=ELSEWHERE)
-        metrics = guest.metrics_when(lambda new: abs((new.total(
-            "pmu_cgroup_instructions_per_cycle", id=f"/{container}") or 0) - 0.3) < 0.009, "its IPC")
+        metrics = guest.metrics_when(
+            lambda new: new.total("pmu_cgroup_instructions_per_cycle", id=f"/{container}")
+            == pytest.approx(0.3, rel=0.03), "its IPC")
         assert metrics.total("pmu_cgroup_cpu_seconds_total", id=Tenants.id("a"))
         assert not metrics.select("pmu_cgroup_cycles_total", id=Tenants.id("a"))
         assert "unified_cgroup_hierarchy" in guest.text("/summary")

@@ -177,7 +177,8 @@ class TestIntelServer:
             assert level_2["fetch_latency"] == near(work("fetch_latency"))
 
             stalls = host("What the CPUs wait for (Top-Down level 3)")
-            assert (stalls["l2"], stalls["divider"]) == near((work("stall_l2"), work("stall_divider")))
+            for cause in "l1", "divider":
+                assert stalls[cause] == near(work(f"stall_{cause}"))
             finer = host("Behind L1 and DRAM stalls (Top-Down level 4)")
             assert finer["memory_latency"] == near(work("stall_memory_latency"))
 

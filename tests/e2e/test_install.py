@@ -318,7 +318,7 @@ def test_the_cgroups_overlay_sees_the_nodes_workloads_with_no_more_capabilities(
         assert held_capabilities(pod.statuses()) == {"perfmon"}
         tenants.start("spin", ("outside", "compute"))
         metrics = node.metrics_when(
-            lambda new: new.total("pmu_cgroup_cycles_total", id=Tenants.id("outside")), "its cycles")
+            lambda new: new.total("pmu_cgroup_cycles_total", id=Tenants.id("outside")), "cycles")
         assert metrics.problem("cgroups") is None
 
 

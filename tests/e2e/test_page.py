@@ -55,7 +55,8 @@ def assert_all_say_the_same(guest, browser, state, path):
         found = guest.json("/api/v1/metrics")["host"]["diagnosis"]
         assert (found["state"], found["path"]) == (state, path)
         summary = " ".join(guest.text("/summary").split())
-        assert all(text in summary for text in (found["summary"], *found["advice"], *found["caveats"]))
+        for text in found["summary"], *found["advice"], *found["caveats"]:
+            assert text in summary
         assert browser.text("#verdict .summary") == found["summary"]
         assert browser.texts("#verdict .advice") == found["advice"]
         assert browser.texts("#verdict .caveat") == found["caveats"]
@@ -112,7 +113,8 @@ class TestServer:
         booted.start(*FLAGS)
         booted.next_metrics(3)
         load_all(booted, 100, 0)
-        booted.metrics_when(lambda new: new.total("pmu_cpu_activity_hertz", cpu=1) > 2.95e9, "3 GHz")
+        booted.metrics_when(
+            lambda new: (new.total("pmu_cpu_activity_hertz", cpu=1) or 0) > 2.95e9, "3 GHz")
         booted.next_metrics()
         browser.open(booted.port, "/#scope=cpu1")
         wait_for(lambda: browser.text("#verdict"), "the first drawing")
@@ -269,7 +271,8 @@ def test_a_stopped_exporter_is_stale_before_a_request_times_out(browser):
 
 def test_an_outage_is_a_gap_in_the_history(browser):
     def pieces():
-        path = browser.evaluate("document.querySelector('#context_switches .line').getAttribute('d')")
+        line = "document.querySelector('#context_switches .line')"
+        path = browser.evaluate(f"{line}.getAttribute('d')")
         return [[float(x) for x in re.findall(r"[ML]([\d.]+)", piece)]
                 for piece in re.findall(r"M[^M]*", path)]
 

@@ -71,10 +71,12 @@ class TestNeighbours:
                     ipc = prometheus.panel("pmu-workloads", "Instructions per cycle of the busiest")
                     assert ipc["jobs/etl-7/load on twin"] == near(0.3)
                     for title, panel in panels("pmu-workloads").items():
-                        assert all(prometheus.query(each["expr"]) for each in panel["targets"]), title
+                        for target in panel["targets"]:
+                            assert prometheus.query(target["expr"]), title
                     for rule in prometheus.rules():
                         assert rule["health"] == "ok"
-                        assert not rule["name"].startswith("cgroup:") or prometheus.query(rule["name"])
+                        if rule["name"].startswith("cgroup:"):
+                            assert prometheus.query(rule["name"])
 
                 del proxy.edits["/metrics"]
 
@@ -104,7 +106,7 @@ class TestNeighbours:
                     wait_for(lambda: browser.texts(f"[aria-sort={order}]"), "the order")
                     assert (values := column(key)) == sorted(values, reverse=sort == key)
             browser.click("#workloads thead a[href$='=name']")
-            wait_for(lambda: browser.texts("#workloads .name")[-1] == "web.service", "names in order")
+            wait_for(lambda: browser.texts("#workloads .name")[-1] == "web.service", "the order")
 
             browser.click(f"#workloads a[title='{POD}']")
 
@@ -115,7 +117,8 @@ class TestNeighbours:
                 assert number(browser, "#backend_bound b") == near(0.72)
                 assert number(browser, "#ipc b") == near(0.3)
 
-            (pod,) = (each for each in guest.json("/api/v1/metrics")["cgroups"] if each["id"] == POD)
+            cgroups = guest.json("/api/v1/metrics")["cgroups"]
+            (pod,) = (each for each in cgroups if each["id"] == POD)
             assert pod["rates"].keys() == pod["counters"].keys()
             assert pod["diagnosis"]["path"] == ["backend_bound"]
             assert pod["diagnosis"]["hotspots_query"] == f"event=load_latency&by=line&cgroup={POD}"
@@ -125,7 +128,6 @@ class TestNeighbours:
             browser.open(guest.port, width=360)
             wait_for_text(browser, "#workloads", "web.service")
             assert_sound(browser)
-        print(guest.text("/summary"))
 
 
 @pytest.mark.variant
@@ -133,8 +135,8 @@ def test_the_alert_names_the_victim_and_its_new_neighbour(guest):
     """The lab's tenants don't disturb each other, so the victim's work changes with the arrival."""
     def firing():
         alerts = prometheus.api("alerts")["alerts"]
-        return [alert["labels"] for alert in alerts
-                if alert["labels"]["alertname"] == "PmuNoisyNeighbour" and alert["state"] == "firing"]
+        labels = [alert["labels"] for alert in alerts if alert["state"] == "firing"]
+        return [each for each in labels if each["alertname"] == "PmuNoisyNeighbour"]
 
     shorter = {"5m": "10s", "10m": "4s", "15m": "30s", "1h": "20s"}
     baseline = 'cgroup:pmu_instructions_per_cycle:ratio_rate5m{id=~".*shop.*"} offset 40s'
