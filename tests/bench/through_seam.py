@@ -40,7 +40,7 @@ def cpu_per_new_scrape(server, scraper, but_main_thread):
 
 
 def a_large_snapshot():
-    with large_host("sapphire-rapids", 324, "--interval=500ms") as ours:
+    with large_host("sapphire-rapids", 242, "--interval=500ms") as ours:
         text = ours.text("/metrics")
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "same.prom").write_text(text)
