@@ -150,6 +150,7 @@ int service_run(const struct config *config, struct publisher *publisher)
     run_loop(signals, publisher, server, &notifier);
     log_message(LOG_LEVEL_INFO, "stopping");
     notify_stopping(&notifier);
+    hotspots_cancel(publisher_hotspots(publisher)); /* The server waits for its handlers. */
     http_server_stop(server);
     routes_forget_bodies(&routes);
     return EXIT_SUCCESS;

@@ -3,9 +3,13 @@
 #include <stdlib.h>
 
 #include "exporter/hotspots/top.h"
+#include "pmu/base/clock.h"
+
+/* Half of what the server gives a request. It leaves time to replace a helper that is stuck. */
+#define REPORT_LIMIT_NS (15 * NS_PER_SECOND)
 
 enum {
-    HELPER_TIMEOUT_MS = 30000,
+    HELPER_TIMEOUT_MS = 10000,
     OTHER_DESCRIPTORS = 24, /* For waiting, for the helper, and for files that are open briefly. */
 };
 
@@ -43,12 +47,18 @@ int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, bool exclude_g
     return rc;
 }
 
+void hotspots_cancel(struct hotspots *hotspots)
+{
+    if (hotspots)
+        pmu_symbolizer_cancel(hotspots->symbolizer);
+}
+
 void hotspots_stop(struct hotspots *hotspots)
 {
     if (!hotspots)
         return;
     if (hotspots->top.has_thread) {
-        pmu_symbolizer_cancel(hotspots->symbolizer); /* The thread may be waiting for the helper. */
+        hotspots_cancel(hotspots); /* The thread may be waiting for the helper. */
         top_list_stop(&hotspots->top);
     }
     pmu_profiler_stop(hotspots->profiler);
@@ -116,6 +126,7 @@ int hotspots_begin_report(struct hotspots *hotspots, struct pmu_query query,
         return error_prefix(err, -EINVAL, "%s is not sampled here", pmu_sampler_name(query.event));
 
     query.hide_cpus = hotspots->hide_cpus;
+    query.deadline_ns = clock_ns(CLOCK_MONOTONIC) + REPORT_LIMIT_NS;
     pthread_mutex_lock(&hotspots->report_lock);
     if (pmu_report_make(&hotspots->report, &query, hotspots->profiler, hotspots->symbolizer) < 0) {
         hotspots_end_report(hotspots);

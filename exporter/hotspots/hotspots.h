@@ -12,6 +12,9 @@ int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, bool exclude_g
                    struct hotspots **out, struct error *err);
 void hotspots_stop(struct hotspots *hotspots); /* Accepts NULL. */
 
+/* Makes a report under way, and all later ones, do without names. Accepts NULL. */
+void hotspots_cancel(struct hotspots *hotspots);
+
 /* The descriptors that it takes to watch that many CPUs. */
 size_t hotspots_descriptors(int n_cpus);
 

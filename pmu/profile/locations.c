@@ -3,10 +3,6 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "pmu/machine/kernel.h"
-
-#define TIME_LIMIT_NS (30 * NS_PER_SECOND)
-
 enum { MAX_KEPT_BYTES = 8 << 20, TREE_OVERHEAD = 48 };
 
 /* The frames of one module. */
@@ -170,13 +166,14 @@ static void list_runs(struct pmu_locations *locations, const struct pmu_stacks *
 }
 
 int pmu_locations_name(struct pmu_locations *locations, const struct pmu_stacks *stacks, bool lines,
-                       struct pmu_profiler *profiler, struct pmu_symbolizer *symbolizer)
+                       int64_t deadline_ns, struct pmu_profiler *profiler,
+                       struct pmu_symbolizer *symbolizer)
 {
     if (collect_frames(locations, stacks) < 0)
         return -ENOMEM;
     AUTO(buffer_free) struct buffer runs = {0};
     list_runs(locations, stacks, &runs);
-    struct pmu_lookup lookup = {.lines = lines, kernel_now_ns() + TIME_LIMIT_NS, on_symbol};
+    struct pmu_lookup lookup = {.lines = lines, deadline_ns, on_symbol};
     for (size_t at = 0; at < runs.size; at += sizeof(struct run))
         name_run((struct run *)(runs.data + at), lookup, profiler, symbolizer);
     if (locations->kept_bytes > MAX_KEPT_BYTES)

@@ -28,9 +28,10 @@ struct pmu_locations {
     size_t kept_bytes;
 };
 
-/* Names every frame, as far as time and memory allow. Returns 0 or -ENOMEM. */
+/* Names every frame, as far as the deadline and memory allow. Returns 0 or -ENOMEM. */
 int pmu_locations_name(struct pmu_locations *locations, const struct pmu_stacks *stacks, bool lines,
-                       struct pmu_profiler *profiler, struct pmu_symbolizer *symbolizer);
+                       int64_t deadline_ns, struct pmu_profiler *profiler,
+                       struct pmu_symbolizer *symbolizer);
 
 /* The frame must be one of the stacks'. */
 const struct pmu_location *pmu_locations_find(const struct pmu_locations *locations,

@@ -117,7 +117,9 @@ int pmu_report_make(struct pmu_report *report, const struct pmu_query *query,
 {
     bool lines = query->view == PMU_BY_LINE || query->view == PMU_BY_ADDRESS;
     int rc = select_stacks(report, query, profiler);
-    rc = rc ?: pmu_locations_name(&report->locations, &report->stacks, lines, profiler, symbolizer);
+    rc = rc
+             ?: pmu_locations_name(&report->locations, &report->stacks, lines, query->deadline_ns,
+                                   profiler, symbolizer);
     rc = rc ?: make_rows(report, query, profiler);
     if (!rc)
         rank(report, query);

@@ -11,8 +11,9 @@ struct pmu_query {
     int seconds;
     const char *process; /* A name or a process id; NULL for all. */
     bool with_callers;
-    bool pool_unnamed; /* One row for all of a module's code without symbols. */
-    bool hide_cpus;    /* See struct pmu_selection. */
+    bool pool_unnamed;   /* One row for all of a module's code without symbols. */
+    bool hide_cpus;      /* See struct pmu_selection. */
+    int64_t deadline_ns; /* What has no name by then goes without. */
 };
 
 struct pmu_row {

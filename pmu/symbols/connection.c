@@ -8,6 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "pmu/machine/kernel.h"
+
 /* The helper gets none of our environment, which may hold secrets, except the library path. */
 static char *library_path_setting(void)
 {
@@ -43,8 +45,10 @@ void helper_stop(struct helper_connection *helper)
     close(helper->socket);
     /* Without CAP_KILL, a helper that has left root is out of reach. It then ends on the closed
      * socket or on its own timer. */
-    kill(helper->pid, SIGKILL);
-    waitpid(helper->pid, NULL, 0);
+    bool is_killed = kill(helper->pid, SIGKILL) == 0;
+    for (int waited_ms = 0;
+         waitpid(helper->pid, NULL, is_killed ? 0 : WNOHANG) == 0 && waited_ms < 100; waited_ms++)
+        usleep(1000);
     helper->pid = 0;
 }
 
@@ -66,8 +70,14 @@ static int give_up(struct helper_connection *helper, const char *why, struct err
 static int receive(struct helper_connection *helper, struct error *err)
 {
     struct pollfd waits[] = {{helper->socket, POLLIN}, {helper->cancel, POLLIN}};
-    while (poll(waits, COUNT_OF(waits), helper->timeout_ms) < 0 && errno == EINTR)
+    int64_t left_ms = MAX(helper->deadline_ns - kernel_now_ns(), 0) / NS_PER_MS;
+    while (poll(waits, COUNT_OF(waits), (int)MIN(left_ms, helper->timeout_ms)) < 0 &&
+           errno == EINTR)
         continue;
+    if (!waits[0].revents && (waits[1].revents || left_ms < helper->timeout_ms)) {
+        helper_stop(helper);
+        return error_set(err, ETIME, "ask again", "the symbol helper did not answer in time");
+    }
     if (!waits[0].revents)
         return give_up(helper, "took too long", err);
     ssize_t size = recv(helper->socket, helper->reply, HELPER_MAX_REPLY, MSG_DONTWAIT);

@@ -8,9 +8,10 @@
 
 struct helper_connection {
     int socket;
-    int cancel; /* An eventfd that ends every wait, or -1. Not owned. */
-    int timeout_ms;
-    pid_t pid; /* 0 while no helper runs. */
+    int cancel;          /* An eventfd that ends every wait, or -1. Not owned. */
+    int timeout_ms;      /* For one request, */
+    int64_t deadline_ns; /* and for all that follow. */
+    pid_t pid;           /* 0 while no helper runs. */
     size_t reply_size, reply_at;
     char reply[HELPER_MAX_REPLY + 1];
 };
@@ -22,7 +23,8 @@ int helper_start(struct helper_connection *helper, const char *command, struct e
 void helper_stop(struct helper_connection *helper);
 
 /* Sends a request, with `fd` unless that is negative. Returns 0; or -EINVAL and the helper's words
- * if it declines; or -EPIPE if it crashed or took too long, and is now stopped. */
+ * if it declines. If it crashed or took too long (-EPIPE), or the deadline came or the wait was
+ * cancelled (-ETIME), it is now stopped. */
 int helper_ask(struct helper_connection *helper, const struct helper_request *request, int fd,
                struct error *err);
 

@@ -217,9 +217,11 @@ static int find(struct pmu_symbolizer *symbolizer, const struct pmu_lookup *look
 
 static int ensure_helper(struct pmu_symbolizer *symbolizer, struct error *err)
 {
-    if (!symbolizer->helper.pid && kernel_now_ns() >= symbolizer->no_start_before &&
-        helper_start(&symbolizer->helper, symbolizer->command, &symbolizer->start_failure) < 0)
-        symbolizer->no_start_before = kernel_now_ns() + RESTART_PAUSE_NS;
+    if (!symbolizer->helper.pid && kernel_now_ns() >= symbolizer->no_start_before) {
+        int rc = helper_start(&symbolizer->helper, symbolizer->command, &symbolizer->start_failure);
+        if (rc < 0 && rc != -ETIME)
+            symbolizer->no_start_before = kernel_now_ns() + RESTART_PAUSE_NS;
+    }
     if (symbolizer->helper.pid)
         return 0;
     *err = symbolizer->start_failure;
@@ -261,6 +263,7 @@ static int look_up(struct pmu_symbolizer *symbolizer, const struct pmu_module_fi
 int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
                   const struct pmu_lookup *lookup, struct error *err)
 {
+    symbolizer->helper.deadline_ns = lookup->deadline_ns;
     size_t done = 0;
     int rc = look_up(symbolizer, code, lookup, lookup->lines, &done, err);
     struct error ignored;

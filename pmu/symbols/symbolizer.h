@@ -33,7 +33,7 @@ struct pmu_lookup {
     const uint64_t *offsets; /* In the file, ascending; in the kernel, addresses. */
     size_t n_offsets;
     bool lines;          /* Source lines and inlined functions too. */
-    int64_t deadline_ns; /* No further batch is begun after this. */
+    int64_t deadline_ns; /* It returns by then, whatever the helper does. */
     void (*found)(void *context, size_t index, const struct pmu_symbol *symbol);
     void *context;
 };

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import threading
 from pathlib import Path
@@ -44,7 +45,7 @@ def status_of(pid):
 def helper_of(exporter):
     def find():
         exporter.json(route())
-        command = ["pgrep", "-P", str(exporter.process.pid)]
+        command = ["pgrep", "-P", str(exporter.process.pid), "pmu_symbolize"]
         return subprocess.run(command, capture_output=True).stdout
 
     return int(wait_for(find, "the helper"))
@@ -271,6 +272,24 @@ def test_a_stuck_helper_holds_up_no_scrape_and_a_dead_one_is_replaced(exporter, 
     os.kill(helper, signal.SIGKILL)
     asking.join()
     assert answers[0]["function"] == "half"
+
+
+def test_a_request_outlasts_a_stuck_helper(exporter, tmp_path):
+    pid = finished(exporter, build("phases.c", tmp_path / "stuck"), "1")
+    os.kill(helper_of(exporter), signal.SIGSTOP)
+    top = exporter.json(route(process=pid))["hotspots"][0]
+    assert re.fullmatch(r"half|stuck\+0x\w+", top["function"])
+
+
+def test_sigterm_does_not_wait_for_a_stuck_helper(exporter, tmp_path):
+    with running(build("phases.c", tmp_path / "last"), FOREVER) as last, Exporter(*FLAGS) as own:
+        assert hottest(own, process=last.pid)["function"] == "half"
+        os.kill(helper_of(own), signal.SIGSTOP)
+        with socket.create_connection(("127.0.0.1", own.port)) as client:
+            client.sendall(f"GET {route()} HTTP/1.0\r\n\r\n".encode())
+            own.next_metrics()
+            own.process.terminate()
+            own.process.wait(7)  # The helper itself would be given 10 s.
 
 
 def test_without_libdw_and_at_any_interval_there_are_offsets_and_a_remedy(exporter, tmp_path):

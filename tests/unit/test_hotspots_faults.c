@@ -74,8 +74,9 @@ static const char *report_on_samples(struct pmu_profiler *profiler,
                                      struct pmu_symbolizer *symbolizer)
 {
     static const struct hotspots_request requests[] = {
-        {{PMU_TIME, PMU_BY_LINE, 300}, HOTSPOTS_JSON},
-        {{PMU_TIME, PMU_BY_ADDRESS, 300, .with_callers = true}, HOTSPOTS_FOLDED},
+        {{PMU_TIME, PMU_BY_LINE, 300, .deadline_ns = INT64_MAX}, HOTSPOTS_JSON},
+        {{PMU_TIME, PMU_BY_ADDRESS, 300, .with_callers = true, .deadline_ns = INT64_MAX},
+         HOTSPOTS_FOLDED},
         {{PMU_TIME, PMU_BY_CGROUP, 300}, HOTSPOTS_TEXT},
     };
     record_samples(pmu_profiler_lock(profiler));

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "pmu/base/clock.h"
 #include "pmu/symbols/files.h"
 #include "pmu/symbols/sandbox.h"
 #include "pmu/symbols/symbolizer.h"
@@ -138,6 +139,7 @@ static void describe(void *text, size_t index, const struct pmu_symbol *symbol)
 }
 
 static struct buffer found;
+static int64_t deadline_ns = INT64_MAX;
 
 static int look_up(struct pmu_symbolizer *symbolizer, const char *path, uint64_t key, bool lines)
 {
@@ -145,7 +147,7 @@ static int look_up(struct pmu_symbolizer *symbolizer, const char *path, uint64_t
     dl_iterate_phdr(to_offset, offsets);
     AUTO(file_close) int file = open(path, O_PATH);
     struct pmu_module_file code = {PMU_CODE_FILE, key, path, file, {-1, -1, -1}};
-    struct pmu_lookup lookup = {offsets, COUNT_OF(offsets), lines, INT64_MAX, describe, &found};
+    struct pmu_lookup lookup = {offsets, COUNT_OF(offsets), lines, deadline_ns, describe, &found};
     found.size = 0;
     return pmu_symbolize(symbolizer, &code, &lookup, &err);
 }
@@ -234,6 +236,17 @@ START_TEST(a_helper_that_hangs_is_ended)
 }
 END_TEST
 
+START_TEST(the_deadline_ends_the_wait_for_a_helper)
+{
+    struct pmu_symbolizer *symbolizer = new_symbolizer("hang", INT_MAX);
+    deadline_ns = clock_ns(CLOCK_MONOTONIC) + 200 * NS_PER_MS;
+    ck_assert_int_lt(look_up(symbolizer, "/proc/self/exe", 1, false), 0);
+    assert_contains(err.text, "time");
+    ck_assert(waitpid(-1, NULL, WNOHANG) < 0 && errno == ECHILD);
+    pmu_symbolizer_free(symbolizer);
+}
+END_TEST
+
 START_TEST(nonsense_from_the_helper_is_harmless)
 {
     struct pmu_symbolizer *symbolizer = new_symbolizer("babble", PATIENT_MS);
@@ -274,6 +287,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, damaged_files_leave_sound_ones_readable);
     tcase_add_test(tests, a_file_that_crashes_the_helper_is_given_up);
     tcase_add_test(tests, a_helper_that_hangs_is_ended);
+    tcase_add_test(tests, the_deadline_ends_the_wait_for_a_helper);
     tcase_add_test(tests, nonsense_from_the_helper_is_harmless);
     add_table_test(tests, the_kernel_is_named_unless_it_hides_its_addresses, kernels);
 }
