@@ -40,6 +40,18 @@ static int take_count(const char *name, const char *value, int most, struct erro
                      name, most, value);
 }
 
+static int add_to_filter(struct pmu_filter *filter, const char *name, const char *value,
+                         const char *wanted, struct error *err)
+{
+    if (!*value)
+        return error_set(err, EINVAL, NULL, "%s must be %s, not empty", name, wanted);
+    if (filter->count == COUNT_OF(filter->values))
+        return error_set(err, EINVAL, NULL, "%s may be given at most %zu times", name,
+                         filter->count);
+    filter->values[filter->count++] = value;
+    return 0;
+}
+
 static int take_event(const char *value, struct error *err)
 {
     const char *events[PMU_SAMPLERS];
@@ -63,10 +75,8 @@ int hotspots_request_set(struct hotspots_request *request, const char *name, con
         request->query.seconds = rc = take_count(name, value, PMU_STORE_SECONDS, err);
     else if (strcmp(name, "limit") == 0)
         request->limit = rc = take_count(name, value, MAX_LIMIT, err);
-    else if (strcmp(name, "process") == 0 && *value)
-        request->query.process = value;
     else if (strcmp(name, "process") == 0)
-        rc = error_set(err, EINVAL, NULL, "process must be a name or a process id, not empty");
+        rc = add_to_filter(&request->query.processes, name, value, "a name or a process id", err);
     else
         rc = error_set(err, EINVAL, NULL,
                        "unknown parameter \"%.64s\": there are event, by, seconds, process, limit "

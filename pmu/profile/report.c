@@ -96,7 +96,7 @@ static int select_stacks(struct pmu_report *report, const struct pmu_query *quer
                          struct pmu_profiler *profiler)
 {
     struct pmu_selection selection = {.seconds = query->seconds,
-                                      .process = query->process,
+                                      .processes = &query->processes,
                                       .keep_cgroups = query->view == PMU_BY_CGROUP,
                                       .hide_cpus = query->hide_cpus};
     if (query->view != PMU_BY_PROCESS && query->view != PMU_BY_CGROUP)

@@ -9,7 +9,7 @@ struct pmu_query {
     int event;
     enum pmu_view view;
     int seconds;
-    const char *process; /* A name or a process id; NULL for all. */
+    struct pmu_filter processes; /* Names or process ids. */
     bool with_callers;
     bool pool_unnamed;   /* One row for all of a module's code without symbols. */
     bool hide_cpus;      /* See struct pmu_selection. */

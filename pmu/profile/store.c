@@ -25,6 +25,16 @@ static bool is_process(const struct pmu_stack *stack, const char *process)
            (parse_unsigned(process, UINT32_MAX, &pid) && pid == stack->pid);
 }
 
+static bool is_any_process(const struct pmu_stack *stack, const struct pmu_filter *processes)
+{
+    if (!processes || !processes->count)
+        return true;
+    for (size_t i = 0; i < processes->count; i++)
+        if (is_process(stack, processes->values[i]))
+            return true;
+    return false;
+}
+
 /* The kernel's threads for one CPU have names like ksoftirqd/3, and ids that can be guessed. */
 static void hide_cpu(struct pmu_stack *stack)
 {
@@ -43,7 +53,7 @@ static bool select_stack(const struct pmu_stack *stack, const struct pmu_selecti
     copy->stack = *stack;
     if (selection->hide_cpus)
         hide_cpu(&copy->stack);
-    if (selection->process && !is_process(&copy->stack, selection->process))
+    if (!is_any_process(&copy->stack, selection->processes))
         return false;
     copy->stack.pid = 0;
     copy->stack.cgroup = selection->keep_cgroups ? stack->cgroup : 0;

@@ -15,11 +15,17 @@ struct pmu_store {
     } seconds[PMU_STORE_SECONDS + 1];
 };
 
+/* The values of which one must match. Without any, everything does. */
+struct pmu_filter {
+    size_t count;
+    const char *values[16];
+};
+
 /* What to take out of a store. */
 struct pmu_selection {
     int64_t end_ns;
     int seconds;
-    const char *process; /* A name or a process id; NULL for all. */
+    const struct pmu_filter *processes; /* Names or process ids. May be NULL. */
     int max_depth;
     bool keep_cgroups;
     bool hide_cpus; /* Names end at a "/", and no id selects a process with such a name. */

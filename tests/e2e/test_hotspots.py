@@ -129,6 +129,14 @@ def test_an_earlier_process_is_named_from_its_own_file_not_the_replacement(expor
             assert metrics.total("pmu_samples_total", collector="hotspots") > 0
 
 
+def test_a_filter_given_twice_means_either(exporter, tmp_path):
+    pid = finished(exporter, build("phases.c", tmp_path / "one"), "0.3")
+    for name in "other", "neither":
+        finished(exporter, build("phases.c", tmp_path / name), "0.3")
+    rows = exporter.json(route(process=[pid, "other"], by="process"))["hotspots"]
+    assert {row["process"] for row in rows} == {"one", "other"}
+
+
 def test_a_file_overwritten_in_place_is_not_read_for_the_old_process(exporter, tmp_path):
     program = build("phases.c", tmp_path / "rewritten")
     old = finished(exporter, program, "1")
@@ -304,7 +312,8 @@ def test_without_libdw_and_at_any_interval_there_are_offsets_and_a_remedy(export
 
 @pytest.mark.parametrize(
     "query, cause",
-    [("seconds=301", "from 1 to 300"), ("by=%ff%22%0a", "by must be"), ("events=time", "events")],
+    [("seconds=301", "from 1 to 300"), ("by=%ff%22%0a", "by must be"), ("events=time", "events"),
+     ("&".join(["process=a"] * 17), "at most 16 times")],
 )
 def test_a_bad_parameter_gets_400(exporter, query, cause):
     reply = exporter.get("/api/v1/hotspots?" + query)

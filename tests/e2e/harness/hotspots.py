@@ -28,7 +28,7 @@ def running(*command):
 
 
 def route(**parameters):
-    return "/api/v1/hotspots?" + urlencode(parameters)
+    return "/api/v1/hotspots?" + urlencode(parameters, doseq=True)
 
 
 def profile(client, least=20, **parameters):
