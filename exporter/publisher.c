@@ -34,6 +34,7 @@ static void on_cpu(void *context, const struct pmu_cpu_reading *reading)
     totals_add_cpu(&publisher->totals, reading);
     if (publisher->cgroups)
         pmu_cgroup_collector_add_cpu(publisher->cgroups, reading);
+    hotspots_add_losses(publisher_hotspots(publisher), reading->lost_samples);
 }
 
 static void on_socket(void *context, const struct pmu_socket_reading *reading)

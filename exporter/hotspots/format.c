@@ -118,6 +118,7 @@ static void write_json(struct report_writer *writer)
     json_begin_member(out, "age_seconds");
     buffer_printf(out, "%.1f", report->age_seconds);
     json_put_count(out, "samples", (double)report->samples);
+    json_put_count(out, "lost_samples", (double)report->stacks.n_lost);
     json_put_count(out, "weight", rint(report->weight));
     json_put_text(out, "unit", pmu_sample_sources[query->event].unit);
     json_open(out, "hotspots", '[');

@@ -99,6 +99,12 @@ void hotspots_add_sample(struct hotspots *hotspots, enum pmu_sampler_id event, i
     pmu_profiler_add_sample(hotspots->profiler, event, cpu, sample);
 }
 
+void hotspots_add_losses(struct hotspots *hotspots, const uint64_t lost[PMU_SAMPLERS])
+{
+    for (int event = 0; hotspots && event < PMU_SAMPLERS; event++)
+        pmu_profiler_add_loss(hotspots->profiler, event, lost[event]);
+}
+
 void hotspots_set_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event,
                            const struct error *why)
 {

@@ -29,6 +29,9 @@ int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
 void hotspots_add_sample(struct hotspots *hotspots, enum pmu_sampler_id event, int cpu,
                          const struct pmu_sample *sample);
 
+/* Takes the number of each event's samples that the kernel has just dropped. Accepts NULL. */
+void hotspots_add_losses(struct hotspots *hotspots, const uint64_t lost[PMU_SAMPLERS]);
+
 /* Says why the machine doesn't sample an event; NULL says that it does. */
 void hotspots_set_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event,
                            const struct error *why);

@@ -12,6 +12,7 @@ static bool survives(struct pmu_hit_queue *queue, struct pmu_hit *hit,
     if (rand_r(&queue->random) > RAND_MAX / 2)
         return true;
     counts[hit->cpu].lost++;
+    queue->lost[hit->event]++;
     return false;
 }
 
@@ -54,8 +55,10 @@ void pmu_hit_queue_add(struct pmu_hit_queue *queue, struct pmu_hit hit,
     if (is_kept) {
         size_t n_hits = queue->hits.size / sizeof(hit) + 1;
         buffer_add(&queue->hits, &hit, sizeof(hit));
-        if (queue->hits.failed)
-            counts[hit.cpu].lost += n_hits; /* A buffer that fails drops all it holds. */
+        if (queue->hits.failed) { /* A buffer that fails drops all it holds. */
+            counts[hit.cpu].lost += n_hits;
+            queue->lost[hit.event] += n_hits;
+        }
     }
     pthread_mutex_unlock(&queue->lock);
 }

@@ -27,6 +27,7 @@ struct pmu_hit_queue {
     pthread_mutex_t lock;
     struct buffer hits;
     unsigned halvings, random;
+    _Atomic uint64_t lost[PMU_SAMPLERS]; /* By event. Any thread may add to these, or take them. */
 };
 
 void pmu_hit_queue_add(struct pmu_hit_queue *queue, struct pmu_hit hit,

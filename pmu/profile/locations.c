@@ -48,18 +48,25 @@ static int compare_callers(const void *left, const void *right)
 
 static void add_note(struct pmu_locations *locations, const char *note)
 {
+    for (size_t i = 0; i < locations->n_notes; i++)
+        if (locations->notes[i] == note)
+            return;
     if (note && locations->n_notes < PMU_MAX_NOTES)
         locations->notes[locations->n_notes++] = note;
+}
+
+void pmu_locations_note(struct pmu_locations *locations, const char *format, ...)
+{
+    char note[PATH_MAX + sizeof(struct error)];
+    FORMAT_ARGUMENTS(note, format);
+    add_note(locations, pmu_locations_keep_text(locations, note));
 }
 
 static void note_failure(struct pmu_locations *locations, const char *module,
                          const struct error *err)
 {
-    AUTO(buffer_free) struct buffer note = {0};
-    buffer_printf(&note, "%s: %s", module, err->text);
-    if (err->remedy[0])
-        buffer_printf(&note, " (%s)", err->remedy);
-    add_note(locations, pmu_locations_keep_text(locations, buffer_text(&note)));
+    pmu_locations_note(locations, err->remedy[0] ? "%s: %s (%s)" : "%s: %s", module, err->text,
+                       err->remedy);
 }
 
 static void on_symbol(void *context, size_t index, const struct pmu_symbol *symbol)

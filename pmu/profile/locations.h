@@ -40,4 +40,7 @@ const struct pmu_location *pmu_locations_find(const struct pmu_locations *locati
 /* A copy that lasts as long as the locations. NULL if the text is empty or there is no room. */
 const char *pmu_locations_keep_text(struct pmu_locations *locations, const char *text);
 
+/* Adds a note, unless there are too many already or it is among them. */
+void pmu_locations_note(struct pmu_locations *locations, const char *format, ...) PRINTF(2, 3);
+
 void pmu_locations_free(struct pmu_locations *locations);

@@ -86,6 +86,9 @@ static void run_round(struct pmu_profiler *profiler)
     pmu_timer_sampler_drain(profiler->timer, pmu_recorder_add_record, recorder);
     for (size_t at = 0; at < hits.size; at += sizeof(struct pmu_hit))
         pmu_recorder_add_hit(recorder, (const struct pmu_hit *)(hits.data + at));
+    for (int event = 0; event < PMU_SAMPLERS; event++)
+        pmu_store_add_loss(&recorder->stores[event], pmu_profiler_end_ns(profiler, event),
+                           atomic_exchange(&profiler->queue.lost[event], 0));
     if (now >= profiler->next_cleanup_ns)
         clean_up(profiler, now);
     pmu_profiler_unlock(profiler);
@@ -163,6 +166,12 @@ void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id 
     profiler->recorder->counts[cpu].taken++;
     pmu_hit_queue_add(&profiler->queue, pmu_hit_from(event, cpu, sample),
                       profiler->recorder->counts);
+}
+
+void pmu_profiler_add_loss(struct pmu_profiler *profiler, enum pmu_sampler_id event,
+                           uint64_t samples)
+{
+    profiler->queue.lost[event] += samples;
 }
 
 const struct pmu_sample_counts *pmu_profiler_counts(struct pmu_profiler *profiler, int cpu)

@@ -21,6 +21,10 @@ int pmu_profiler_watch(struct pmu_profiler *profiler, const struct cpuset *cpus,
 void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id event, int cpu,
                              const struct pmu_sample *sample);
 
+/* Tells reports of hardware samples that the kernel dropped. They don't add to the counts. */
+void pmu_profiler_add_loss(struct pmu_profiler *profiler, enum pmu_sampler_id event,
+                           uint64_t samples);
+
 const struct pmu_sample_counts *pmu_profiler_counts(struct pmu_profiler *profiler, int cpu);
 
 /* Lends the recorder to any thread. No sample is recorded until it is given back. */

@@ -199,7 +199,9 @@ static void add_cgroup(struct pmu_recorder *recorder, const struct pmu_record *r
 
 static void add_loss(struct pmu_recorder *recorder, const struct pmu_record *record)
 {
-    recorder->counts[record->cpu].lost += pmu_record_lost(record->header);
+    uint64_t lost = pmu_record_lost(record->header);
+    recorder->counts[record->cpu].lost += lost;
+    pmu_store_add_loss(&recorder->stores[PMU_TIME], record->time, lost);
     recorder->processes.missed_before = MAX(recorder->processes.missed_before, record->time);
 }
 

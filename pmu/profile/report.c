@@ -1,5 +1,6 @@
 #include "pmu/profile/report.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "pmu/machine/kernel.h"
@@ -109,6 +110,13 @@ static int select_stacks(struct pmu_report *report, const struct pmu_query *quer
                                        MAX_STACK_BYTES);
     pmu_profiler_unlock(profiler);
     report->samples = MAX(samples, 0);
+    if (report->stacks.n_lost)
+        pmu_locations_note(
+            &report->locations,
+            "%" PRIu64
+            " of the machine's samples in this window were lost: the kernel dropped them, "
+            "or they were thinned to save memory",
+            report->stacks.n_lost);
     return (int)MIN(samples, 0);
 }
 

@@ -64,7 +64,7 @@ static double random_fraction(uint64_t *state)
 }
 
 /* Pools the stacks that weigh less than `threshold` until each pool has that much. */
-static void pool_light(struct sorted_stacks *sorted, double threshold, uint64_t *random,
+static void pool_light(struct sorted_stacks *sorted, double threshold, struct pmu_stacks *stacks,
                        struct pmu_sample_counts *counts)
 {
     struct pmu_stack **pool = NULL;
@@ -79,12 +79,13 @@ static void pool_light(struct sorted_stacks *sorted, double threshold, uint64_t 
         }
         double both = (*pool)->weight + stack->weight;
         struct pmu_stack *dropped = stack;
-        if (random_fraction(random) * both < stack->weight) {
+        if (random_fraction(&stacks->random) * both < stack->weight) {
             dropped = *pool;
             *pool = stack;
         }
         (*pool)->weight = both;
         sorted->size -= size_of(dropped);
+        stacks->n_lost += dropped->samples;
         if (counts)
             counts[dropped->cpu].lost += dropped->samples;
     }
@@ -110,7 +111,7 @@ static bool compact(struct pmu_stacks *stacks, struct pmu_sample_counts *counts)
     double threshold = MAX(sorted.weight, 1) / (double)sorted.count / 4;
     size_t room = MAX(stacks->capacity / 4, sizeof(struct pmu_whole_stack));
     while (sorted.size > stacks->capacity - room) {
-        pool_light(&sorted, threshold, &stacks->random, counts);
+        pool_light(&sorted, threshold, stacks, counts);
         threshold *= 1.25;
     }
 

@@ -36,6 +36,7 @@ struct pmu_stacks {
     char *data;
     size_t size, capacity;
     uint64_t random;
+    uint64_t n_lost; /* The samples that were pooled away. */
 };
 
 /* A stack with room for its frames. */

@@ -2,8 +2,8 @@
 
 #include "pmu/base/parse.h"
 
-void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
-                   struct pmu_sample_counts *counts)
+/* NULL if that second has been overwritten. */
+static struct pmu_stacks *find_second(struct pmu_store *store, int64_t time_ns)
 {
     int64_t number = time_ns / NS_PER_SECOND;
     struct pmu_second *second = &store->seconds[(uint64_t)number % COUNT_OF(store->seconds)];
@@ -11,9 +11,25 @@ void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_st
         pmu_stacks_free(&second->stacks);
         *second = (struct pmu_second){number, {.random = time_ns}};
     }
+    return second->number == number ? &second->stacks : NULL;
+}
+
+void pmu_store_add_loss(struct pmu_store *store, int64_t time_ns, uint64_t samples)
+{
+    struct pmu_stacks *stacks = samples ? find_second(store, time_ns) : NULL;
+    if (stacks)
+        stacks->n_lost += samples;
+}
+
+void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
+                   struct pmu_sample_counts *counts)
+{
+    struct pmu_stacks *stacks = find_second(store, time_ns);
     store->newest_ns = MAX(store->newest_ns, time_ns);
-    if (second->number != number ||
-        !pmu_stacks_add(&second->stacks, stack, store->second_limit, counts))
+    if (stacks && pmu_stacks_add(stacks, stack, store->second_limit, counts))
+        return;
+    pmu_store_add_loss(store, time_ns, stack->samples);
+    if (counts)
         counts[stack->cpu].lost += stack->samples;
 }
 
@@ -70,6 +86,7 @@ int64_t pmu_store_select(const struct pmu_store *store, const struct pmu_selecti
         const struct pmu_stacks *stacks = &store->seconds[i].stacks;
         if (store->seconds[i].number < first)
             continue;
+        out->n_lost += stacks->n_lost;
         for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(stacks, stack));) {
             struct pmu_whole_stack copy;
             if (!select_stack(stack, selection, &copy))

@@ -35,8 +35,11 @@ struct pmu_selection {
 void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
                    struct pmu_sample_counts *counts);
 
-/* Adds the selected stacks to `out`, within `limit` bytes. Returns the number of their samples, or
- * -ENOMEM. */
+/* Remembers that samples of about that time never arrived. */
+void pmu_store_add_loss(struct pmu_store *store, int64_t time_ns, uint64_t samples);
+
+/* Adds the selected stacks to `out`, within `limit` bytes, and all that the window has lost to
+ * out->n_lost. Returns the number of their samples, or -ENOMEM. */
 int64_t pmu_store_select(const struct pmu_store *store, const struct pmu_selection *selection,
                          struct pmu_stacks *out, size_t limit);
 

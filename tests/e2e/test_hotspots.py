@@ -258,6 +258,20 @@ def test_a_storm_a_truncated_file_and_a_wild_name(exporter, tmp_path):
     assert descriptors < 280 + 40 * os.cpu_count()
 
 
+def test_a_report_says_when_samples_were_lost(exporter, tmp_path):
+    with Exporter(*FLAGS) as own:
+        own.process.send_signal(signal.SIGSTOP)
+        try:  # Their records overflow the ring that nobody reads.
+            cpu = min(os.sched_getaffinity(0))
+            sh(f"taskset -c {cpu} sh -c 'for i in $(seq 3000); do /bin/true; done'", tmp_path)
+        finally:
+            own.process.send_signal(signal.SIGCONT)
+        with running("taskset", "-c", str(cpu), build("phases.c", tmp_path / "later"), FOREVER):
+            wait_for(lambda: profile(own)["lost_samples"], "the loss")
+        answer = profile(own)
+    assert re.match(rf"{answer['lost_samples']} of .* were lost", answer["notes"][0])
+
+
 def test_only_a_confined_helper_loads_libdw(exporter):
     helper = helper_of(exporter)
     wait_for(lambda: status_of(helper)["Seccomp"] == "2", "the filter")

@@ -51,7 +51,7 @@ static const struct {
 } replies[] = {
     {"json", "line", "2",
      "{\"event\":\"time\",\"by\":\"line\",\"seconds\":60,\"age_seconds\":0.0,\"samples\":6,"
-     "\"weight\":100,\"unit\":\"milliseconds\",\"hotspots\":[\n"
+     "\"lost_samples\":0,\"weight\":100,\"unit\":\"milliseconds\",\"hotspots\":[\n"
      "{\"ratio\":0.6,\"weight\":60,\"samples\":3,\"process\":\"app\",\"module\":\"/bin/app\","
      "\"function\":\"f(int, int)\",\"file\":\"a;b.h\",\"line\":3},\n"
      "{\"ratio\":0.2,\"weight\":20,\"samples\":1,\"process\":\" \\\"x\\\";\\n\uFFFD 7\","

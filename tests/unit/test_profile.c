@@ -333,6 +333,7 @@ START_TEST(a_storm_of_processes_stays_within_bounds)
     struct pmu_stacks stacks = {0};
     struct pmu_selection selection = {kernel.now, 300};
     int64_t kept = pmu_store_select(&recorder->stores[PMU_TIME], &selection, &stacks, 1 << 20);
+    ck_assert_uint_eq(stacks.n_lost, lost);
     pmu_stacks_free(&stacks);
     ck_assert_uint_eq(taken, COUNT);
     ck_assert_uint_eq(kept + lost, COUNT);
