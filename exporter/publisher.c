@@ -135,6 +135,8 @@ static void on_interval(void *context, int64_t end_ns, int64_t length_ns)
     if (publisher->cgroups)
         share_among_cgroups(publisher, length_ns);
     struct status *status = current_status(publisher);
+    if (publisher->config->command == COMMAND_ONCE)
+        hotspots_finish_top(publisher->hotspots.hotspots, length_ns);
     struct snapshot *snapshot = NULL;
     struct error ignored;
     if (status && !gauges_compile(&publisher->gauges, publisher->totals.counted, &ignored))

@@ -41,6 +41,18 @@ static void write_custom_events(const struct snapshot *snapshot, struct buffer *
     }
 }
 
+static void write_hotspots(const struct snapshot *snapshot, struct buffer *out)
+{
+    const char *event = "";
+    array_foreach (row, snapshot->hotspots, snapshot->n_hotspots) {
+        if (strcmp(row->event, event) != 0)
+            buffer_printf(out, "\nHotspots on the host, by %s\n", row->event);
+        event = row->event;
+        format_wrapped(out, 25, "%5.1f%%  %-15s  %s", 100 * row->ratio, row->process,
+                       row->function);
+    }
+}
+
 static bool is_noisy(const struct summary *summary)
 {
     array_foreach (row, summary->rows, summary->n_rows)
@@ -115,6 +127,8 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
     summary_metrics(&summary, snapshot, out);
     if (view_has(view, PMU_CGROUPS))
         summary_cgroups(snapshot, out);
+    if (view_has(view, PMU_HOTSPOTS))
+        write_hotspots(snapshot, out);
     write_caveats(&summary, status->clock_cause, out);
     write_problems(status, view->collectors, out);
     free(summary.rows);

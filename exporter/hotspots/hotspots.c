@@ -119,6 +119,16 @@ void hotspots_sample_counts(struct hotspots *hotspots, int cpu, uint64_t *taken,
     *lost = pmu_profiler_counts(hotspots->profiler, cpu)->lost;
 }
 
+void hotspots_finish_top(struct hotspots *hotspots, int64_t span_ns)
+{
+    if (!hotspots)
+        return;
+    if (hotspots->top.has_thread)
+        top_list_stop(&hotspots->top);
+    pmu_profiler_flush(hotspots->profiler);
+    top_list_refresh(&hotspots->top, (int)MIN(span_ns / NS_PER_SECOND + 1, PMU_STORE_SECONDS));
+}
+
 size_t hotspots_top(struct hotspots *hotspots, struct hotspot_row rows[HOTSPOTS_TOP_ROWS])
 {
     return top_list_copy(&hotspots->top, rows);

@@ -49,6 +49,10 @@ struct hotspot_row {
     double ratio;
 };
 
+/* For a program that ends after one snapshot: makes the top functions those of the last `span_ns`,
+ * for good. It waits for their names. Accepts NULL. */
+void hotspots_finish_top(struct hotspots *hotspots, int64_t span_ns);
+
 /* Copies the latest top functions of each event and returns their number. */
 size_t hotspots_top(struct hotspots *hotspots, struct hotspot_row rows[HOTSPOTS_TOP_ROWS]);
 

@@ -42,13 +42,13 @@ size_t hotspots_pick_top(const struct pmu_report *report, int event,
     return count;
 }
 
-static void refresh(struct top_list *list)
+void top_list_refresh(struct top_list *list, int seconds)
 {
     struct hotspot_row rows[HOTSPOTS_TOP_ROWS];
     size_t count = 0;
     for (int event = 0; event < PMU_SAMPLERS; event++) {
         /* A series for each offset in a program without symbols would come and go by the second. */
-        struct pmu_query query = {event, PMU_BY_FUNCTION, WINDOW_SECONDS, .pool_unnamed = true};
+        struct pmu_query query = {event, PMU_BY_FUNCTION, seconds, .pool_unnamed = true};
         const struct pmu_report *report;
         struct error ignored;
         if (hotspots_begin_report(list->hotspots, query, &report, &ignored) < 0)
@@ -69,7 +69,7 @@ static void *run(void *context)
         int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + pause * NS_PER_SECOND;
         if (sem_clockwait(&list->stop, CLOCK_MONOTONIC, TIMESPEC(until_ns)) == 0)
             return NULL;
-        refresh(list);
+        top_list_refresh(list, WINDOW_SECONDS);
     }
 }
 
@@ -86,6 +86,7 @@ void top_list_stop(struct top_list *list)
 {
     sem_post(&list->stop);
     pthread_join(list->thread, NULL);
+    list->has_thread = false;
 }
 
 size_t top_list_copy(struct top_list *list, struct hotspot_row rows[HOTSPOTS_TOP_ROWS])

@@ -18,6 +18,7 @@ struct top_list {
 
 int top_list_start(struct top_list *list, struct hotspots *hotspots, struct error *err);
 void top_list_stop(struct top_list *list);
+void top_list_refresh(struct top_list *list, int seconds); /* With that window, at once. */
 size_t top_list_copy(struct top_list *list, struct hotspot_row rows[HOTSPOTS_TOP_ROWS]);
 
 /* Fills in the top functions of a report by function, and returns their number. Functions that

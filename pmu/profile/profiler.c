@@ -69,7 +69,7 @@ static void clean_up(struct pmu_profiler *profiler, int64_t now)
     profiler->next_cleanup_ns = now + CLEANUP_NS;
 }
 
-static void run_round(struct pmu_profiler *profiler)
+void pmu_profiler_flush(struct pmu_profiler *profiler)
 {
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
     int64_t now = kernel_now_ns();
@@ -98,7 +98,7 @@ static void *run(void *context)
 {
     struct pmu_profiler *profiler = context;
     while (!profiler->is_stopping) {
-        run_round(profiler);
+        pmu_profiler_flush(profiler);
         pmu_timer_sampler_wait(profiler->timer, ROUND_MS);
     }
     return NULL;

@@ -1,6 +1,7 @@
 /* Keeps a profile of the whole machine, on a thread of its own.
  *
- * One thread at a time may call the functions before pmu_profiler_lock(). None waits for a file. */
+ * One thread at a time may call the functions before pmu_profiler_flush(). None waits for a file.
+ */
 #pragma once
 
 #include "pmu/profile/recorder.h"
@@ -26,6 +27,9 @@ void pmu_profiler_add_loss(struct pmu_profiler *profiler, enum pmu_sampler_id ev
                            uint64_t samples);
 
 const struct pmu_sample_counts *pmu_profiler_counts(struct pmu_profiler *profiler, int cpu);
+
+/* Records all samples so far, without waiting for the profiler's thread to do it. */
+void pmu_profiler_flush(struct pmu_profiler *profiler);
 
 /* Lends the recorder to any thread. No sample is recorded until it is given back. */
 struct pmu_recorder *pmu_profiler_lock(struct pmu_profiler *profiler);

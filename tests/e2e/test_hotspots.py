@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import cannot_run, wait_for
-from harness.exporter import Exporter
+from harness.exporter import Exporter, run
 from harness.hotspots import PROGRAMS, build, hottest, profile, route, running
 
 FLAGS = ("--collector.hotspots", "--interval=500ms")
@@ -332,6 +332,18 @@ def test_without_libdw_and_at_any_interval_there_are_offsets_and_a_remedy(export
 def test_a_bad_parameter_gets_400(exporter, query, cause):
     reply = exporter.get("/api/v1/hotspots?" + query)
     assert reply.status == 400 and cause in json.loads(reply.body)["error"]
+
+
+@pytest.mark.parametrize("form, row", [
+    ("table", r"% +brief +half\n"),
+    ("json", r'"process":"brief","function":"half"'),
+    ("prometheus", r'pmu_hotspot_ratio{event="time",process="brief",function="half"}'),
+])
+def test_once_prints_the_top_functions_of_a_short_interval(exporter, tmp_path, form, row):
+    flags = ["--collector.hotspots", "--interval=200ms", f"--format={form}"]
+    with running(build("phases.c", tmp_path / "brief"), FOREVER):
+        # On a busy machine the program may get no sample in so short a time.
+        assert any(re.search(row, run("once", *flags).stdout) for _ in range(50))
 
 
 def test_it_is_off_unless_asked_for():
