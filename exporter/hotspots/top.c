@@ -2,6 +2,7 @@
 
 #include "exporter/hotspots/format.h"
 #include "pmu/base/clock.h"
+#include "pmu/symbols/short_name.h"
 
 enum {
     WINDOW_SECONDS = 30,
@@ -22,7 +23,7 @@ size_t hotspots_pick_top(const struct pmu_report *report, int event,
         text.size = 0;
         hotspots_add_function(&text, from->locations[0], false);
         snprintf(row.process, sizeof(row.process), "%s", from->process);
-        snprintf(row.function, sizeof(row.function), "%s", buffer_text(&text));
+        pmu_shorten_name(row.function, sizeof(row.function), buffer_text(&text));
 
         text.size = 0;
         buffer_label_value(&text, row.process);

@@ -96,12 +96,15 @@ static void name_run(struct run *run, struct pmu_lookup lookup, struct pmu_profi
     uint64_t key = locations->frames[run->first].module;
     AUTO(pmu_module_file_close) struct pmu_module_file code;
     char path[PATH_MAX];
-    struct error err;
+    struct error err, gap = {0};
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
     int rc = pmu_modules_open(&recorder->modules, key, &code, path, &err);
     if (key == PMU_MODULE_UNKNOWN && recorder->processes.denied)
         rc = error_system(&err, EACCES, "grant CAP_SYS_PTRACE",
                           "cannot read the mappings of processes that began earlier");
+    else if (key == PMU_MODULE_UNKNOWN)
+        rc = error_set(&err, ESRCH, "in a container, share the host's PID namespace",
+                       "the process was out of sight, or ended before its mappings were known");
     pmu_profiler_unlock(profiler);
 
     struct pmu_location bare = {pmu_locations_keep_text(locations, path) ?: "[unknown]"};
@@ -115,10 +118,11 @@ static void name_run(struct run *run, struct pmu_lookup lookup, struct pmu_profi
     lookup.offsets = locations->offsets + run->first;
     lookup.n_offsets = run->count;
     lookup.context = run;
+    lookup.gap = &gap;
     if (!rc && code.kind != PMU_CODE_UNNAMED)
         rc = pmu_symbolize(symbolizer, &code, &lookup, &err);
-    if (rc < 0)
-        note_failure(locations, path, &err);
+    if (rc < 0 || gap.text[0])
+        note_failure(locations, path, rc < 0 ? &err : &gap);
 }
 
 static int collect_frames(struct pmu_locations *locations, const struct pmu_stacks *stacks)

@@ -5,6 +5,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "pmu/symbols/sections.h"
+
 enum { MAX_BUILD_ID = 64 };
 
 struct build_id {
@@ -35,7 +37,7 @@ bool binary_open(struct binary *binary, int fd)
 {
     if (!open_file(&binary->main, fd))
         return false;
-    symbol_table_add_elf(&binary->symbols, binary->main.elf);
+    go_table_open(&binary->go, binary->main.elf);
     return true;
 }
 
@@ -47,8 +49,6 @@ bool binary_open_vdso(struct binary *binary)
         return false;
     size_t size = image->e_shoff + image->e_shnum * image->e_shentsize;
     binary->main = (struct elf_file){libdw.elf_memory((char *)image, size), -1};
-    if (binary->main.elf)
-        symbol_table_add_elf(&binary->symbols, binary->main.elf);
     return binary->main.elf;
 }
 
@@ -103,24 +103,11 @@ static void describe_wanted_file(struct buffer *reply, struct build_id id, const
     buffer_printf(reply, "%c%.*s%c", '\0', HELPER_MAX_NAME, name ?: "", '\0');
 }
 
-static bool has_section(Elf *elf, const char *name)
-{
-    size_t names;
-    if (libdw.elf_getshdrstrndx(elf, &names) != 0)
-        return false;
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = libdw.elf_nextscn(elf, section));)
-        if (libdw.gelf_getshdr(section, &header) &&
-            strcmp(libdw.elf_strptr(elf, names, header.sh_name) ?: "", name) == 0)
-            return true;
-    return false;
-}
-
 void binary_describe_debug_file(const struct binary *binary, struct buffer *reply)
 {
     Elf *elf = binary->main.elf;
     GElf_Word checksum;
-    if (!binary->debug.elf && !has_section(elf, ".debug_info"))
+    if (!binary->debug.elf && !section_exists(elf, ".debug_info"))
         describe_wanted_file(reply, build_id_of(elf),
                              libdw.dwelf_elf_gnu_debuglink(elf, &checksum));
 }
@@ -128,8 +115,8 @@ void binary_describe_debug_file(const struct binary *binary, struct buffer *repl
 /* A debug link may have the program's own name, and so lead to the program itself. */
 static bool tells_more(Elf *debug, Elf *main)
 {
-    return has_section(debug, ".debug_info") ||
-           (has_section(debug, ".symtab") && !has_section(main, ".symtab"));
+    return section_exists(debug, ".debug_info") ||
+           (section_exists(debug, ".symtab") && !section_exists(main, ".symtab"));
 }
 
 static bool belongs_to(Elf *debug, Elf *main)
@@ -147,14 +134,17 @@ static bool belongs_to(Elf *debug, Elf *main)
 bool binary_attach_debug_file(struct binary *binary, int fd)
 {
     struct elf_file file;
-    if (!open_file(&file, fd) || binary->debug.elf || !tells_more(file.elf, binary->main.elf) ||
-        !belongs_to(file.elf, binary->main.elf)) {
+    bool is_useful =
+        open_file(&file, fd) && !binary->debug.elf && tells_more(file.elf, binary->main.elf);
+    if (!is_useful || !belongs_to(file.elf, binary->main.elf)) {
+        binary->saw_other_build |= is_useful;
         close_file(&file);
         return false;
     }
     forget_source(binary);
     binary->debug = file;
-    symbol_table_add_elf(&binary->symbols, file.elf);
+    symbol_table_free(&binary->symbols);
+    binary->has_symbols = false;
     return true;
 }
 
@@ -167,16 +157,15 @@ static struct build_id wanted_shared_file(const struct binary *binary, const cha
     return id;
 }
 
-bool binary_read_source(struct binary *binary, struct buffer *reply)
+void binary_read_source(struct binary *binary, struct buffer *reply)
 {
     if (binary->lines.dwarf)
-        return true;
+        return;
     Elf *elf = binary->debug.elf ?: binary->main.elf;
     binary->lines.dwarf = libdw.dwarf_begin_elf(elf, DWARF_C_READ, NULL);
     const char *path;
     struct build_id id = wanted_shared_file(binary, &path);
     describe_wanted_file(reply, id, path);
-    return binary->lines.dwarf || !has_section(elf, ".debug_info");
 }
 
 bool binary_attach_shared_file(struct binary *binary, int fd)
@@ -208,23 +197,39 @@ static bool to_address(Elf *elf, uint64_t *offset)
     return false;
 }
 
+static const struct symbol *find_symbol(struct binary *binary, uint64_t address)
+{
+    if (!binary->has_symbols) {
+        symbol_table_add_elf(&binary->symbols, binary->main.elf);
+        if (binary->debug.elf)
+            symbol_table_add_elf(&binary->symbols, binary->debug.elf);
+        binary->has_symbols = true;
+    }
+    return symbol_table_find(&binary->symbols, address);
+}
+
 void binary_look_up(struct binary *binary, uint64_t offset, bool lines, struct buffer *reply)
 {
     struct pmu_source_line levels[HELPER_MAX_LEVELS] = {{"", ""}};
+    const struct symbol *symbol = NULL;
     uint64_t address = offset;
     size_t n_levels = 0;
     if (to_address(binary->main.elf, &address)) {
-        const struct symbol *symbol = symbol_table_find(&binary->symbols, address);
+        symbol = find_symbol(binary, address);
         if (lines)
             n_levels = source_lines_find(&binary->lines, address, levels);
-        if (symbol) { /* So a function has one name in every view. */
-            levels[0].function = symbol->name;
-            n_levels = MAX(n_levels, 1);
-        }
+        if (!n_levels && go_table_find(&binary->go, address, levels))
+            n_levels = 1;
+    }
+    if (!lines)
+        levels[0] = (struct pmu_source_line){levels[0].function, ""};
+    if (symbol) { /* So a function has one name in every view. */
+        levels[0].function = symbol->name;
+        n_levels = MAX(n_levels, 1);
     }
     buffer_printf(reply, "%" PRIu64 "%c%zu%c", address, '\0', n_levels, '\0');
     for (const struct pmu_source_line *level = levels; level < levels + n_levels; level++) {
-        add_demangled_field(reply, level->function);
+        add_demangled_field(reply, level->function, symbol && symbol->is_stub ? "@plt" : "");
         buffer_printf(reply, "%.*s%c%u%c", HELPER_MAX_NAME, level->file, '\0', level->line, '\0');
     }
 }

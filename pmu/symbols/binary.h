@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 
+#include "pmu/symbols/go_table.h"
 #include "pmu/symbols/source_lines.h"
 #include "pmu/symbols/symbol_table.h"
 
@@ -15,7 +16,10 @@ struct elf_file {
 
 struct binary {
     struct elf_file main, debug, shared;
+    bool saw_other_build; /* A debug file was offered that belongs to one. */
+    bool has_symbols;     /* They are read when first needed. */
     struct symbol_table symbols;
+    struct go_table go;
     struct source_lines lines;
     Dwarf *shared_dwarf;
 };
@@ -27,9 +31,9 @@ void binary_close(struct binary *binary);
 /* Whether one of its files has been written to since it was opened. */
 bool binary_has_changed(const struct binary *binary);
 
-/* These add the reply fields that protocol.h describes. False if libdw refuses what is there. */
+/* These add the reply fields that protocol.h describes. */
 void binary_describe_debug_file(const struct binary *binary, struct buffer *reply);
-bool binary_read_source(struct binary *binary, struct buffer *reply);
+void binary_read_source(struct binary *binary, struct buffer *reply);
 void binary_look_up(struct binary *binary, uint64_t offset, bool lines, struct buffer *reply);
 
 /* These return false unless the file belongs to the binary, by build id or checksum. */

@@ -14,6 +14,7 @@
 #include "pmu/machine/kernel.h"
 #include "pmu/symbols/binary.h"
 #include "pmu/symbols/files.h"
+#include "pmu/symbols/gaps.h"
 #include "pmu/symbols/sandbox.h"
 
 #if !__GLIBC_PREREQ(2, 33)
@@ -151,7 +152,7 @@ static void look_up_in_kernel(struct helper *helper, uint64_t address)
     buffer_printf(&helper->reply, "%" PRIu64 "%c%d%c", symbol ? address - symbol->start : 0, '\0',
                   symbol != NULL, '\0');
     if (symbol) {
-        add_demangled_field(&helper->reply, symbol->name);
+        add_demangled_field(&helper->reply, symbol->name, "");
         buffer_add(&helper->reply, "\0", 2); /* No file and no line. */
     }
 }
@@ -167,6 +168,17 @@ static const char *look_up(struct helper *helper, const struct helper_request *r
             look_up_in_kernel(helper, request->offsets[i]);
     }
     return NULL;
+}
+
+static void explain(struct helper *helper, bool of_names)
+{
+    if (helper->current)
+        gaps_explain(&helper->current->binary, of_names, &helper->reply);
+    else if (of_names)
+        buffer_puts(&helper->reply,
+                    "some of its code is not in /proc/kallsyms, such as that of BPF programs");
+    else
+        buffer_puts(&helper->reply, "the kernel's source lines are not looked up");
 }
 
 static const char *answer(struct helper *helper, const struct helper_request *request, int *fd)
@@ -185,9 +197,13 @@ static const char *answer(struct helper *helper, const struct helper_request *re
         return binary && binary_attach_shared_file(binary, take(fd)) ? NULL : mismatch;
     case HELPER_READ_SOURCE:
         make_room(helper);
-        if (binary && binary_read_source(binary, &helper->reply))
-            return NULL;
-        return "its debug information is malformed or too big";
+        if (binary)
+            binary_read_source(binary, &helper->reply);
+        return NULL;
+    case HELPER_EXPLAIN_NAMES:
+    case HELPER_EXPLAIN_LINES:
+        explain(helper, request->operation == HELPER_EXPLAIN_NAMES);
+        return NULL;
     default:
         return look_up(helper, request);
     }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "pmu/symbols/protocol.h"
+#include "pmu/symbols/rust_names.h"
+#include "pmu/symbols/short_name.h"
 
 struct libdw libdw;
 static char *(*demangle)(const char *name, char *into, size_t *size, int *status);
@@ -14,7 +16,6 @@ bool libraries_load(void)
     if (cxx)
         demangle = dlsym(cxx, "__cxa_demangle");
 
-    /* libdwfl, the part that can ask a debuginfod server, is never called. */
     void *library = dlopen("libdw.so.1", RTLD_NOW);
     if (!library)
         return false;
@@ -25,14 +26,57 @@ bool libraries_load(void)
     return !missing && libdw.elf_version(EV_CURRENT) != EV_NONE;
 }
 
-void add_demangled_field(struct buffer *reply, const char *name)
+static int find_added_file(Dwfl_Module *module, void **added, const char *name, Dwarf_Addr base,
+                           char **path, Elf **elf)
 {
-    char *unversioned = strndup(name, strcspn(name, "@")), *plain = NULL;
-    if (unversioned && demangle && strncmp(name, "_Z", 2) == 0)
-        plain = demangle(unversioned, NULL, NULL, NULL);
-    if (unversioned)
-        name = plain ?: unversioned;
-    buffer_printf(reply, "%.*s%c", HELPER_MAX_NAME, name, '\0');
-    free(plain);
-    free(unversioned);
+    (void)module, (void)name, (void)base, (void)path;
+    *elf = libdw.elf_begin(-1, ELF_C_READ_MMAP, *added); /* One more reference. */
+    return -1;
+}
+
+/* libdwfl's own search would ask a debuginfod server. */
+static int find_no_debug_file(Dwfl_Module *module, void **added, const char *name, Dwarf_Addr base,
+                              const char *path, const char *link, GElf_Word checksum, char **found)
+{
+    (void)module, (void)added, (void)name, (void)base, (void)path, (void)link, (void)checksum,
+        (void)found;
+    errno = 0;
+    return -1;
+}
+
+Dwfl *session_begin(void)
+{
+    static const Dwfl_Callbacks callbacks = {find_added_file, find_no_debug_file};
+    return libdw.dwfl_begin(&callbacks);
+}
+
+Dwfl_Module *session_add(Dwfl *session, Elf *elf, uint64_t start, uint64_t end)
+{
+    Dwfl_Module *module = libdw.dwfl_report_module(session, "", start, end);
+    void **added;
+    if (module && libdw.dwfl_module_info(module, &added, NULL, NULL, NULL, NULL, NULL, NULL))
+        *added = elf;
+    return module;
+}
+
+void add_name_field(struct buffer *reply, const char *name)
+{
+    char text[HELPER_MAX_NAME + 1];
+    pmu_shorten_name(text, sizeof(text), name);
+    buffer_add(reply, text, strlen(text) + 1);
+}
+
+void add_demangled_field(struct buffer *reply, const char *name, const char *suffix)
+{
+    AUTO(buffer_free) struct buffer unversioned = {0}, text = {0};
+    buffer_add(&unversioned, name, strcspn(name, "@"));
+    name = buffer_text(&unversioned);
+    if (!rust_demangle(name, &text)) {
+        char *plain =
+            demangle && strncmp(name, "_Z", 2) == 0 ? demangle(name, NULL, NULL, NULL) : NULL;
+        buffer_puts(&text, plain ?: name);
+        free(plain);
+    }
+    buffer_puts(&text, suffix);
+    add_name_field(reply, buffer_text(&text));
 }

@@ -1,9 +1,10 @@
-/* libdw and the C++ demangler. They are loaded by hand, so that only the helper pays for them and
- * the program runs without them. */
+/* libdw and the demangler of C++. They are loaded by hand, so that only the helper pays for them
+ * and the program runs without them. */
 #pragma once
 
 #include <elfutils/libdw.h>
 #include <elfutils/libdwelf.h>
+#include <elfutils/libdwfl.h>
 #include <gelf.h>
 
 #include "pmu/base/buffer.h"
@@ -17,7 +18,9 @@
     X(dwarf_begin_elf) X(dwarf_end) X(dwarf_setalt) X(dwarf_get_units) X(dwarf_ranges)             \
     X(dwarf_child) X(dwarf_siblingof) X(dwarf_tag) X(dwarf_attr_integrate) X(dwarf_formstring)     \
     X(dwarf_formudata) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_getsrcfiles)   \
-    X(dwarf_filesrc)
+    X(dwarf_filesrc) X(gelf_getehdr) X(gelf_getchdr) X(gelf_getrela) X(elf_getscn)                 \
+    X(dwfl_begin) X(dwfl_end) X(dwfl_report_module) X(dwfl_report_end) X(dwfl_module_info)         \
+    X(dwfl_module_getsymtab) X(dwfl_module_getsym_info)
 // clang-format on
 
 #define DECLARE(name) __typeof__(name) *(name);
@@ -30,5 +33,14 @@ extern struct libdw {
 /* False if libdw is missing. Without the demangler, names merely stay as they are. */
 bool libraries_load(void);
 
-/* Adds a reply field with the name as a programmer would write it, cut to HELPER_MAX_NAME. */
-void add_demangled_field(struct buffer *reply, const char *name);
+/* A libdwfl session that reads only the files which are added to it. NULL if memory is short. */
+Dwfl *session_begin(void);
+
+/* Adds a file that is loaded from `start` to `end`. It must outlive the session. */
+Dwfl_Module *session_add(Dwfl *session, Elf *elf, uint64_t start, uint64_t end);
+
+/* Adds a reply field with the name, shortened to HELPER_MAX_NAME. */
+void add_name_field(struct buffer *reply, const char *name);
+
+/* The same for a symbol: as a programmer would write it, and followed by `suffix`. */
+void add_demangled_field(struct buffer *reply, const char *name, const char *suffix);

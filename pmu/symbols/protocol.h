@@ -23,6 +23,9 @@ enum helper_operation {
      * level, outermost first, the function, the file and the line. Numbers are decimal. */
     HELPER_FIND_FUNCTIONS,
     HELPER_FIND_LINES,
+    /* The reply has the reason why some of the code lacks these, and the remedy. */
+    HELPER_EXPLAIN_NAMES,
+    HELPER_EXPLAIN_LINES,
 };
 
 enum {

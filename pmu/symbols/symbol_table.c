@@ -3,15 +3,18 @@
 #include <stdlib.h>
 
 #include "pmu/base/file.h"
+#include "pmu/symbols/sections.h"
 
-/* The furthest that a symbol without a size is taken to reach. */
+/* The furthest that a symbol of the kernel is taken to reach. */
 enum { MAX_UNSIZED = 64 << 10 };
+
+enum { STUB_SIZE = 16 };
 
 /* Of several names for one address, the plainest comes last, where the search lands. */
 static int compare_symbols(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;
-    int order = COMPARE(a->start, b->start) ?: !!a->size - !!b->size;
+    int order = COMPARE(a->start, b->start);
     order = order ?: (int)strspn(b->name, "_") - (int)strspn(a->name, "_");
     order = order ?: (int)strcspn(b->name, "@") - (int)strcspn(a->name, "@");
     return order ?: strcmp(b->name, a->name);
@@ -24,41 +27,97 @@ static void sort(struct symbol_table *table)
               sizeof(struct symbol), compare_symbols);
 }
 
+/* A symbol without a size is left out: the code after it may be a function that has lost its own.
+ */
+static void add_function(struct symbol_table *table, const GElf_Sym *entry, const char *name)
+{
+    int type = GELF_ST_TYPE(entry->st_info);
+    struct symbol symbol = {entry->st_value, entry->st_size, name};
+    if ((type == STT_FUNC || type == STT_GNU_IFUNC) && entry->st_shndx != SHN_UNDEF &&
+        symbol.size && name && *name)
+        buffer_add(&table->symbols, &symbol, sizeof(symbol));
+}
+
 static void add_section(struct symbol_table *table, Elf *elf, Elf_Scn *section, size_t names)
 {
     Elf_Data *data = libdw.elf_getdata(section, NULL);
     GElf_Sym entry;
-    for (int i = 0; data && libdw.gelf_getsym(data, i, &entry); i++) {
-        int type = GELF_ST_TYPE(entry.st_info);
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || entry.st_shndx == SHN_UNDEF)
-            continue;
-        struct symbol symbol = {entry.st_value, entry.st_size};
-        symbol.name = libdw.elf_strptr(elf, names, entry.st_name);
-        if (symbol.name && *symbol.name)
-            buffer_add(&table->symbols, &symbol, sizeof(symbol));
+    for (int i = 0; data && libdw.gelf_getsym(data, i, &entry); i++)
+        add_function(table, &entry, libdw.elf_strptr(elf, names, entry.st_name));
+}
+
+/* Fedora and RHEL keep the symbols that they strip in a compressed section. */
+static void add_mini_debug_info(struct symbol_table *table, Elf *elf)
+{
+    if (table->session || !section_exists(elf, ".gnu_debugdata") ||
+        !(table->session = session_begin()))
+        return;
+    Dwfl_Module *module = session_add(table->session, elf, 0, UINT32_MAX);
+    for (int i = 0, count = libdw.dwfl_module_getsymtab(module); i < count; i++) {
+        GElf_Sym entry;
+        const char *name =
+            libdw.dwfl_module_getsym_info(module, i, &entry, &(GElf_Addr){0}, NULL, NULL, NULL);
+        if (name)
+            add_function(table, &entry, name);
     }
 }
 
-/* A symbol without a size ends with its section, or _init would cover the linkage table. */
-static void end_with_section(struct symbol_table *table, const GElf_Shdr *header)
+/* The address of the first of `count` stubs. 0 unless they have the usual layout: a header of 16
+ * bytes on x86-64 and 32 on arm64, or none in the second table that indirect branch tracking adds.
+ */
+static uint64_t find_stubs(Elf *elf, size_t count)
 {
-    struct symbol *symbols = (struct symbol *)table->symbols.data;
-    for (size_t i = 0; i < table->symbols.size / sizeof(*symbols); i++)
-        if (!symbols[i].size && symbols[i].start - header->sh_addr < header->sh_size)
-            symbols[i].size = header->sh_addr + header->sh_size - symbols[i].start;
+    GElf_Shdr header;
+    GElf_Ehdr file;
+    if (!libdw.gelf_getehdr(elf, &file) ||
+        (file.e_machine != EM_X86_64 && file.e_machine != EM_AARCH64))
+        return 0;
+    size_t skipped = file.e_machine == EM_X86_64 ? 16 : 32;
+    if (section_find(elf, ".plt.sec", &header))
+        skipped = 0;
+    else if (!section_find(elf, ".plt", &header))
+        return 0;
+    return header.sh_size == skipped + count * STUB_SIZE ? header.sh_addr + skipped : 0;
+}
+
+/* The stubs are in the order of the slots that their relocations fill. */
+static void add_stubs(struct symbol_table *table, Elf *elf)
+{
+    GElf_Shdr header, of_symbols;
+    Elf_Scn *section = section_find(elf, ".rela.plt", &header);
+    Elf_Scn *symbols = section ? libdw.elf_getscn(elf, header.sh_link) : NULL;
+    if (!symbols || !libdw.gelf_getshdr(symbols, &of_symbols))
+        return;
+    Elf_Data *relocations = libdw.elf_getdata(section, NULL),
+             *targets = libdw.elf_getdata(symbols, NULL);
+    GElf_Rela relocation;
+    uint64_t first_slot = UINT64_MAX;
+    int count = 0;
+    for (; libdw.gelf_getrela(relocations, count, &relocation); count++)
+        first_slot = MIN(first_slot, relocation.r_offset);
+
+    uint64_t first_stub = find_stubs(elf, count);
+    for (int i = 0; first_stub && libdw.gelf_getrela(relocations, i, &relocation); i++) {
+        uint64_t index = (relocation.r_offset - first_slot) / sizeof(uint64_t);
+        struct symbol stub = {first_stub + index * STUB_SIZE, STUB_SIZE, .is_stub = true};
+        GElf_Sym target;
+        if (libdw.gelf_getsym(targets, (int)GELF_R_SYM(relocation.r_info), &target))
+            stub.name = libdw.elf_strptr(elf, of_symbols.sh_link, target.st_name);
+        if (index < (uint64_t)count && stub.name && *stub.name)
+            buffer_add(&table->symbols, &stub, sizeof(stub));
+    }
 }
 
 void symbol_table_add_elf(struct symbol_table *table, Elf *elf)
 {
     GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = libdw.elf_nextscn(elf, section));)
-        if (libdw.gelf_getshdr(section, &header) &&
-            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
+    sections_foreach (section, &header, elf)
+        if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
             add_section(table, elf, section, header.sh_link);
+    if (!section_exists(elf, ".symtab"))
+        add_mini_debug_info(table, elf);
+    add_stubs(table, elf);
     sort(table);
-    for (Elf_Scn *section = NULL; (section = libdw.elf_nextscn(elf, section));)
-        if (libdw.gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR)
-            end_with_section(table, &header);
 }
 
 void symbol_table_read_kernel(struct symbol_table *table, int fd)
@@ -98,4 +157,7 @@ void symbol_table_free(struct symbol_table *table)
 {
     buffer_free(&table->symbols);
     buffer_free(&table->text);
+    if (table->session)
+        libdw.dwfl_end(table->session);
+    table->session = NULL;
 }

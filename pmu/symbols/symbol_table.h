@@ -4,13 +4,15 @@
 #include "pmu/symbols/libraries.h"
 
 struct symbol {
-    uint64_t start, size; /* Without a size, it reaches to the next. */
+    uint64_t start, size; /* The kernel's have no size, and reach to the next. */
     const char *name;
+    bool is_stub; /* In the linkage table: it only jumps to the function of that name. */
 };
 
 struct symbol_table {
     struct buffer symbols;
-    struct buffer text; /* Holds the kernel's names. */
+    struct buffer text; /* Holds the kernel's names, */
+    Dwfl *session;      /* and this those of MiniDebugInfo. */
 };
 
 /* Adds the functions of a file, which must outlive the table. */

@@ -169,8 +169,14 @@ static uint64_t next_number(struct helper_connection *helper)
     return parse_unsigned(helper_next_field(helper), UINT64_MAX, &number) ? number : 0;
 }
 
+/* How far a lookup has come. */
+struct progress {
+    size_t done;
+    bool lacks_name, lacks_line;
+};
+
 static void read_symbol(struct helper_connection *helper, const struct pmu_lookup *lookup,
-                        size_t index)
+                        struct progress *progress)
 {
     struct pmu_source_line levels[HELPER_MAX_LEVELS];
     struct pmu_symbol symbol = {.address = next_number(helper), .levels = levels};
@@ -181,7 +187,9 @@ static void read_symbol(struct helper_connection *helper, const struct pmu_looku
         levels[i].file = helper_next_field(helper);
         levels[i].line = next_number(helper);
     }
-    lookup->found(lookup->context, index, &symbol);
+    progress->lacks_name |= !symbol.n_levels || !*levels[0].function;
+    progress->lacks_line |= !symbol.n_levels || !*levels[symbol.n_levels - 1].file;
+    lookup->found(lookup->context, progress->done++, &symbol);
 }
 
 static int check_time(const struct pmu_symbolizer *symbolizer, const struct pmu_lookup *lookup,
@@ -193,23 +201,24 @@ static int check_time(const struct pmu_symbolizer *symbolizer, const struct pmu_
                      "no time was left to look it up");
 }
 
-/* Looks up the offsets from *done on, and advances that. */
+/* Looks up the offsets that aren't done yet. */
 static int find(struct pmu_symbolizer *symbolizer, const struct pmu_lookup *lookup, bool lines,
-                size_t *done, struct error *err)
+                struct progress *progress, struct error *err)
 {
     struct helper_connection *helper = &symbolizer->helper;
     struct helper_request request = {lines ? HELPER_FIND_LINES : HELPER_FIND_FUNCTIONS};
     int rc = 0;
-    while (!rc && *done < lookup->n_offsets) {
-        request.n_offsets = MIN(lookup->n_offsets - *done, HELPER_MAX_OFFSETS);
-        memcpy(request.offsets, lookup->offsets + *done, request.n_offsets * sizeof(uint64_t));
+    while (!rc && progress->done < lookup->n_offsets) {
+        request.n_offsets = MIN(lookup->n_offsets - progress->done, HELPER_MAX_OFFSETS);
+        memcpy(request.offsets, lookup->offsets + progress->done,
+               request.n_offsets * sizeof(uint64_t));
         rc = helper_ask(helper, &request, -1, err);
         for (size_t i = 0; !rc && i < request.n_offsets; i++) {
-            read_symbol(helper, lookup, (*done)++);
+            read_symbol(helper, lookup, progress);
             if (helper->reply_at >= helper->reply_size)
                 break;
         }
-        if (!rc && *done < lookup->n_offsets)
+        if (!rc && progress->done < lookup->n_offsets)
             rc = check_time(symbolizer, lookup, err);
     }
     return rc;
@@ -238,13 +247,14 @@ static struct bad_file *find_bad_file(struct pmu_symbolizer *symbolizer, uint64_
 
 /* Returns -EPIPE if the code has crashed the helper too often, now or before. */
 static int look_up(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
-                   const struct pmu_lookup *lookup, bool lines, size_t *done, struct error *err)
+                   const struct pmu_lookup *lookup, bool lines, struct progress *progress,
+                   struct error *err)
 {
     struct bad_file *bad_file = find_bad_file(symbolizer, code->key, lines);
     while (!bad_file || bad_file->crashes < MAX_CRASHES) {
         int rc = check_time(symbolizer, lookup, err) ?: ensure_helper(symbolizer, err);
         rc = rc ?: select_code(symbolizer, code, lines, err);
-        rc = rc ?: find(symbolizer, lookup, lines, done, err);
+        rc = rc ?: find(symbolizer, lookup, lines, progress, err);
         if (!rc && bad_file)
             bad_file->crashes = 0;
         if (rc != -EPIPE)
@@ -260,14 +270,28 @@ static int look_up(struct pmu_symbolizer *symbolizer, const struct pmu_module_fi
                      lines ? "debug information" : "symbols");
 }
 
+static void explain_gap(struct helper_connection *helper, const struct pmu_lookup *lookup,
+                        const struct progress *progress)
+{
+    if (!progress->lacks_name && !(lookup->lines && progress->lacks_line))
+        return;
+    if (ask(helper, progress->lacks_name ? HELPER_EXPLAIN_NAMES : HELPER_EXPLAIN_LINES, 0, -1,
+            lookup->gap) < 0)
+        return;
+    const char *cause = helper_next_field(helper);
+    error_set(lookup->gap, 0, helper_next_field(helper), "%s", cause);
+}
+
 int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
                   const struct pmu_lookup *lookup, struct error *err)
 {
     symbolizer->helper.deadline_ns = lookup->deadline_ns;
-    size_t done = 0;
-    int rc = look_up(symbolizer, code, lookup, lookup->lines, &done, err);
+    struct progress progress = {0};
+    int rc = look_up(symbolizer, code, lookup, lookup->lines, &progress, err);
+    if (!rc && lookup->gap)
+        explain_gap(&symbolizer->helper, lookup, &progress);
     struct error ignored;
-    if ((rc == -EPIPE || rc == -EINVAL) && lookup->lines) /* The symbol table may still be sound. */
-        look_up(symbolizer, code, lookup, false, &done, &ignored);
+    if (rc == -EPIPE && lookup->lines) /* The symbol table may still be sound. */
+        look_up(symbolizer, code, lookup, false, &progress, &ignored);
     return rc;
 }

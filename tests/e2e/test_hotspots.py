@@ -10,31 +10,15 @@ import threading
 from pathlib import Path
 
 import pytest
-from harness import cannot_run, wait_for
+from harness import wait_for
 from harness.exporter import Exporter, run
-from harness.hotspots import PROGRAMS, build, hottest, profile, route, running
+from harness.hotspots import (FLAGS, FOREVER, build, exporter, finished, hottest, lines_with,
+                              profile, read_folded, route, running, sh)
 
-FLAGS = ("--collector.hotspots", "--interval=500ms")
-FOREVER = "1000"
+__all__ = ["exporter"]
+
 MEMORY_CAP_KIB = 140 * 1024
 INFLATE = "void shapes::inflate<shapes::Circle>(shapes::Circle&)"
-
-
-@pytest.fixture(scope="module")
-def exporter():
-    if os.geteuid() != 0:
-        cannot_run("sampling every process takes root")
-    with Exporter(*FLAGS) as started:
-        yield started
-
-
-def sh(script, folder):
-    subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
-
-
-def lines_with(source, *texts):
-    lines = (PROGRAMS / source).read_text().splitlines()
-    return [number for number, line in enumerate(lines, 1) if any(text in line for text in texts)]
 
 
 def status_of(pid):
@@ -49,21 +33,6 @@ def helper_of(exporter):
         return subprocess.run(command, capture_output=True).stdout
 
     return int(wait_for(find, "the helper"))
-
-
-def finished(exporter, *command):
-    """Run a program, and return its id once all its samples are in."""
-    process = subprocess.Popen(command)
-    assert process.wait() == 0
-    with running("sh", "-c", "while :; do :; done") as later:
-        profile(exporter, least=2, process=later.pid, by="process")
-    return process.pid
-
-
-def read_folded(text):
-    lines = [re.fullmatch(r"([^; ][^;]*(?:;[^;]+)*) (\d+)", line) for line in text.splitlines()]
-    assert all(lines), text
-    return [(line[1].split(";"), int(line[2])) for line in lines]
 
 
 def test_the_slow_line_is_on_top_and_swapping_the_loops_shows_the_gain(exporter, tmp_path):

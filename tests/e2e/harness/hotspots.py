@@ -1,12 +1,19 @@
 """Workloads for the hotspots collector, and its answers."""
 
+import os
+import re
 import subprocess
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
-from . import ROOT, wait_for
+import pytest
+
+from . import ROOT, cannot_run, wait_for
+from .exporter import Exporter
 
 PROGRAMS = ROOT / "tests/e2e/programs"
+FLAGS = ("--collector.hotspots", "--interval=500ms")
+FOREVER = "1000"
 
 
 def build(source, target, *flags, compiler=None):
@@ -43,3 +50,35 @@ def profile(client, least=20, **parameters):
 
 def hottest(client, **parameters):
     return profile(client, **parameters)["hotspots"][0]
+
+
+@pytest.fixture(scope="module")
+def exporter():
+    if os.geteuid() != 0:
+        cannot_run("sampling every process takes root")
+    with Exporter(*FLAGS) as started:
+        yield started
+
+
+def sh(script, folder):
+    subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
+
+
+def lines_with(source, *texts):
+    lines = (PROGRAMS / source).read_text().splitlines()
+    return [number for number, line in enumerate(lines, 1) if any(text in line for text in texts)]
+
+
+def finished(exporter, *command):
+    """Run a program, and return its id once all its samples are in."""
+    process = subprocess.Popen(command)
+    assert process.wait() == 0
+    with running("sh", "-c", "while :; do :; done") as later:
+        profile(exporter, least=2, process=later.pid, by="process")
+    return process.pid
+
+
+def read_folded(text):
+    lines = [re.fullmatch(r"([^; ][^;]*(?:;[^;]+)*) (\d+)", line) for line in text.splitlines()]
+    assert all(lines), text
+    return [(line[1].split(";"), int(line[2])) for line in lines]

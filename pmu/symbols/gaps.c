@@ -1,0 +1,62 @@
+#include "pmu/symbols/gaps.h"
+
+#include "pmu/symbols/sections.h"
+
+#define INSTALL "install its debug symbols, such as Debian's -dbgsym or Fedora's -debuginfo package"
+
+enum { COMPRESSED_WITH_ZSTD = 2 }; /* Older headers lack ELFCOMPRESS_ZSTD. */
+
+struct gap {
+    const char *cause, *remedy;
+};
+
+/* libdw has by now unpacked the sections that it can. */
+static bool needs_zstd(Elf *elf)
+{
+    static const char *const needed[] = {".debug_info", ".debug_abbrev", ".debug_line"};
+    for (size_t i = 0; i < COUNT_OF(needed); i++) {
+        GElf_Chdr packing;
+        Elf_Scn *section = section_find(elf, needed[i], &(GElf_Shdr){0});
+        if (section && libdw.gelf_getchdr(section, &packing) &&
+            packing.ch_type == COMPRESSED_WITH_ZSTD)
+            return true;
+    }
+    return false;
+}
+
+static struct gap why_no_line(const struct binary *binary, Elf *elf)
+{
+    if (!section_exists(elf, ".debug_info"))
+        return (struct gap){"it has no debug information, so its code has no lines",
+                            "build it with -g, or " INSTALL};
+    if (needs_zstd(elf))
+        return (struct gap){
+            "its debug information is compressed with zstd, which this libdw can't read",
+            "use libdw 0.189 or later, or objcopy --compress-debug-sections=zlib"};
+    if (!binary->lines.dwarf)
+        return (struct gap){"its debug information is malformed or too big", ""};
+    return (struct gap){"its debug information has no line for some of its code", ""};
+}
+
+static struct gap find_gap(const struct binary *binary, bool of_names)
+{
+    Elf *elf = binary->debug.elf ?: binary->main.elf;
+    if (binary->main.fd < 0)
+        return (struct gap){"the kernel gives it no lines, and names only its entry points", ""};
+    if (!libdw.elf_nextscn(elf, NULL))
+        return (struct gap){"its table of sections is missing, or the file is cut short", ""};
+    if (!binary->debug.elf && binary->saw_other_build)
+        return (struct gap){"the debug file that was found is from another build",
+                            "install the one that matches"};
+    if (!of_names)
+        return why_no_line(binary, elf);
+    if (!section_exists(elf, ".symtab"))
+        return (struct gap){"it is stripped, so some of its code has no name", INSTALL};
+    return (struct gap){"some of its code has no symbol with a size", ""};
+}
+
+void gaps_explain(const struct binary *binary, bool of_names, struct buffer *reply)
+{
+    struct gap gap = find_gap(binary, of_names);
+    buffer_printf(reply, "%s%c%s%c", gap.cause, '\0', gap.remedy, '\0');
+}
