@@ -124,8 +124,9 @@ static int run(const struct config *config)
 
 int main(int argc, char **argv)
 {
-    if (argc == 2 && !strcmp(argv[1], HOTSPOTS_HELPER_COMMAND))
-        return pmu_symbol_helper_main();
+    int helper_status = argc == 2 ? hotspots_run_helper(argv[1]) : -1;
+    if (helper_status >= 0)
+        return helper_status;
     struct config config;
     struct error err;
     int status = config_parse(&config, argc, argv, &err) < 0 ? refuse(&err) : run(&config);

@@ -4,13 +4,18 @@
 
 #include "exporter/hotspots/top.h"
 #include "pmu/base/clock.h"
+#include "pmu/profile/background.h"
+#include "pmu/profile/borrowed.h"
+
+#define SYMBOLIZE_COMMAND "symbolize"
+#define UNWIND_COMMAND "unwind"
 
 /* Half of what the server gives a request. It leaves time to replace a helper that is stuck. */
 #define REPORT_LIMIT_NS (15 * NS_PER_SECOND)
 
 enum {
     HELPER_TIMEOUT_MS = 10000,
-    OTHER_DESCRIPTORS = 24, /* For waiting, for the helper, and for files that are open briefly. */
+    OTHER_DESCRIPTORS = 40, /* For waiting, for the helpers, and for files that are open briefly. */
 };
 
 struct hotspots {
@@ -18,6 +23,8 @@ struct hotspots {
     bool hide_cpus;
     struct pmu_profiler *profiler;
     struct top_list top;
+    struct pmu_symbolizer *unwinder;
+    struct pmu_background *background;
 
     pthread_mutex_t report_lock; /* One report at a time, which also bounds their memory. */
     struct pmu_symbolizer *symbolizer;
@@ -36,9 +43,13 @@ int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, bool exclude_g
     *hotspots = (struct hotspots){*paths, hide_cpus, .report_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .obstacle_lock = PTHREAD_MUTEX_INITIALIZER};
     hotspots->symbolizer =
-        pmu_symbolizer_new(&hotspots->paths, HOTSPOTS_HELPER_COMMAND, HELPER_TIMEOUT_MS);
-    int rc = hotspots->symbolizer ? 0 : error_no_memory(err);
+        pmu_symbolizer_new(&hotspots->paths, SYMBOLIZE_COMMAND, HELPER_TIMEOUT_MS);
+    hotspots->unwinder = pmu_symbolizer_new(&hotspots->paths, UNWIND_COMMAND, HELPER_TIMEOUT_MS);
+    int rc = hotspots->symbolizer && hotspots->unwinder ? 0 : error_no_memory(err);
     rc = rc ?: pmu_profiler_start(&hotspots->paths, exclude_guests, &hotspots->profiler, err);
+    rc = rc
+             ?: pmu_background_start(hotspots->profiler, hotspots->unwinder, &hotspots->background,
+                                     err);
     rc = rc ?: top_list_start(&hotspots->top, hotspots, err);
     if (rc < 0)
         hotspots_stop(hotspots);
@@ -61,14 +72,16 @@ void hotspots_stop(struct hotspots *hotspots)
         hotspots_cancel(hotspots); /* The thread may be waiting for the helper. */
         top_list_stop(&hotspots->top);
     }
+    pmu_background_stop(hotspots->background);
     pmu_profiler_stop(hotspots->profiler);
+    pmu_symbolizer_free(hotspots->unwinder);
     pmu_symbolizer_free(hotspots->symbolizer);
     free(hotspots);
 }
 
 size_t hotspots_descriptors(int n_cpus)
 {
-    return n_cpus + 2 * PMU_HELD_MODULES + OTHER_DESCRIPTORS;
+    return n_cpus + PMU_HELD_DESCRIPTORS + OTHER_DESCRIPTORS;
 }
 
 static struct error get_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event)
@@ -156,4 +169,18 @@ void hotspots_end_report(struct hotspots *hotspots)
 {
     pmu_report_free(&hotspots->report);
     pthread_mutex_unlock(&hotspots->report_lock);
+}
+
+void hotspots_close_returned_files(struct hotspots *hotspots)
+{
+    pthread_mutex_lock(&hotspots->report_lock);
+    pmu_borrowed_close_in(hotspots->profiler, hotspots->symbolizer);
+    pthread_mutex_unlock(&hotspots->report_lock);
+}
+
+int hotspots_run_helper(const char *command)
+{
+    if (strcmp(command, SYMBOLIZE_COMMAND) == 0)
+        return pmu_symbol_helper_main("pmu_symbolize");
+    return strcmp(command, UNWIND_COMMAND) == 0 ? pmu_symbol_helper_main("pmu_unwind") : -1;
 }

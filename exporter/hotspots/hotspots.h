@@ -65,5 +65,9 @@ void hotspots_end_report(struct hotspots *hotspots);
 /* Answers /api/v1/hotspots; a slow route. */
 void hotspots_serve(struct hotspots *hotspots, struct http_request *request);
 
-/* With this as its only argument, the program must call pmu_symbol_helper_main(). */
-#define HOTSPOTS_HELPER_COMMAND "symbolize"
+/* Makes the helper of reports close the files whose programs have ended. It waits for a report. */
+void hotspots_close_returned_files(struct hotspots *hotspots);
+
+/* The collector runs this program again, with one argument, which must be passed here. Returns an
+ * exit status, or -1 if that is not a helper's command. */
+int hotspots_run_helper(const char *command);

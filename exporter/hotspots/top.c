@@ -66,11 +66,13 @@ void top_list_refresh(struct top_list *list, int seconds)
 static void *run(void *context)
 {
     struct top_list *list = context;
-    for (int pause = FIRST_PAUSE_SECONDS;; pause = PAUSE_SECONDS) {
-        int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + pause * NS_PER_SECOND;
+    for (int second = 1;; second++) {
+        int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + NS_PER_SECOND;
         if (sem_clockwait(&list->stop, CLOCK_MONOTONIC, TIMESPEC(until_ns)) == 0)
             return NULL;
-        top_list_refresh(list, WINDOW_SECONDS);
+        if (second % PAUSE_SECONDS == FIRST_PAUSE_SECONDS)
+            top_list_refresh(list, WINDOW_SECONDS);
+        hotspots_close_returned_files(list->hotspots);
     }
 }
 

@@ -13,6 +13,7 @@
 #include "pmu/symbols/files.h"
 
 #define REBIND_NS (10 * NS_PER_SECOND)
+#define NO_ROOM "its program has ended, and there was no room for a copy of the file"
 
 enum { MAX_BYTES = 4 << 20 }; /* For files, and again for modules. */
 
@@ -29,10 +30,8 @@ struct module {
 
     int failure; /* -errno if the sampled contents were never found. */
     struct version version;
-    struct last_mapping {
-        uint32_t pid;
-        uint64_t start, end;
-    } last;
+    struct pmu_file_use last;
+    bool lacked_room; /* For a copy, when its file was returned. */
     char path[];
 };
 
@@ -43,25 +42,9 @@ void pmu_modules_init(struct pmu_modules *modules, const char *procfs)
     pmu_cache_init(&modules->modules, MAX_BYTES, NULL);
 }
 
-static void close_held(struct pmu_held_module *held)
-{
-    if (held->used) {
-        file_close(&held->fd);
-        file_close(&held->root);
-    }
-    *held = (struct pmu_held_module){0};
-}
-
-void pmu_modules_release(struct pmu_modules *modules, int64_t time)
-{
-    for (size_t i = 0; i < PMU_HELD_MODULES; i++)
-        if (modules->held[i].used < time)
-            close_held(&modules->held[i]);
-}
-
 void pmu_modules_clear(struct pmu_modules *modules)
 {
-    pmu_modules_release(modules, INT64_MAX);
+    pmu_held_close_unused(&modules->held, INT64_MAX);
     pmu_cache_clear(&modules->files);
     pmu_cache_clear(&modules->modules);
 }
@@ -165,44 +148,75 @@ static uint64_t module_key(uint64_t file, const struct version *version)
     return pmu_cache_key(file, version, sizeof(*version));
 }
 
-static struct pmu_held_module *find_held(struct pmu_modules *modules, uint64_t module)
+static bool is_same_inode(int one, int other)
 {
-    for (size_t i = 0; i < PMU_HELD_MODULES; i++)
-        if (modules->held[i].used && modules->held[i].module == module)
-            return &modules->held[i];
-    return NULL;
+    struct stat a, b;
+    return fstat(one, &a) == 0 && fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
 }
 
-/* Keeps `fd` open, in the slot that was used longest ago. */
+/* A service with a mount namespace of its own sees the host's files through other mounts. */
+static bool move_to_root_mount(const struct pmu_modules *modules, const struct module *file,
+                               int *fd)
+{
+    if (pmu_is_on_root_mount(modules->procfs, *fd))
+        return true;
+    for (enum way way = IN_OUR_ROOT; way <= IN_FIRST_ROOT; way++) {
+        int other = try_way(modules, file, way);
+        if (is_same_inode(*fd, other) && pmu_is_on_root_mount(modules->procfs, other)) {
+            close(*fd);
+            *fd = other;
+            return true;
+        }
+        file_close(&other);
+    }
+    return false;
+}
+
+/* A process's root, or -1 if that is one which is searched anyway. */
+static int open_other_root(const struct pmu_modules *modules, uint32_t pid)
+{
+    int root = open_root(modules, pid);
+    AUTO(file_close) int ours = open_root(modules, 0);
+    AUTO(file_close) int first = open_root(modules, 1);
+    if (root < 0 || is_same_inode(root, ours) || is_same_inode(root, first))
+        file_close(&root);
+    return MAX(root, -1);
+}
+
+static void note_use(struct pmu_held_file *held, const struct module *file)
+{
+    held->used = kernel_now_ns();
+    held->use = file->last;
+}
+
+/* Takes `fd`. */
 static void hold(struct pmu_modules *modules, const struct module *file, uint64_t module, int fd)
 {
-    struct pmu_held_module *slot = find_held(modules, module);
-    if (slot) {
+    struct pmu_held_file *held = pmu_held_find(&modules->held, module);
+    if (held) {
         close(fd);
-        slot->used = kernel_now_ns();
-        return;
+    } else {
+        struct pmu_held_file added = {module, file->cached.key, .fd = fd,
+                                      open_other_root(modules, file->last.pid)};
+        added.is_borrowed = !move_to_root_mount(modules, file, &added.fd) || added.root >= 0;
+        held = pmu_held_add(&modules->held, added);
     }
-    slot = modules->held;
-    for (size_t i = 1; i < PMU_HELD_MODULES; i++)
-        if (modules->held[i].used < slot->used)
-            slot = &modules->held[i];
-    close_held(slot);
-    *slot = (struct pmu_held_module){module, file->cached.key, kernel_now_ns(), fd,
-                                     open_root(modules, file->last.pid)};
+    note_use(held, file);
 }
 
 /* Finds the contents that the file had at `date`, and holds on to them. */
 static int find_version(struct pmu_modules *modules, const struct module *file, int64_t date,
                         struct version *version)
 {
-    array_foreach (held, modules->held, PMU_HELD_MODULES) {
+    array_foreach (held, modules->held.slots, PMU_HELD_FILES) {
         struct version now;
         struct module *module = NULL;
         if (held->file == file->cached.key)
             module = pmu_cache_find(&modules->modules, held->module);
         if (module && read_version(held->fd, file, &now) && now.size == module->version.size &&
             now.modified == module->version.modified && module->version.changed <= date) {
-            held->used = kernel_now_ns();
+            note_use(held, file);
             *version = module->version;
             return 0;
         }
@@ -229,11 +243,15 @@ bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, 
     struct module *file = pmu_cache_find(&modules->files, mapping->file);
     if (!file)
         return false;
-    file->last = (struct last_mapping){pid, mapping->start, mapping->end};
+    file->last = (struct pmu_file_use){pid, mapping->start, mapping->end};
 
     struct version version = {0};
     int64_t date = clock_ns(CLOCK_REALTIME) - (kernel_now_ns() - time);
     int rc = file->kind == PMU_CODE_FILE ? find_version(modules, file, date, &version) : 0;
+    if (rc < 0 && mapping->bound && pmu_held_find(&modules->held, mapping->module)) {
+        mapping->bound = time; /* A late sample, of a file of which only the copy is left. */
+        return true;
+    }
     uint64_t key = rc < 0 ? mapping->file : module_key(mapping->file, &version);
     struct module *module = find_or_add(&modules->modules, key, file, file->path);
     if (!module)
@@ -246,22 +264,44 @@ bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, 
     return true;
 }
 
-static int open_file(struct pmu_modules *modules, const struct module *module,
-                     struct pmu_module_file *code)
+/* Sets code->file, or fails if the sampled contents are out of reach. */
+static int open_contents(struct pmu_modules *modules, const struct module *module,
+                         const struct pmu_held_file *held, struct pmu_module_file *code)
 {
-    const struct pmu_held_module *held = find_held(modules, module->cached.key);
     struct version now;
     enum way way = BY_MAPPING;
     code->file = held ? fcntl(held->fd, F_DUPFD_CLOEXEC, 0) : search(modules, module, &now, &way);
     if (code->file == -EACCES)
         return -EACCES;
+    if (code->file >= 0 && held && held->is_copy)
+        return 0;
     /* An inode that nobody kept open may be another file's by now. */
     if (!read_version(code->file, module, &now) || now.size != module->version.size ||
         now.modified != module->version.modified ||
         (way != BY_MAPPING && now.changed != module->version.changed))
         return -ESTALE;
-    code->roots[0] =
-        held ? fcntl(held->root, F_DUPFD_CLOEXEC, 0) : open_root(modules, module->last.pid);
+    return 0;
+}
+
+static int open_file(struct pmu_modules *modules, const struct module *module,
+                     struct pmu_module_file *code, struct error *err)
+{
+    const struct pmu_held_file *held = pmu_held_find(&modules->held, module->cached.key);
+    int rc = module->failure ?: open_contents(modules, module, held, code);
+    if (rc == -EACCES)
+        return error_system(err, EACCES, "grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
+                            "cannot reach it");
+    if (rc < 0 && module->lacked_room)
+        return error_set(err, EFBIG, "ask while the program runs", NO_ROOM);
+    if (rc < 0)
+        return error_set(err, ESTALE, NULL, "the file that ran is gone or has changed");
+
+    code->key = pmu_held_key(&modules->held, module->cached.key);
+    for (size_t i = 0; held && i < held->debug_copies.count; i++)
+        code->debug_files.fds[code->debug_files.count++] =
+            fcntl(held->debug_copies.fds[i], F_DUPFD_CLOEXEC, 0);
+    code->roots[0] = held && held->root >= 0 ? fcntl(held->root, F_DUPFD_CLOEXEC, 0)
+                                             : open_root(modules, module->last.pid);
     code->roots[1] = open_root(modules, 0);
     code->roots[2] = open_root(modules, 1);
     return 0;
@@ -282,18 +322,48 @@ int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_modul
         return 0;
     snprintf(path, PATH_MAX, "%s", module->path);
     code->kind = module->kind;
-    if (module->kind != PMU_CODE_FILE)
-        return 0;
-    int rc = module->failure ?: open_file(modules, module, code);
-    if (rc == -EACCES)
-        return error_system(err, EACCES, "grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH",
-                            "cannot reach it");
-    return rc < 0 ? error_set(err, ESTALE, NULL, "the file that ran is gone or has changed") : 0;
+    return module->kind == PMU_CODE_FILE ? open_file(modules, module, code, err) : 0;
 }
 
 void pmu_module_file_close(struct pmu_module_file *code)
 {
     file_close(&code->file);
+    pmu_debug_files_close(&code->debug_files);
     for (size_t i = 0; i < PMU_CODE_ROOTS; i++)
         file_close(&code->roots[i]);
+}
+
+static bool is_mapped(const struct pmu_modules *modules, const struct pmu_file_use *use)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, modules->procfs,
+             use->pid, use->start, use->end);
+    return lstat(path, &(struct stat){0}) == 0;
+}
+
+bool pmu_modules_open_if_due(struct pmu_modules *modules, struct pmu_held_file *held,
+                             struct pmu_module_file *code, char path[PATH_MAX])
+{
+    if (!held->is_borrowed || is_mapped(modules, &held->use))
+        return false;
+    if (pmu_modules_open(modules, held->module, code, path, &(struct error){0}) == 0 &&
+        code->file >= 0)
+        return true;
+    pmu_held_close(held);
+    return false;
+}
+
+void pmu_modules_replace_held(struct pmu_modules *modules, struct pmu_held_file kept)
+{
+    struct module *module = pmu_cache_find(&modules->modules, kept.module);
+    if (module)
+        module->lacked_room = kept.fd == -EFBIG;
+    struct pmu_held_file *held = pmu_held_find(&modules->held, kept.module);
+    if (held) {
+        kept.file = held->file;
+        pmu_held_close(held);
+    }
+    kept.was_returned = true;
+    if (kept.fd >= 0)
+        pmu_held_add(&modules->held, kept);
 }

@@ -2,17 +2,14 @@
  * thread-safe.
  *
  * A file is what the kernel reports: a path and an inode. A module is a file with the contents that
- * it had when it was sampled. The files of recent modules are held open, so that they outlast their
- * process, their mount namespace and their name. */
+ * it had when it was sampled. */
 #pragma once
 
 #include <limits.h>
 #include <sys/types.h>
 
 #include "pmu/profile/cache.h"
-#include "pmu/symbols/symbolizer.h"
-
-enum { PMU_HELD_MODULES = 128 }; /* Each takes up to two descriptors. */
+#include "pmu/profile/held_files.h"
 
 struct pmu_mapping {
     uint64_t start, end, offset;
@@ -25,11 +22,7 @@ struct pmu_mapping {
 struct pmu_modules {
     const char *procfs;
     struct pmu_cache files, modules;
-    struct pmu_held_module {
-        uint64_t module, file;
-        int64_t used; /* 0 while the slot is free. */
-        int fd, root;
-    } held[PMU_HELD_MODULES];
+    struct pmu_held_files held;
 };
 
 void pmu_modules_init(struct pmu_modules *modules, const char *procfs);
@@ -44,11 +37,14 @@ uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev
 bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, uint32_t pid,
                       int64_t time);
 
-/* Closes the files that haven't been sampled since `time`. */
-void pmu_modules_release(struct pmu_modules *modules, int64_t time);
-
 /* Describes a module; code->path points to `path`. Fails if its file is out of reach or has other
  * contents now. Either way, the caller ends with pmu_module_file_close(). */
 int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_module_file *code,
                      char path[PATH_MAX], struct error *err);
 void pmu_module_file_close(struct pmu_module_file *code);
+
+/* Opens a held file if it is borrowed and its program has ended. pmu_modules_replace_held() must
+ * follow. It takes the descriptors of `kept`, and gives the file up if its `fd` is an error. */
+bool pmu_modules_open_if_due(struct pmu_modules *modules, struct pmu_held_file *held,
+                             struct pmu_module_file *code, char path[PATH_MAX]);
+void pmu_modules_replace_held(struct pmu_modules *modules, struct pmu_held_file kept);

@@ -223,6 +223,8 @@ void pmu_processes_fork(struct pmu_processes *processes, uint32_t pid, uint32_t 
     if (size && (image.mappings = malloc(size))) {
         memcpy(image.mappings, from->mappings, size);
         image.n_mappings = from->n_mappings;
+        array_foreach (mapping, image.mappings, image.n_mappings)
+            mapping->bound = 0; /* The child may outlive the parent's use of the file. */
     } else {
         image.checked = 0;
     }

@@ -64,7 +64,8 @@ static void clean_up(struct pmu_profiler *profiler, int64_t now)
     for (int event = 0; event < PMU_SAMPLERS; event++)
         pmu_store_expire(&recorder->stores[event], pmu_profiler_end_ns(profiler, event));
     pmu_processes_expire(&recorder->processes, profiler->delivered_ns - CLEANUP_NS);
-    pmu_modules_release(&recorder->modules, now - PMU_STORE_SECONDS * NS_PER_SECOND - CLEANUP_NS);
+    pmu_held_close_unused(&recorder->modules.held,
+                          now - PMU_STORE_SECONDS * NS_PER_SECOND - CLEANUP_NS);
     check_unwatched_cpus(profiler, now);
     profiler->next_cleanup_ns = now + CLEANUP_NS;
 }

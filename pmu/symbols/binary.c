@@ -157,6 +157,11 @@ static struct build_id wanted_shared_file(const struct binary *binary, const cha
     return id;
 }
 
+bool binary_shares_source(const struct binary *binary)
+{
+    return section_exists(binary->debug.elf ?: binary->main.elf, ".gnu_debugaltlink");
+}
+
 void binary_read_source(struct binary *binary, struct buffer *reply)
 {
     if (binary->lines.dwarf)

@@ -31,6 +31,9 @@ void binary_close(struct binary *binary);
 /* Whether one of its files has been written to since it was opened. */
 bool binary_has_changed(const struct binary *binary);
 
+/* Whether dwz has moved some of its debug information to another file. */
+bool binary_shares_source(const struct binary *binary);
+
 /* These add the reply fields that protocol.h describes. */
 void binary_describe_debug_file(const struct binary *binary, struct buffer *reply);
 void binary_read_source(struct binary *binary, struct buffer *reply);

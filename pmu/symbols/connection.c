@@ -133,3 +133,9 @@ int helper_ask(struct helper_connection *helper, const struct helper_request *re
         return give_up(helper, "has gone", err);
     return receive(helper, err);
 }
+
+int helper_tell(struct helper_connection *helper, enum helper_operation operation, uint64_t key,
+                int fd, struct error *err)
+{
+    return helper_ask(helper, &(struct helper_request){operation, .key = key}, fd, err);
+}

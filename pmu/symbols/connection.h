@@ -28,5 +28,9 @@ void helper_stop(struct helper_connection *helper);
 int helper_ask(struct helper_connection *helper, const struct helper_request *request, int fd,
                struct error *err);
 
+/* The same for a request without offsets. */
+int helper_tell(struct helper_connection *helper, enum helper_operation operation, uint64_t key,
+                int fd, struct error *err);
+
 /* The next field of the reply, valid until the next request; "" past the last. */
 const char *helper_next_field(struct helper_connection *helper);

@@ -4,9 +4,12 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <sys/stat.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include "pmu/base/clock.h"
 
 enum { MAX_WALKS = 40 };
 
@@ -81,15 +84,39 @@ int pmu_file_find(int root, const char *path)
     return -ENOEXEC;
 }
 
-int pmu_file_open_elf(int found)
+int pmu_file_open(int found)
 {
     if (!is_plain_file(found))
         return -ENOEXEC;
-    char magic[SELFMAG];
     /* Without O_NONBLOCK, a lease on the file could block us. */
-    int fd = file_open(O_RDONLY | O_NONBLOCK, "/proc/self/fd/%d", found);
+    return file_open(O_RDONLY | O_NONBLOCK, "/proc/self/fd/%d", found);
+}
+
+int pmu_file_open_elf(int found)
+{
+    char magic[SELFMAG];
+    int fd = pmu_file_open(found);
     if (fd < 0 || (pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0))
         return fd;
     close(fd);
     return -ENOEXEC;
+}
+
+int pmu_file_copy(int found, const struct stat *info)
+{
+    AUTO(file_close) int from = pmu_file_open(found);
+    if (from < 0)
+        return from;
+    int copy = memfd_create("pmu_exporter", MFD_CLOEXEC);
+    if (copy < 0)
+        return -errno;
+    off_t at = 0;
+    while (at < info->st_size && sendfile(copy, from, &at, info->st_size - at) > 0)
+        continue;
+    struct stat now;
+    if (at == info->st_size && fstat(from, &now) == 0 && now.st_size == at &&
+        timespec_ns(now.st_mtim) == timespec_ns(info->st_mtim))
+        return copy;
+    close(copy);
+    return -ESTALE;
 }

@@ -59,6 +59,19 @@ static void close_unused(struct helper *helper, int64_t time)
             close_slot(slot);
 }
 
+static void keep_only(struct helper *helper, const struct helper_request *request)
+{
+    helper->current = NULL;
+    for (struct slot *slot = helper->slots; slot < helper->slots + COUNT_OF(helper->slots);
+         slot++) {
+        bool is_kept = !slot->binary.main.elf || slot->binary.main.fd < 0;
+        for (size_t i = 0; !is_kept && i < request->n_offsets; i++)
+            is_kept = request->offsets[i] == slot->key;
+        if (!is_kept)
+            close_slot(slot);
+    }
+}
+
 static void make_room(struct helper *helper)
 {
     struct mallinfo2 heap = mallinfo2();
@@ -200,6 +213,13 @@ static const char *answer(struct helper *helper, const struct helper_request *re
         if (binary)
             binary_read_source(binary, &helper->reply);
         return NULL;
+    case HELPER_READ_SOURCE_IF_SHARED:
+        if (binary && binary_shares_source(binary))
+            binary_read_source(binary, &helper->reply);
+        return NULL;
+    case HELPER_KEEP_ONLY:
+        keep_only(helper, request);
+        return NULL;
     case HELPER_EXPLAIN_NAMES:
     case HELPER_EXPLAIN_LINES:
         explain(helper, request->operation == HELPER_EXPLAIN_NAMES);
@@ -280,13 +300,13 @@ static int close_all_but_stdin(void)
 }
 
 /* Keeps nothing of the parent's but the socket. */
-static int drop_inherited_state(struct error *err)
+static int drop_inherited_state(const char *name, struct error *err)
 {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGALRM, SIG_DFL);
-    prctl(PR_SET_NAME, "pmu_symbolize");
+    prctl(PR_SET_NAME, name);
     int rc = close_all_but_stdin();
     if (rc < 0)
         return error_system(err, -rc, "let it read /proc/self/fd",
@@ -297,7 +317,7 @@ static int drop_inherited_state(struct error *err)
     return 0;
 }
 
-int pmu_symbol_helper_main(void)
+int pmu_symbol_helper_main(const char *name)
 {
     int type = 0;
     getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof(type)});
@@ -308,7 +328,7 @@ int pmu_symbol_helper_main(void)
     }
     static struct helper helper;
     struct error err;
-    int rc = drop_inherited_state(&err);
+    int rc = drop_inherited_state(name, &err);
     helper.kallsyms = -1;
     helper.has_libdw = libraries_load();
     if (rc < 0 || sandbox_enter(&err) < 0) {

@@ -18,6 +18,7 @@ enum helper_operation {
     /* Reads the debug information. The reply has the build id and path of the part that it shares
      * with other files, if that is wanted. */
     HELPER_READ_SOURCE,
+    HELPER_READ_SOURCE_IF_SHARED, /* The same, but only if there is such a part. */
     HELPER_OFFER_SHARED_FILE,
     /* The reply has, for as many offsets as fit: the address and a number of levels, then for each
      * level, outermost first, the function, the file and the line. Numbers are decimal. */
@@ -26,6 +27,7 @@ enum helper_operation {
     /* The reply has the reason why some of the code lacks these, and the remedy. */
     HELPER_EXPLAIN_NAMES,
     HELPER_EXPLAIN_LINES,
+    HELPER_KEEP_ONLY, /* Closes every file whose key isn't among the offsets. */
 };
 
 enum {

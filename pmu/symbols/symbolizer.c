@@ -1,7 +1,6 @@
 #include "pmu/symbols/symbolizer.h"
 
 #include <fcntl.h>
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
@@ -9,10 +8,9 @@
 
 #include "pmu/base/parse.h"
 #include "pmu/machine/kernel.h"
-#include "pmu/symbols/connection.h"
+#include "pmu/symbols/debug_files.h"
 #include "pmu/symbols/files.h"
 
-#define DEBUG_FOLDER "/usr/lib/debug"
 #define RESTART_PAUSE_NS (30 * NS_PER_SECOND)
 
 /* One crash proves nothing: other files may have used the memory up. */
@@ -33,6 +31,8 @@ struct pmu_symbolizer {
     struct error start_failure;
     struct bad_file bad_files[256];
     size_t n_bad_files; /* Since the start. When the array is full, the oldest is overwritten. */
+    struct helper_request kept; /* The last HELPER_KEEP_ONLY, */
+    bool has_new_files;         /* and whether the helper has been given a file since. */
     struct helper_connection helper;
 };
 
@@ -64,45 +64,13 @@ void pmu_symbolizer_cancel(struct pmu_symbolizer *symbolizer)
     eventfd_write(symbolizer->helper.cancel, 1);
 }
 
-static int ask(struct helper_connection *helper, enum helper_operation operation, uint64_t key,
-               int fd, struct error *err)
+bool pmu_symbolizer_is_cancelled(const struct pmu_symbolizer *symbolizer)
 {
-    return helper_ask(helper, &(struct helper_request){operation, .key = key}, fd, err);
+    return symbolizer->cancelled;
 }
 
-/* Where a separate debug file may be, best first. */
-struct candidates {
-    size_t count;
-    char paths[4][PATH_MAX];
-};
-
-#define add_candidate(list, ...) snprintf((list)->paths[(list)->count++], PATH_MAX, __VA_ARGS__)
-
-static void add_by_build_id(struct candidates *list, const char *id)
-{
-    if (strlen(id) > 2 && !id[strspn(id, "0123456789abcdef")])
-        add_candidate(list, DEBUG_FOLDER "/.build-id/%.2s/%s.debug", id, id + 2);
-}
-
-/* The helper takes the first that matches. Finding none is no failure. */
-static int offer(struct helper_connection *helper, enum helper_operation operation,
-                 const struct pmu_module_file *code, const struct candidates *list,
-                 struct error *err)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        for (const int *root = code->roots; root < code->roots + PMU_CODE_ROOTS; root++) {
-            AUTO(file_close) int found = *root < 0 ? -1 : pmu_file_find(*root, list->paths[i]);
-            AUTO(file_close) int fd = found < 0 ? -1 : pmu_file_open_elf(found);
-            int rc = fd < 0 ? -EINVAL : ask(helper, operation, 0, fd, err);
-            if (rc != -EINVAL)
-                return rc;
-        }
-    }
-    return 0;
-}
-
-static int select_file(struct helper_connection *helper, const struct pmu_module_file *code,
-                       struct error *err)
+static int select_file(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
+                       uint64_t key, struct error *err)
 {
     AUTO(file_close) int fd = pmu_file_open_elf(code->file);
     if (fd == -ENOEXEC)
@@ -110,34 +78,8 @@ static int select_file(struct helper_connection *helper, const struct pmu_module
     if (fd < 0)
         return error_system(err, -fd, fd == -EACCES ? "grant CAP_DAC_READ_SEARCH" : NULL,
                             "cannot read it");
-    int rc = ask(helper, HELPER_SELECT_FILE, code->key, fd, err);
-    if (rc < 0)
-        return rc;
-
-    struct candidates list = {0};
-    add_by_build_id(&list, helper_next_field(helper));
-    const char *link = helper_next_field(helper), *slash = strrchr(code->path, '/');
-    if (*link && !strchr(link, '/') && slash) {
-        int folder = (int)(slash - code->path);
-        add_candidate(&list, "%.*s/%s", folder, code->path, link);
-        add_candidate(&list, "%.*s/.debug/%s", folder, code->path, link);
-        add_candidate(&list, DEBUG_FOLDER "%.*s/%s", folder, code->path, link);
-    }
-    return offer(helper, HELPER_OFFER_DEBUG_FILE, code, &list, err);
-}
-
-static int read_source(struct helper_connection *helper, const struct pmu_module_file *code,
-                       struct error *err)
-{
-    int rc = ask(helper, HELPER_READ_SOURCE, 0, -1, err);
-    if (rc < 0)
-        return rc;
-    struct candidates list = {0};
-    add_by_build_id(&list, helper_next_field(helper));
-    const char *shared = strstr(helper_next_field(helper), "/.dwz/");
-    if (shared && !strstr(shared, "/../"))
-        add_candidate(&list, DEBUG_FOLDER "%s", shared);
-    return offer(helper, HELPER_OFFER_SHARED_FILE, code, &list, err);
+    symbolizer->has_new_files = true;
+    return helper_tell(&symbolizer->helper, HELPER_SELECT_FILE, key, fd, err);
 }
 
 static int select_kernel(struct pmu_symbolizer *symbolizer, struct error *err)
@@ -147,7 +89,7 @@ static int select_kernel(struct pmu_symbolizer *symbolizer, struct error *err)
     if (fd < 0)
         return error_system(err, -fd, "under systemd, set ProtectKernelTunables=no",
                             "cannot read %s/kallsyms", symbolizer->paths->procfs);
-    return ask(&symbolizer->helper, HELPER_SELECT_KERNEL, 0, fd, err);
+    return helper_tell(&symbolizer->helper, HELPER_SELECT_KERNEL, 0, fd, err);
 }
 
 static int select_code(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
@@ -156,11 +98,14 @@ static int select_code(struct pmu_symbolizer *symbolizer, const struct pmu_modul
     if (code->kind == PMU_CODE_KERNEL)
         return select_kernel(symbolizer, err);
     if (code->kind == PMU_CODE_VDSO)
-        return ask(&symbolizer->helper, HELPER_SELECT_VDSO, code->key, -1, err);
-    int rc = select_file(&symbolizer->helper, code, err);
-    if (!rc && lines)
-        rc = read_source(&symbolizer->helper, code, err);
-    return rc;
+        return helper_tell(&symbolizer->helper, HELPER_SELECT_VDSO, code->key, -1, err);
+    struct helper_connection *helper = &symbolizer->helper;
+    int rc =
+        select_file(symbolizer, code, code->key, err) ?: offer_debug_file(helper, code, NULL, err);
+    if (rc < 0 || !lines)
+        return rc;
+    return helper_tell(helper, HELPER_READ_SOURCE, 0, -1, err)
+               ?: offer_shared_file(helper, code, NULL, err);
 }
 
 static uint64_t next_number(struct helper_connection *helper)
@@ -226,6 +171,8 @@ static int find(struct pmu_symbolizer *symbolizer, const struct pmu_lookup *look
 
 static int ensure_helper(struct pmu_symbolizer *symbolizer, struct error *err)
 {
+    if (symbolizer->cancelled)
+        return error_set(err, ETIME, NULL, "the exporter is stopping");
     if (!symbolizer->helper.pid && kernel_now_ns() >= symbolizer->no_start_before) {
         int rc = helper_start(&symbolizer->helper, symbolizer->command, &symbolizer->start_failure);
         if (rc < 0 && rc != -ETIME)
@@ -275,8 +222,8 @@ static void explain_gap(struct helper_connection *helper, const struct pmu_looku
 {
     if (!progress->lacks_name && !(lookup->lines && progress->lacks_line))
         return;
-    if (ask(helper, progress->lacks_name ? HELPER_EXPLAIN_NAMES : HELPER_EXPLAIN_LINES, 0, -1,
-            lookup->gap) < 0)
+    if (helper_tell(helper, progress->lacks_name ? HELPER_EXPLAIN_NAMES : HELPER_EXPLAIN_LINES, 0,
+                    -1, lookup->gap) < 0)
         return;
     const char *cause = helper_next_field(helper);
     error_set(lookup->gap, 0, helper_next_field(helper), "%s", cause);
@@ -294,4 +241,31 @@ int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_fil
     if (rc == -EPIPE && lookup->lines) /* The symbol table may still be sound. */
         look_up(symbolizer, code, lookup, false, &progress, &ignored);
     return rc;
+}
+
+void pmu_symbolizer_find_debug_files(struct pmu_symbolizer *symbolizer,
+                                     const struct pmu_module_file *code,
+                                     struct pmu_debug_files *found)
+{
+    struct helper_connection *helper = &symbolizer->helper;
+    struct error err;
+    helper->deadline_ns = INT64_MAX;
+    /* Under another key, because the helper asks for a file's debug files only now and then. */
+    if (!ensure_helper(symbolizer, &err) && !select_file(symbolizer, code, ~code->key, &err) &&
+        !offer_debug_file(helper, code, found, &err) &&
+        !helper_tell(helper, HELPER_READ_SOURCE_IF_SHARED, 0, -1, &err))
+        offer_shared_file(helper, code, found, &err);
+}
+
+void pmu_symbolizer_keep_only(struct pmu_symbolizer *symbolizer, const uint64_t *keys, size_t count)
+{
+    struct helper_request request = {HELPER_KEEP_ONLY, MIN(count, HELPER_MAX_OFFSETS)};
+    memcpy(request.offsets, keys, request.n_offsets * sizeof(*keys));
+    if (!symbolizer->helper.pid ||
+        (!symbolizer->has_new_files && !memcmp(&request, &symbolizer->kept, sizeof(request))))
+        return;
+    symbolizer->kept = request;
+    symbolizer->has_new_files = false;
+    symbolizer->helper.deadline_ns = INT64_MAX;
+    helper_ask(&symbolizer->helper, &request, -1, &(struct error){0});
 }

@@ -7,7 +7,15 @@
 
 enum pmu_code_kind { PMU_CODE_UNNAMED, PMU_CODE_FILE, PMU_CODE_VDSO, PMU_CODE_KERNEL };
 
-enum { PMU_CODE_ROOTS = 3 };
+enum { PMU_CODE_ROOTS = 3, PMU_DEBUG_FILES = 2 };
+
+/* A program's separate debug file, and the one that it shares with others. Start from {0}. */
+struct pmu_debug_files {
+    size_t count;
+    int fds[PMU_DEBUG_FILES];
+};
+
+void pmu_debug_files_close(struct pmu_debug_files *files);
 
 /* Something that holds code. The rest is for files only. Descriptors are O_PATH, or -1. */
 struct pmu_module_file {
@@ -15,8 +23,11 @@ struct pmu_module_file {
     uint64_t key; /* Differs whenever the contents do. */
     const char *path;
     int file;
-    int roots[PMU_CODE_ROOTS]; /* Where to look for its debug files. */
+    int roots[PMU_CODE_ROOTS];          /* Where to look for its debug files, */
+    struct pmu_debug_files debug_files; /* unless they are among these. */
 };
+
+#define PMU_NO_MODULE_FILE ((struct pmu_module_file){.file = -1, .roots = {-1, -1, -1}})
 
 struct pmu_source_line {
     const char *function, *file; /* Empty if unknown. */
@@ -49,10 +60,21 @@ void pmu_symbolizer_free(struct pmu_symbolizer *symbolizer); /* Accepts NULL. */
 
 /* Makes a lookup under way, and all later ones, fail at once. */
 void pmu_symbolizer_cancel(struct pmu_symbolizer *symbolizer);
+bool pmu_symbolizer_is_cancelled(const struct pmu_symbolizer *symbolizer);
 
 /* Calls `found` for the offsets in turn. On failure it may have done so for some. */
 int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
                   const struct pmu_lookup *lookup, struct error *err);
 
-/* Serves a symbolizer on standard input. Returns an exit status only if none is there. */
-int pmu_symbol_helper_main(void);
+/* Adds the debug files that a lookup would read to `found`. */
+void pmu_symbolizer_find_debug_files(struct pmu_symbolizer *symbolizer,
+                                     const struct pmu_module_file *code,
+                                     struct pmu_debug_files *found);
+
+/* Makes the helper close all files but those with these keys, of which there are at most 512. */
+void pmu_symbolizer_keep_only(struct pmu_symbolizer *symbolizer, const uint64_t *keys,
+                              size_t count);
+
+/* Serves a symbolizer on standard input, as a process with that name. Returns an exit status only
+ * if none is there. */
+int pmu_symbol_helper_main(const char *name);

@@ -35,6 +35,11 @@ def helper_of(exporter):
     return int(wait_for(find, "the helper"))
 
 
+def open_files(exporter):
+    command = ["ls", "-l", f"/proc/{exporter.process.pid}/fd"]
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
 def test_the_slow_line_is_on_top_and_swapping_the_loops_shows_the_gain(exporter, tmp_path):
     program = build("render.c", tmp_path / "render")
     slow = finished(exporter, program, "40")
@@ -160,8 +165,32 @@ def test_a_container_that_has_ended_is_named_from_its_own_debug_files(exporter, 
         ln -s /store/app.debug root/usr/lib/debug/.build-id/ab/cdef0123456789.debug
         exec chroot root /bin/boxed 2"""
     finished(exporter, "unshare", "--mount", "--pid", "--fork", "sh", "-ec", script)
+    wait_for(lambda: "bin/boxed" not in open_files(exporter), "the container's files to be closed")
     top = hottest(exporter, process="boxed", by="line")
     assert (top["module"], top["function"], top["file"]) == ("/bin/boxed", "spin", "phases.c")
+
+
+@pytest.mark.parametrize("kind", ["tmpfs", "bind", "too big"])
+def test_a_file_system_can_be_unmounted_once_its_program_has_ended(exporter, tmp_path, kind):
+    volume = tmp_path / "volume"
+    sh("mkdir volume source", tmp_path)
+    sh("mount --bind source volume" if kind == "bind" else "mount -t tmpfs tmpfs volume", tmp_path)
+    try:
+        program = build("phases.c", volume / "app")
+        sh(SPLIT + LINK, volume)
+        if kind == "too big":
+            os.truncate(program, 200 << 20)
+        with running(program, FOREVER) as app:
+            assert hottest(exporter, process=app.pid, by="line")["function"] == "spin"
+        # Sooner than the minute for which a helper keeps a file that it isn't told to close.
+        wait_for(lambda: subprocess.run(["umount", volume]).returncode == 0, "umount", 45, pause=0.5)
+    finally:
+        subprocess.run(["umount", "--lazy", "--quiet", volume])
+    answer = profile(exporter, process=app.pid, by="line")
+    if kind == "too big":
+        assert "no room for a copy" in " ".join(answer["notes"])
+    else:
+        assert (answer["hotspots"][0]["function"], answer["hotspots"][0]["file"]) == ("spin", "phases.c")
 
 
 def test_a_program_on_overlayfs(exporter, tmp_path):
@@ -224,7 +253,7 @@ def test_a_storm_a_truncated_file_and_a_wild_name(exporter, tmp_path):
     sanitized = re.search(r"lib[at]san", Path(f"/proc/{exporter.process.pid}/maps").read_text())
     assert sanitized or peak < MEMORY_CAP_KIB
     descriptors = len(os.listdir(f"/proc/{exporter.process.pid}/fd"))
-    assert descriptors < 280 + 40 * os.cpu_count()
+    assert descriptors < 424 + 40 * os.cpu_count()
 
 
 def test_a_report_says_when_samples_were_lost(exporter, tmp_path):

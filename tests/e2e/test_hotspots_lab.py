@@ -76,7 +76,8 @@ def test_sapphire_rapids_with_the_documented_capabilities(phases):
         start_workload(guest)
         guest.start(*FLAGS, prefix=f"{user} --ambient-caps={wanted}")
         assert_names_the_program(guest, UNITS)
-        assert "CapPrm:\t0000000000000000" in guest.run(f"cat /proc/$(pgrep -P {guest.pid})/status")
+        for helper in guest.run(f"pgrep -P {guest.pid}").split():
+            assert "CapPrm:\t0000000000000000" in guest.run(f"cat /proc/{helper}/status")
         reader = guest.spawn("exec dd if=/dev/urandom of=/dev/null bs=1M")
         answer = wait_on_top(guest, {"module": "[kernel]"}, process=reader)
         assert answer["hotspots"][0]["function"] != "[kernel]"

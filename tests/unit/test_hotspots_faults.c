@@ -17,7 +17,7 @@ static const struct pmu_paths paths = {"/sys", "/proc"};
 __attribute__((constructor)) static void be_helper(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "symbolize") == 0)
-        _exit(pmu_symbol_helper_main());
+        _exit(pmu_symbol_helper_main("helper"));
 }
 
 static int count_descriptors(void)

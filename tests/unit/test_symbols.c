@@ -41,7 +41,7 @@ static void misbehave(const char *how)
 __attribute__((constructor)) static void be_helper(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "symbolize") == 0)
-        _exit(pmu_symbol_helper_main());
+        _exit(pmu_symbol_helper_main("helper"));
     if (argc == 2)
         misbehave(argv[1]);
 }

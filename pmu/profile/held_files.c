@@ -1,0 +1,98 @@
+#include "pmu/profile/held_files.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "pmu/machine/kernel.h"
+
+/* A copy that a default request needs is not dropped for another, or they could take turns. */
+#define KEEP_COPY_NS (60 * NS_PER_SECOND)
+
+struct pmu_held_file *pmu_held_find(struct pmu_held_files *files, uint64_t module)
+{
+    for (size_t i = 0; i < PMU_HELD_FILES; i++)
+        if (files->slots[i].used && files->slots[i].module == module)
+            return &files->slots[i];
+    return NULL;
+}
+
+void pmu_held_close(struct pmu_held_file *file)
+{
+    if (file->used) {
+        file_close(&file->fd);
+        file_close(&file->root);
+        pmu_debug_files_close(&file->debug_copies);
+    }
+    *file = (struct pmu_held_file){0};
+}
+
+struct pmu_held_file *pmu_held_add(struct pmu_held_files *files, struct pmu_held_file file)
+{
+    struct pmu_held_file *slot = files->slots;
+    for (size_t i = 1; i < PMU_HELD_FILES; i++)
+        if (files->slots[i].used < slot->used)
+            slot = &files->slots[i];
+    pmu_held_close(slot);
+    *slot = file;
+    slot->used = kernel_now_ns();
+    return slot;
+}
+
+void pmu_held_close_unused(struct pmu_held_files *files, int64_t since)
+{
+    for (size_t i = 0; i < PMU_HELD_FILES; i++)
+        if (files->slots[i].used < since)
+            pmu_held_close(&files->slots[i]);
+}
+
+bool pmu_held_make_room(struct pmu_held_files *files, size_t bytes)
+{
+    while (bytes <= PMU_COPY_LIMIT) {
+        struct pmu_held_file *oldest = NULL;
+        size_t total = bytes;
+        for (struct pmu_held_file *file = files->slots; file < files->slots + PMU_HELD_FILES;
+             file++) {
+            total += file->copied_bytes;
+            if (file->copied_bytes && (!oldest || file->used < oldest->used))
+                oldest = file;
+        }
+        if (total <= PMU_COPY_LIMIT)
+            return true;
+        if (!oldest || kernel_now_ns() - oldest->used < KEEP_COPY_NS)
+            break;
+        pmu_held_close(oldest);
+    }
+    return false;
+}
+
+uint64_t pmu_held_key(struct pmu_held_files *files, uint64_t module)
+{
+    const struct pmu_held_file *file = pmu_held_find(files, module);
+    return file && file->was_returned ? module + 1 : module;
+}
+
+size_t pmu_held_list_keys(struct pmu_held_files *files, uint64_t keys[PMU_HELD_FILES])
+{
+    size_t count = 0;
+    for (size_t i = 0; i < PMU_HELD_FILES; i++)
+        if (files->slots[i].used)
+            keys[count++] = pmu_held_key(files, files->slots[i].module);
+    return count;
+}
+
+/* The device wouldn't do: a bind mount has that of its source. Returns -1 if it can't be told. */
+static long mount_of(int fd)
+{
+    char text[256];
+    file_read_text(text, sizeof(text), "/proc/self/fdinfo/%d", fd);
+    const char *line = strstr(text, "mnt_id:");
+    return line ? strtol(line + strlen("mnt_id:"), NULL, 10) : -1;
+}
+
+bool pmu_is_on_root_mount(const char *procfs, int fd)
+{
+    AUTO(file_close) int ours = file_open(O_PATH, "/");
+    AUTO(file_close) int first = file_open(O_PATH, "%s/1/root", procfs);
+    long mount = mount_of(fd);
+    return mount >= 0 && (mount == mount_of(ours) || mount == mount_of(first));
+}

@@ -1,0 +1,59 @@
+/* The files of recent modules, kept so that they outlast their process, their mount namespace and
+ * their name. Start from {0}. Not thread-safe.
+ *
+ * An open file keeps its mount busy. So only files on a root mount stay open for good. The others
+ * are borrowed while their program runs, and then replaced by copies in memory. */
+#pragma once
+
+#include "pmu/symbols/symbolizer.h"
+
+enum {
+    PMU_HELD_FILES = 128,
+    PMU_HELD_DESCRIPTORS = PMU_HELD_FILES * (1 + PMU_DEBUG_FILES),
+    PMU_COPY_LIMIT = 128 << 20, /* Bytes, for all copies together. */
+};
+
+/* Where a process has mapped a file. */
+struct pmu_file_use {
+    uint32_t pid;
+    uint64_t start, end;
+};
+
+/* Descriptors are -1 if there is none. */
+struct pmu_held_file {
+    uint64_t module, file;
+    int64_t used; /* 0 while the slot is free. */
+    int fd;
+    int root;         /* Its process's, while that is needed to find further files. */
+    bool is_borrowed; /* `fd` or `root` must be closed when `use` ends. */
+    struct pmu_file_use use;
+
+    bool was_returned; /* It has been borrowed, and what follows is set. */
+    bool is_copy;
+    struct pmu_debug_files debug_copies;
+    size_t copied_bytes;
+};
+
+struct pmu_held_files {
+    struct pmu_held_file slots[PMU_HELD_FILES];
+};
+
+struct pmu_held_file *pmu_held_find(struct pmu_held_files *files, uint64_t module);
+
+/* Takes the descriptors, in place of the file that was used longest ago. */
+struct pmu_held_file *pmu_held_add(struct pmu_held_files *files, struct pmu_held_file file);
+
+void pmu_held_close(struct pmu_held_file *file);
+void pmu_held_close_unused(struct pmu_held_files *files, int64_t since);
+
+/* Whether a further copy fits. To that end it drops copies that haven't been sampled of late. */
+bool pmu_held_make_room(struct pmu_held_files *files, size_t bytes);
+
+/* The key under which a helper knows a module. It changes when a borrowed file is returned. */
+uint64_t pmu_held_key(struct pmu_held_files *files, uint64_t module);
+
+/* Gives those keys for all files, which a helper may therefore keep open, and their number. */
+size_t pmu_held_list_keys(struct pmu_held_files *files, uint64_t keys[PMU_HELD_FILES]);
+
+/* Whether a file was opened through our root mount or that of process 1. */
+bool pmu_is_on_root_mount(const char *procfs, int fd);
