@@ -9,6 +9,7 @@
 
 #include "pmu/base/clock.h"
 #include "pmu/machine/kernel.h"
+#include "pmu/profile/jit.h"
 #include "pmu/profile/stacks.h"
 #include "pmu/symbols/files.h"
 
@@ -32,6 +33,10 @@ struct module {
     struct version version;
     struct pmu_file_use last;
     bool lacked_room; /* For a copy, when its file was returned. */
+
+    /* For a JIT's code: the entry of its process, and that entry's own part. */
+    uint64_t process_key, base;
+    struct pmu_jit_process process;
     char path[];
 };
 
@@ -63,17 +68,29 @@ static struct module *find_or_add(struct pmu_cache *cache, uint64_t key, const s
     return module;
 }
 
+/* Some memory has a file only in name. .NET maps its code twice, to write it and to run it. */
+static bool is_anonymous(const char *path, uint64_t inode)
+{
+    static const char *const names[] = {"/dev/zero", "/anon_hugepage", "/memfd:doublemapper"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strncmp(path, names[i], strlen(names[i])) == 0)
+            return true;
+    return !inode || path[0] != '/';
+}
+
 uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev_t device,
                               uint64_t inode, uint64_t start)
 {
     char name[PATH_MAX];
     struct module like = {.kind = PMU_CODE_FILE, .device = device, .inode = inode};
-    if (!inode || path[0] != '/') {
+    if (is_anonymous(path, inode)) {
         /* A 32-bit process has another vDSO than the helper. */
         bool is_vdso = strcmp(path, "[vdso]") == 0;
         like = (struct module){.kind = is_vdso && start >> 32 ? PMU_CODE_VDSO : PMU_CODE_UNNAMED};
-        if (!is_vdso)
+        if (!is_vdso) {
+            like.kind = PMU_CODE_JIT;
             path = "[anonymous]";
+        }
     }
     static const char deleted[] = " (deleted)";
     size_t length = snprintf(name, sizeof(name), "%.*s", PATH_MAX - 1, path);
@@ -235,8 +252,58 @@ static int find_version(struct pmu_modules *modules, const struct module *file, 
     return 0;
 }
 
+/* Holds the process's root, in which its perf map may appear at any time, and the map if it is
+ * there. Returns NULL if the process has gone. */
+static struct pmu_held_file *hold_perf_map(struct pmu_modules *modules,
+                                           const struct module *process)
+{
+    struct pmu_held_file *held = pmu_held_find(&modules->held, process->cached.key);
+    if (held && held->was_returned)
+        return held;
+    if (!held) {
+        struct pmu_held_file added = {process->cached.key, .fd = -1,
+                                      open_root(modules, process->last.pid), .is_borrowed = true,
+                                      process->last};
+        if (added.root < 0)
+            return NULL;
+        held = pmu_held_add(&modules->held, added);
+    }
+    int fd = pmu_jit_find_map(&process->process, held->root, &(struct error){0});
+    if (fd >= 0) {
+        file_close(&held->fd);
+        held->fd = fd;
+    }
+    return held;
+}
+
+static bool bind_jit(struct pmu_modules *modules, struct pmu_mapping *mapping,
+                     const struct module *file, int64_t since)
+{
+    const uint64_t identity[] = {file->last.pid, since}, base = mapping->start - mapping->offset;
+    uint64_t process_key = pmu_cache_key(mapping->file, identity, sizeof(identity));
+    struct module *process = find_or_add(&modules->modules, process_key, file, file->path);
+    if (!process)
+        return false;
+    process->process_key = process_key;
+    process->last = file->last;
+    if (!process->process.own_pid)
+        process->process = pmu_jit_read_process(modules->procfs, file->last.pid);
+    struct pmu_held_file *held = hold_perf_map(modules, process);
+    if (held)
+        note_use(held, process);
+
+    struct module *module = find_or_add(
+        &modules->modules, pmu_cache_key(process_key, &base, sizeof(base)), file, file->path);
+    if (!module)
+        return false;
+    module->process_key = process_key;
+    module->base = base;
+    mapping->module = module->cached.key;
+    return true;
+}
+
 bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, uint32_t pid,
-                      int64_t time)
+                      int64_t since, int64_t time)
 {
     if (mapping->bound && time - mapping->bound < REBIND_NS)
         return true;
@@ -244,6 +311,10 @@ bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, 
     if (!file)
         return false;
     file->last = (struct pmu_file_use){pid, mapping->start, mapping->end};
+    if (file->kind == PMU_CODE_JIT) {
+        mapping->bound = bind_jit(modules, mapping, file, since) ? time : 0;
+        return mapping->bound;
+    }
 
     struct version version = {0};
     int64_t date = clock_ns(CLOCK_REALTIME) - (kernel_now_ns() - time);
@@ -307,6 +378,37 @@ static int open_file(struct pmu_modules *modules, const struct module *module,
     return 0;
 }
 
+/* Another process may have its id by now. */
+static bool still_runs(const struct pmu_modules *modules, const struct module *process)
+{
+    AUTO(file_close) int root = open_root(modules, process->last.pid);
+    struct pmu_jit_process now = pmu_jit_read_process(modules->procfs, process->last.pid);
+    return root != -ENOENT && now.own_pid && now.start_ticks == process->process.start_ticks;
+}
+
+static int open_perf_map(struct pmu_modules *modules, const struct module *module,
+                         struct pmu_module_file *code, struct error *err)
+{
+    const struct module *process = pmu_cache_find(&modules->modules, module->process_key);
+    if (!process)
+        return error_set(err, ESRCH, NULL, "its process has been forgotten, to save memory");
+    code->key = process->cached.key;
+    code->base = module->base;
+    const struct pmu_held_file *held = pmu_held_find(&modules->held, code->key);
+    if (held)
+        held = hold_perf_map(modules, process);
+    if (held && held->fd >= 0) {
+        code->file = fcntl(held->fd, F_DUPFD_CLOEXEC, 0);
+        return 0;
+    }
+    if (process->lacked_room)
+        return error_set(err, EFBIG, "ask while the program runs", NO_ROOM);
+    AUTO(file_close)
+    int root = still_runs(modules, process) ? open_root(modules, process->last.pid) : -ESRCH;
+    code->file = pmu_jit_find_map(&process->process, root, err);
+    return MIN(code->file, 0);
+}
+
 int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_module_file *code,
                      char path[PATH_MAX], struct error *err)
 {
@@ -322,6 +424,8 @@ int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_modul
         return 0;
     snprintf(path, PATH_MAX, "%s", module->path);
     code->kind = module->kind;
+    if (module->kind == PMU_CODE_JIT)
+        return open_perf_map(modules, module, code, err);
     return module->kind == PMU_CODE_FILE ? open_file(modules, module, code, err) : 0;
 }
 
@@ -341,10 +445,19 @@ static bool is_mapped(const struct pmu_modules *modules, const struct pmu_file_u
     return lstat(path, &(struct stat){0}) == 0;
 }
 
+static bool is_in_use(struct pmu_modules *modules, const struct pmu_held_file *held)
+{
+    const struct module *module = pmu_cache_find(&modules->modules, held->module);
+    if (!module || module->kind != PMU_CODE_JIT)
+        return is_mapped(modules, &held->use);
+    hold_perf_map(modules, module); /* A container's /tmp is out of reach once it has ended. */
+    return still_runs(modules, module);
+}
+
 bool pmu_modules_open_if_due(struct pmu_modules *modules, struct pmu_held_file *held,
                              struct pmu_module_file *code, char path[PATH_MAX])
 {
-    if (!held->is_borrowed || is_mapped(modules, &held->use))
+    if (!held->is_borrowed || is_in_use(modules, held))
         return false;
     if (pmu_modules_open(modules, held->module, code, path, &(struct error){0}) == 0 &&
         code->file >= 0)

@@ -2,7 +2,8 @@
  * thread-safe.
  *
  * A file is what the kernel reports: a path and an inode. A module is a file with the contents that
- * it had when it was sampled. */
+ * it had when it was sampled. Each mapping without a file is a module too, and shares the perf map
+ * of its process with the others. */
 #pragma once
 
 #include <limits.h>
@@ -32,10 +33,10 @@ void pmu_modules_clear(struct pmu_modules *modules);
 uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev_t device,
                               uint64_t inode, uint64_t start);
 
-/* Sets the module of a mapping in which `pid` was sampled at `time`. False if its file has been
- * forgotten. */
+/* Sets the module of a mapping in which `pid` was sampled at `time`. `since` tells that process
+ * from others with its id. False if the mapping's file has been forgotten. */
 bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, uint32_t pid,
-                      int64_t time);
+                      int64_t since, int64_t time);
 
 /* Describes a module; code->path points to `path`. Fails if its file is out of reach or has other
  * contents now. Either way, the caller ends with pmu_module_file_close(). */

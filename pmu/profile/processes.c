@@ -113,6 +113,35 @@ static void parse_mapping(struct pmu_modules *modules, char *line, struct pmu_im
     append(image, &mapping);
 }
 
+static int read_mappings(struct pmu_modules *modules, uint32_t id, struct pmu_image *image)
+{
+    FILE *file = file_open_stream("%s/%" PRIu32 "/maps", modules->procfs, id);
+    if (!file)
+        return errno == EACCES ? -EACCES : -ESRCH;
+    char *line = NULL;
+    for (size_t size = 0; getline(&line, &size, file) > 0;)
+        parse_mapping(modules, line, image);
+    free(line);
+    fclose(file);
+    return 0;
+}
+
+/* A main thread that has ended shows no mappings, but the other threads do. */
+static void read_through_thread(struct pmu_modules *modules, uint32_t pid, struct pmu_image *image)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s/%" PRIu32 "/task", modules->procfs, pid);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return;
+    uint64_t thread;
+    for (struct dirent *entry; !image->n_mappings && (entry = readdir(folder));)
+        if (parse_unsigned(entry->d_name, UINT32_MAX, &thread) && thread != pid &&
+            read_mappings(modules, thread, image) == 0)
+            image->live_thread = thread;
+    closedir(folder);
+}
+
 /* Returns -ESRCH if the process has gone, and -EACCES if only its name could be read. */
 static int read_image(struct pmu_processes *processes, uint32_t pid, struct pmu_image *image)
 {
@@ -124,14 +153,10 @@ static int read_image(struct pmu_processes *processes, uint32_t pid, struct pmu_
     image->name[MAX(length, 1) - 1] = '\0'; /* In place of the newline. */
     fclose(file);
 
-    if (!(file = file_open_stream("%s/%" PRIu32 "/maps", procfs, pid)))
-        return errno == EACCES ? -EACCES : -ESRCH;
-    char *line = NULL;
-    for (size_t size = 0; getline(&line, &size, file) > 0;)
-        parse_mapping(processes->modules, line, image);
-    free(line);
-    fclose(file);
-    return 0;
+    int rc = read_mappings(processes->modules, pid, image);
+    if (!rc && !image->n_mappings)
+        read_through_thread(processes->modules, pid, image);
+    return rc;
 }
 
 void pmu_processes_scan(struct pmu_processes *processes)
@@ -167,7 +192,7 @@ static struct pmu_image *reread(struct pmu_processes *processes, uint32_t pid,
         return push(processes, pid, seen);
     }
     known->checked = seen.checked;
-    if (!seen.n_mappings) /* Gone, a kernel thread, or a main thread that ended before the rest. */
+    if (!seen.n_mappings) /* Gone, or a kernel thread. */
         return known;
     if (known->exited) {
         seen.since = known->exited + 1;

@@ -73,7 +73,8 @@ static struct pmu_frame locate(struct pmu_recorder *recorder, struct pmu_image *
     struct pmu_mapping *mapping = image ? pmu_image_find_mapping(image, address, hit->time) : NULL;
     if (!mapping)
         return (struct pmu_frame){PMU_MODULE_UNKNOWN};
-    if (!pmu_modules_bind(&recorder->modules, mapping, hit->pid, hit->time)) {
+    if (!pmu_modules_bind(&recorder->modules, mapping, image->live_thread ?: hit->pid, image->since,
+                          hit->time)) {
         image->checked = 0;
         return (struct pmu_frame){PMU_MODULE_UNKNOWN};
     }

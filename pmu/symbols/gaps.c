@@ -55,8 +55,28 @@ static struct gap find_gap(const struct binary *binary, bool of_names)
     return (struct gap){"some of its code has no symbol with a size", ""};
 }
 
+static struct gap find_gap_in_map(const struct perf_map *map, bool of_names)
+{
+    if (!of_names)
+        return (struct gap){"a perf map has no lines", ""};
+    if (map->read.st_size > PERF_MAP_LIMIT)
+        return (struct gap){"only the last 32 MiB of its perf map are read",
+                            "for node, use --perf-basic-prof-only-functions"};
+    return (struct gap){"its perf map lacks some of its code",
+                        "for a JVM, run jcmd PID Compiler.perfmap again"};
+}
+
+static void add_gap(struct buffer *reply, struct gap gap)
+{
+    buffer_printf(reply, "%s%c%s%c", gap.cause, '\0', gap.remedy, '\0');
+}
+
 void gaps_explain(const struct binary *binary, bool of_names, struct buffer *reply)
 {
-    struct gap gap = find_gap(binary, of_names);
-    buffer_printf(reply, "%s%c%s%c", gap.cause, '\0', gap.remedy, '\0');
+    add_gap(reply, find_gap(binary, of_names));
+}
+
+void gaps_explain_map(const struct perf_map *map, bool of_names, struct buffer *reply)
+{
+    add_gap(reply, find_gap_in_map(map, of_names));
 }

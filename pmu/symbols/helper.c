@@ -15,6 +15,7 @@
 #include "pmu/symbols/binary.h"
 #include "pmu/symbols/files.h"
 #include "pmu/symbols/gaps.h"
+#include "pmu/symbols/perf_map.h"
 #include "pmu/symbols/sandbox.h"
 
 #if !__GLIBC_PREREQ(2, 33)
@@ -30,7 +31,8 @@ enum { REQUEST_LIMIT_SECONDS = 60, KEPT_HEAP = SANDBOX_HEAP_LIMIT / 4 };
 struct slot {
     uint64_t key;
     int64_t used, searched; /* 0 for never. */
-    struct binary binary;
+    struct binary binary;   /* If this isn't open, the slot is a perf map's. */
+    struct perf_map map;
 };
 
 struct helper {
@@ -48,6 +50,7 @@ struct helper {
 static void close_slot(struct slot *slot)
 {
     binary_close(&slot->binary);
+    perf_map_free(&slot->map);
     *slot = (struct slot){0};
 }
 
@@ -124,6 +127,21 @@ static const char *select_binary(struct helper *helper, const struct helper_requ
     return NULL;
 }
 
+static const char *select_perf_map(struct helper *helper, uint64_t key, int fd)
+{
+    struct slot *slot = helper->current = find_slot(helper, key);
+    make_room(helper);
+    slot->key = key;
+    slot->used = helper->now;
+    return perf_map_read(&slot->map, fd) ? NULL : "its perf map needs too much memory";
+}
+
+/* NULL for the kernel or a perf map. */
+static struct binary *current_binary(struct helper *helper)
+{
+    return helper->current && helper->current->binary.main.elf ? &helper->current->binary : NULL;
+}
+
 /* Reading the list takes the kernel a tenth of a second, so it is done as seldom as possible. */
 static void refresh_kernel(struct helper *helper)
 {
@@ -170,13 +188,25 @@ static void look_up_in_kernel(struct helper *helper, uint64_t address)
     }
 }
 
+static void look_up_in_map(struct helper *helper, uint64_t address)
+{
+    const char *name = perf_map_find(&helper->current->map, address);
+    buffer_printf(&helper->reply, "%" PRIu64 "%c%d%c", address, '\0', name != NULL, '\0');
+    if (name) {
+        add_name_field(&helper->reply, name);
+        buffer_add(&helper->reply, "\0", 2);
+    }
+}
+
 static const char *look_up(struct helper *helper, const struct helper_request *request)
 {
     _Static_assert(HELPER_MAX_LEVELS * 3 * HELPER_MAX_NAME < HELPER_MAX_REPLY / 2, "one more fits");
     for (size_t i = 0; i < request->n_offsets && helper->reply.size < HELPER_MAX_REPLY / 2; i++) {
-        if (helper->current)
+        if (current_binary(helper))
             binary_look_up(&helper->current->binary, request->offsets[i],
                            request->operation == HELPER_FIND_LINES, &helper->reply);
+        else if (helper->current)
+            look_up_in_map(helper, request->offsets[i]);
         else
             look_up_in_kernel(helper, request->offsets[i]);
     }
@@ -185,8 +215,10 @@ static const char *look_up(struct helper *helper, const struct helper_request *r
 
 static void explain(struct helper *helper, bool of_names)
 {
-    if (helper->current)
+    if (current_binary(helper))
         gaps_explain(&helper->current->binary, of_names, &helper->reply);
+    else if (helper->current)
+        gaps_explain_map(&helper->current->map, of_names, &helper->reply);
     else if (of_names)
         buffer_puts(&helper->reply,
                     "some of its code is not in /proc/kallsyms, such as that of BPF programs");
@@ -197,13 +229,15 @@ static void explain(struct helper *helper, bool of_names)
 static const char *answer(struct helper *helper, const struct helper_request *request, int *fd)
 {
     static const char *const mismatch = "it belongs to another file";
-    struct binary *binary = helper->current ? &helper->current->binary : NULL;
+    struct binary *binary = current_binary(helper);
     switch (request->operation) {
     case HELPER_SELECT_FILE:
     case HELPER_SELECT_VDSO:
         return select_binary(helper, request, fd);
     case HELPER_SELECT_KERNEL:
         return select_kernel(helper, fd);
+    case HELPER_SELECT_PERF_MAP:
+        return select_perf_map(helper, request->key, *fd);
     case HELPER_OFFER_DEBUG_FILE:
         return binary && binary_attach_debug_file(binary, take(fd)) ? NULL : mismatch;
     case HELPER_OFFER_SHARED_FILE:

@@ -13,7 +13,8 @@ enum helper_operation {
      * debug link to search for, both empty if no debug file is wanted. */
     HELPER_SELECT_FILE,
     HELPER_SELECT_VDSO,
-    HELPER_SELECT_KERNEL, /* With /proc/kallsyms. */
+    HELPER_SELECT_KERNEL,   /* With /proc/kallsyms. */
+    HELPER_SELECT_PERF_MAP, /* Offsets in it are addresses, as in the kernel. */
     HELPER_OFFER_DEBUG_FILE,
     /* Reads the debug information. The reply has the build id and path of the part that it shares
      * with other files, if that is wanted. */

@@ -92,11 +92,23 @@ static int select_kernel(struct pmu_symbolizer *symbolizer, struct error *err)
     return helper_tell(&symbolizer->helper, HELPER_SELECT_KERNEL, 0, fd, err);
 }
 
+static int select_perf_map(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
+                           struct error *err)
+{
+    AUTO(file_close) int fd = pmu_file_open(code->file);
+    if (fd < 0)
+        return error_system(err, -fd, fd == -EACCES ? "grant CAP_DAC_READ_SEARCH" : NULL,
+                            "cannot read its perf map");
+    return helper_tell(&symbolizer->helper, HELPER_SELECT_PERF_MAP, code->key, fd, err);
+}
+
 static int select_code(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
                        bool lines, struct error *err)
 {
     if (code->kind == PMU_CODE_KERNEL)
         return select_kernel(symbolizer, err);
+    if (code->kind == PMU_CODE_JIT)
+        return select_perf_map(symbolizer, code, err);
     if (code->kind == PMU_CODE_VDSO)
         return helper_tell(&symbolizer->helper, HELPER_SELECT_VDSO, code->key, -1, err);
     struct helper_connection *helper = &symbolizer->helper;
@@ -116,6 +128,7 @@ static uint64_t next_number(struct helper_connection *helper)
 
 /* How far a lookup has come. */
 struct progress {
+    uint64_t base;
     size_t done;
     bool lacks_name, lacks_line;
 };
@@ -124,7 +137,7 @@ static void read_symbol(struct helper_connection *helper, const struct pmu_looku
                         struct progress *progress)
 {
     struct pmu_source_line levels[HELPER_MAX_LEVELS];
-    struct pmu_symbol symbol = {.address = next_number(helper), .levels = levels};
+    struct pmu_symbol symbol = {.address = next_number(helper) - progress->base, .levels = levels};
     uint64_t n_levels = next_number(helper);
     symbol.n_levels = MIN(n_levels, HELPER_MAX_LEVELS);
     for (size_t i = 0; i < symbol.n_levels; i++) {
@@ -155,8 +168,8 @@ static int find(struct pmu_symbolizer *symbolizer, const struct pmu_lookup *look
     int rc = 0;
     while (!rc && progress->done < lookup->n_offsets) {
         request.n_offsets = MIN(lookup->n_offsets - progress->done, HELPER_MAX_OFFSETS);
-        memcpy(request.offsets, lookup->offsets + progress->done,
-               request.n_offsets * sizeof(uint64_t));
+        for (size_t i = 0; i < request.n_offsets; i++)
+            request.offsets[i] = progress->base + lookup->offsets[progress->done + i];
         rc = helper_ask(helper, &request, -1, err);
         for (size_t i = 0; !rc && i < request.n_offsets; i++) {
             read_symbol(helper, lookup, progress);
@@ -233,7 +246,7 @@ int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_fil
                   const struct pmu_lookup *lookup, struct error *err)
 {
     symbolizer->helper.deadline_ns = lookup->deadline_ns;
-    struct progress progress = {0};
+    struct progress progress = {code->base};
     int rc = look_up(symbolizer, code, lookup, lookup->lines, &progress, err);
     if (!rc && lookup->gap)
         explain_gap(&symbolizer->helper, lookup, &progress);

@@ -5,7 +5,13 @@
 #include "pmu/base/error.h"
 #include "pmu/base/file.h"
 
-enum pmu_code_kind { PMU_CODE_UNNAMED, PMU_CODE_FILE, PMU_CODE_VDSO, PMU_CODE_KERNEL };
+enum pmu_code_kind {
+    PMU_CODE_UNNAMED,
+    PMU_CODE_FILE,
+    PMU_CODE_VDSO,
+    PMU_CODE_KERNEL,
+    PMU_CODE_JIT
+};
 
 enum { PMU_CODE_ROOTS = 3, PMU_DEBUG_FILES = 2 };
 
@@ -17,7 +23,8 @@ struct pmu_debug_files {
 
 void pmu_debug_files_close(struct pmu_debug_files *files);
 
-/* Something that holds code. The rest is for files only. Descriptors are O_PATH, or -1. */
+/* Something that holds code. For a JIT's code, the file is the perf map. Descriptors are O_PATH, or
+ * -1. */
 struct pmu_module_file {
     enum pmu_code_kind kind;
     uint64_t key; /* Differs whenever the contents do. */
@@ -25,6 +32,7 @@ struct pmu_module_file {
     int file;
     int roots[PMU_CODE_ROOTS];          /* Where to look for its debug files, */
     struct pmu_debug_files debug_files; /* unless they are among these. */
+    uint64_t base; /* Where a JIT's offsets count from. It is a secret of the process. */
 };
 
 #define PMU_NO_MODULE_FILE ((struct pmu_module_file){.file = -1, .roots = {-1, -1, -1}})

@@ -13,7 +13,7 @@ import pytest
 from harness import wait_for
 from harness.exporter import Exporter, run
 from harness.hotspots import (FLAGS, FOREVER, build, exporter, finished, hottest, lines_with,
-                              profile, read_folded, route, running, sh)
+                              open_files, profile, read_folded, route, running, sh)
 
 __all__ = ["exporter"]
 
@@ -33,11 +33,6 @@ def helper_of(exporter):
         return subprocess.run(command, capture_output=True).stdout
 
     return int(wait_for(find, "the helper"))
-
-
-def open_files(exporter):
-    command = ["ls", "-l", f"/proc/{exporter.process.pid}/fd"]
-    return subprocess.run(command, capture_output=True, text=True).stdout
 
 
 def test_the_slow_line_is_on_top_and_swapping_the_loops_shows_the_gain(exporter, tmp_path):

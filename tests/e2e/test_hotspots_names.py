@@ -2,11 +2,13 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import wait_for
-from harness.hotspots import (FOREVER, PROGRAMS, build, exporter, hottest, lines_with, profile,
-                              running, sh)
+from harness.exporter import Exporter
+from harness.hotspots import (FLAGS, FOREVER, PROGRAMS, build, exporter, hottest, lines_with,
+                              open_files, profile, running, sh)
 
 __all__ = ["exporter"]
 
@@ -75,6 +77,63 @@ def test_a_note_gives_the_cause_of_a_missing_name_or_line(exporter, tmp_path, ch
         answer = profile(exporter, process=app.pid, by=view)
     if not ("zstd" in change and "line" in answer["hotspots"][0]):  # A newer libdw reads it.
         assert re.search(cause, notes_on(program, answer))
+
+
+def test_a_process_whose_main_thread_has_ended(exporter, tmp_path):
+    program = build("orphan.c", tmp_path / "orphan")
+    with running(program) as orphan:
+        wait_for(lambda: not Path(f"/proc/{orphan.pid}/maps").read_text(), "its main thread's end")
+        assert hottest(exporter, process=orphan.pid)["function"] == "spin"
+        program.unlink()
+        with Exporter(*FLAGS) as later:
+            assert hottest(later, process=orphan.pid)["function"] == "spin"
+
+
+def jit_address(pid):
+    """Where fileless.c has put its code."""
+    def find():
+        return re.search(r"^(\w+)-\w+ r-xp 0+ 00:00 0 *$", Path(f"/proc/{pid}/maps").read_text(), re.M)
+
+    return wait_for(find, "the code")[1]
+
+
+def test_a_containers_perf_map_is_read_while_it_runs_and_after(exporter, tmp_path):
+    build("fileless.c", tmp_path / "boxed_jit", "-static")
+    script = f"cd {tmp_path}; mkdir tmp; mount -t tmpfs tmpfs tmp; exec chroot . /boxed_jit jit"
+    with running("unshare", "--mount", "--pid", "--kill-child", "sh", "-ec", script) as outer:
+        answer = profile(exporter, process="boxed_jit")
+        assert "--perf-basic-prof" in notes_on("[anonymous]", answer)
+        pid = int(subprocess.check_output(["pgrep", "-P", str(outer.pid)]))
+        Path(f"/proc/{pid}/root/tmp/perf-1.map").write_text(f"{jit_address(pid)} 10 JS:*hot <b>@a.js:1\n")
+        top = hottest(exporter, process=pid, by="address")
+        assert (top["function"], top["address"]) == ("JS:*hot <b>@a.js:1", "0x0")
+    wait_for(lambda: "perf-1.map" not in open_files(exporter), "the map to be closed")
+    assert hottest(exporter, process=pid)["function"] == "JS:*hot <b>@a.js:1"
+
+
+def test_a_perf_map_of_the_processs_own_user_is_read(exporter, tmp_path):
+    build("fileless.c", tmp_path / "jit", "-static")
+    tmp_path.chmod(0o755)
+    with running("chroot", "--userspec=1234:1234", tmp_path, "/jit", "jit") as jit:
+        line = f"{jit_address(jit.pid)} 10 own"
+        sh(f"mkdir tmp; echo {line} >tmp/perf-{jit.pid}.map; chown -R 1234 tmp", tmp_path)
+        assert hottest(exporter, process=jit.pid)["function"] == "own"
+
+
+@pytest.mark.parametrize("change, cause", [
+    ("chown 1234 MAP", "another user"),
+    ("touch -d '1 hour ago' MAP", "an earlier process"),
+    ("mv MAP elsewhere; ln -s elsewhere MAP", "a link"),
+    ("rm MAP; mkfifo MAP", "not a regular file"),
+])
+def test_a_perf_map_that_may_not_be_the_processs_is_not_read(exporter, tmp_path, change, cause):
+    build("fileless.c", tmp_path / "jit", "-static")
+    with running("chroot", tmp_path, "/jit", "jit") as jit:
+        script = f"mkdir new; cd new; echo {jit_address(jit.pid)} 10 wrong >MAP; {change}; mv ../new ../tmp"
+        sh(script.replace("MAP", f"perf-{jit.pid}.map"), tmp_path)
+        answer = profile(exporter, process=jit.pid)
+    assert answer["hotspots"][0]["function"] == "[anonymous]+0x0"
+    assert cause in notes_on("[anonymous]", answer)
 
 
 @pytest.mark.variant

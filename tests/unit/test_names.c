@@ -1,4 +1,9 @@
-/* How names are decoded and shortened. */
+/* How names are decoded, shortened, and read from perf maps. */
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "pmu/base/file.h"
+#include "pmu/symbols/perf_map.h"
 #include "pmu/symbols/rust_names.h"
 #include "pmu/symbols/short_name.h"
 #include "tests/unit/unit.h"
@@ -62,8 +67,45 @@ START_TEST(a_long_name_keeps_its_method_and_stays_apart)
 }
 END_TEST
 
+static const struct {
+    uint64_t address;
+    const char *name;
+} in_map[] = {
+    {0xfff, NULL},  {0x1000, "wide"},   {0x1010, "JS:*hot @scope/a.js:1"}, {0x1020, "wide"},
+    {0x1100, NULL}, {0x2008, "second"}, {0x3000, "long Spin.run(int)"},    {0x4000, NULL},
+    {0x5000, NULL},
+};
+
+START_TEST(the_last_whole_line_that_covers_an_address_names_it)
+{
+    const char *path =
+        scratch_write("1000 100 wide\n2004 10 first\nnonsense\n1010 10 JS:*hot @scope/a.js:1\n"
+                      "2000 10 second\n0x0000000000003000 0x00000008 long Spin.run(int)\n4000 0 "
+                      "empty\n5000 10 unfini",
+                      "map");
+    AUTO(file_close) int fd = open(path, O_RDONLY);
+    AUTO(perf_map_free) struct perf_map map = {0};
+    ck_assert(perf_map_read(&map, fd));
+    ck_assert_pstr_eq(perf_map_find(&map, in_map[_i].address), in_map[_i].name);
+}
+END_TEST
+
+START_TEST(of_a_map_that_has_grown_too_long_the_end_is_read)
+{
+    AUTO(file_close) int fd = open(scratch_write("1000 10 early\n", "long"), O_RDWR);
+    AUTO(perf_map_free) struct perf_map map = {0};
+    ck_assert(perf_map_read(&map, fd) && perf_map_find(&map, 0x1000));
+    static const char line[] = "\n2000 10 late\n";
+    ck_assert_int_gt(pwrite(fd, line, strlen(line), 1L << 30), 0);
+    ck_assert(perf_map_read(&map, fd) && !perf_map_find(&map, 0x1000));
+    ck_assert_pstr_eq(perf_map_find(&map, 0x2000), "late");
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     add_table_test(tests, rust_is_decoded_and_nothing_else, rust);
     add_table_test(tests, a_long_name_keeps_its_method_and_stays_apart, long_names);
+    add_table_test(tests, the_last_whole_line_that_covers_an_address_names_it, in_map);
+    tcase_add_test(tests, of_a_map_that_has_grown_too_long_the_end_is_read);
 }

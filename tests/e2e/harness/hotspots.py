@@ -82,3 +82,8 @@ def read_folded(text):
     lines = [re.fullmatch(r"([^; ][^;]*(?:;[^;]+)*) (\d+)", line) for line in text.splitlines()]
     assert all(lines), text
     return [(line[1].split(";"), int(line[2])) for line in lines]
+
+
+def open_files(exporter):
+    command = ["ls", "-l", f"/proc/{exporter.process.pid}/fd"]
+    return subprocess.run(command, capture_output=True, text=True).stdout
