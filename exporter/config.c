@@ -149,6 +149,7 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
         .latency_threshold = 3,
         .latency_rate = 100,
         .most_cgroups = 200,
+        .unwind_rate = 397, /* A prime, so that no CPU's share falls in step with a common timer. */
         .paths = {"/sys", "/proc"},
         .log_level = LOG_LEVEL_INFO,
     };

@@ -46,7 +46,7 @@ struct config {
     uint32_t collectors, collectors_on, collectors_off;
     bool no_default_collectors;
     struct text_list event_names, event_specs, catalogs;
-    unsigned latency_threshold, latency_rate, most_cgroups;
+    unsigned latency_threshold, latency_rate, most_cgroups, unwind_rate;
     struct custom_metric *metrics;
     int n_metrics;
 

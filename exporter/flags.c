@@ -92,6 +92,7 @@ SETTER(set_log_format, set_either(value, "logfmt", "json", &config->log_json, er
 SETTER(set_latency_threshold, set_count(value, 3, UINT16_MAX, &config->latency_threshold, err))
 SETTER(set_latency_rate, set_count(value, 1, 10000, &config->latency_rate, err))
 SETTER(set_most_cgroups, set_count(value, 1, 5000, &config->most_cgroups, err))
+SETTER(set_unwind_rate, set_count(value, 0, 2000, &config->unwind_rate, err))
 
 static int set_telemetry_path(struct config *config, const char *value, struct error *err)
 {
@@ -192,6 +193,9 @@ const struct flag config_flags[] = {
     {"cgroups.max", "NUMBER", "200",
      "How many containers and services get series of their own. The rest count as other.",
      set_most_cgroups},
+    {"hotspots.unwind-rate", "NUMBER", "397",
+     "The most stacks a second that are copied and unwound, on all CPUs together.",
+     set_unwind_rate},
     {"format", "table|json|prometheus", "table", "What once prints; verify has table and json.",
      set_format},
     {"path.sysfs", "DIR", "/sys", "Where sysfs is mounted.", set_sysfs},

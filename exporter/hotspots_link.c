@@ -6,8 +6,10 @@ int hotspots_link_start(struct hotspots_link *link, const struct config *config,
 {
     if (!(config->collectors & PMU_BIT(PMU_HOTSPOTS)))
         return 0;
-    return hotspots_start(&config->paths, config->hide_cpu_activity, config->exclude_guests,
-                          &link->hotspots, err);
+    struct pmu_profiler_options options = {config->exclude_guests};
+    if (config->command == COMMAND_SERVE) /* The other commands show no callers. */
+        options.copies_per_second = config->unwind_rate;
+    return hotspots_start(&config->paths, config->hide_cpu_activity, options, &link->hotspots, err);
 }
 
 static void pass_on_obstacles(struct hotspots_link *link, const struct pmu_monitor *monitor)

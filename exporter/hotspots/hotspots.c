@@ -34,8 +34,8 @@ struct hotspots {
     struct error obstacles[PMU_SAMPLERS]; /* Without text for an event that is sampled. */
 };
 
-int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, bool exclude_guests,
-                   struct hotspots **out, struct error *err)
+int hotspots_start(const struct pmu_paths *paths, bool hide_cpus,
+                   struct pmu_profiler_options options, struct hotspots **out, struct error *err)
 {
     struct hotspots *hotspots = malloc(sizeof(*hotspots));
     if (!hotspots)
@@ -46,7 +46,7 @@ int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, bool exclude_g
         pmu_symbolizer_new(&hotspots->paths, SYMBOLIZE_COMMAND, HELPER_TIMEOUT_MS);
     hotspots->unwinder = pmu_symbolizer_new(&hotspots->paths, UNWIND_COMMAND, HELPER_TIMEOUT_MS);
     int rc = hotspots->symbolizer && hotspots->unwinder ? 0 : error_no_memory(err);
-    rc = rc ?: pmu_profiler_start(&hotspots->paths, exclude_guests, &hotspots->profiler, err);
+    rc = rc ?: pmu_profiler_start(&hotspots->paths, options, &hotspots->profiler, err);
     rc = rc
              ?: pmu_background_start(hotspots->profiler, hotspots->unwinder, &hotspots->background,
                                      err);
@@ -81,7 +81,7 @@ void hotspots_stop(struct hotspots *hotspots)
 
 size_t hotspots_descriptors(int n_cpus)
 {
-    return n_cpus + PMU_HELD_DESCRIPTORS + OTHER_DESCRIPTORS;
+    return 2 * n_cpus + PMU_HELD_DESCRIPTORS + OTHER_DESCRIPTORS;
 }
 
 static struct error get_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event)

@@ -8,8 +8,8 @@
 struct hotspots;
 
 /* With `hide_cpus`, the kernel's threads for single CPUs can't be told apart. */
-int hotspots_start(const struct pmu_paths *paths, bool hide_cpus, bool exclude_guests,
-                   struct hotspots **out, struct error *err);
+int hotspots_start(const struct pmu_paths *paths, bool hide_cpus,
+                   struct pmu_profiler_options options, struct hotspots **out, struct error *err);
 void hotspots_stop(struct hotspots *hotspots); /* Accepts NULL. */
 
 /* Makes a report under way, and all later ones, do without names. Accepts NULL. */

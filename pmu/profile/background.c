@@ -5,6 +5,7 @@
 
 #include "pmu/base/clock.h"
 #include "pmu/profile/borrowed.h"
+#include "pmu/profile/unwinding.h"
 
 #define ROUND_NS (250 * NS_PER_MS)
 
@@ -22,6 +23,7 @@ static void *run(void *context)
         int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + ROUND_NS;
         if (sem_clockwait(&background->stop, CLOCK_MONOTONIC, TIMESPEC(until_ns)) == 0)
             return NULL;
+        pmu_unwind_waiting(background->profiler, background->symbolizer);
         if (until_ns < next_return_ns)
             continue;
         pmu_borrowed_return(background->profiler, background->symbolizer);

@@ -409,6 +409,13 @@ static int open_perf_map(struct pmu_modules *modules, const struct module *modul
     return MIN(code->file, 0);
 }
 
+bool pmu_modules_is_elf(struct pmu_modules *modules, uint64_t key)
+{
+    const struct module *module = pmu_cache_find(&modules->modules, key);
+    return module && !module->failure &&
+           (module->kind == PMU_CODE_FILE || module->kind == PMU_CODE_VDSO);
+}
+
 int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_module_file *code,
                      char path[PATH_MAX], struct error *err)
 {

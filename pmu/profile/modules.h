@@ -38,6 +38,9 @@ uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev
 bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, uint32_t pid,
                       int64_t since, int64_t time);
 
+/* Whether it is the vDSO, or a file that was found. */
+bool pmu_modules_is_elf(struct pmu_modules *modules, uint64_t key);
+
 /* Describes a module; code->path points to `path`. Fails if its file is out of reach or has other
  * contents now. Either way, the caller ends with pmu_module_file_close(). */
 int pmu_modules_open(struct pmu_modules *modules, uint64_t key, struct pmu_module_file *code,

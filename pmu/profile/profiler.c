@@ -63,6 +63,7 @@ static void clean_up(struct pmu_profiler *profiler, int64_t now)
     struct pmu_recorder *recorder = profiler->recorder;
     for (int event = 0; event < PMU_SAMPLERS; event++)
         pmu_store_expire(&recorder->stores[event], pmu_profiler_end_ns(profiler, event));
+    pmu_store_expire(&recorder->unwound, now);
     pmu_processes_expire(&recorder->processes, profiler->delivered_ns - CLEANUP_NS);
     pmu_held_close_unused(&recorder->modules.held,
                           now - PMU_STORE_SECONDS * NS_PER_SECOND - CLEANUP_NS);
@@ -112,7 +113,7 @@ static int start_thread(struct pmu_profiler *profiler, struct error *err)
     return code ? error_system(err, code, NULL, "cannot start the profiler's thread") : 0;
 }
 
-int pmu_profiler_start(const struct pmu_paths *paths, bool exclude_guests,
+int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler_options options,
                        struct pmu_profiler **out, struct error *err)
 {
     struct pmu_profiler *profiler = malloc(sizeof(*profiler));
@@ -124,8 +125,8 @@ int pmu_profiler_start(const struct pmu_paths *paths, bool exclude_guests,
     profiler->recorder = pmu_recorder_new(paths);
     int rc = profiler->recorder ? 0 : error_no_memory(err);
     if (profiler->recorder)
-        profiler->recorder->exclude_guests = exclude_guests;
-    rc = rc ?: pmu_timer_sampler_new(&profiler->timer, err);
+        profiler->recorder->exclude_guests = options.exclude_guests;
+    rc = rc ?: pmu_timer_sampler_new(options.copies_per_second, &profiler->timer, err);
     rc = rc ?: start_thread(profiler, err);
     if (rc < 0)
         pmu_profiler_stop(profiler);

@@ -9,8 +9,13 @@
 
 struct pmu_profiler;
 
+struct pmu_profiler_options {
+    bool exclude_guests;
+    unsigned copies_per_second; /* Of stacks, for the whole machine. */
+};
+
 /* `paths` must outlive the profiler. */
-int pmu_profiler_start(const struct pmu_paths *paths, bool exclude_guests,
+int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler_options options,
                        struct pmu_profiler **out, struct error *err);
 void pmu_profiler_stop(struct pmu_profiler *profiler); /* Accepts NULL. */
 

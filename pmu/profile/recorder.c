@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
+enum { MAX_COPIES = 512, UNWOUND_BYTES_PER_SECOND = 128 << 10 };
+
 /* The records, as linux/perf_event.h describes them. */
 struct task_record {
     struct perf_event_header header;
@@ -41,6 +43,8 @@ struct pmu_recorder *pmu_recorder_new(const struct pmu_paths *paths)
     pmu_cgroups_init(&recorder->cgroups, paths->sysfs);
     for (int event = 0; event < PMU_SAMPLERS; event++)
         recorder->stores[event].second_limit = pmu_sample_sources[event].bytes_per_second;
+    recorder->unwound.second_limit = UNWOUND_BYTES_PER_SECOND;
+    STAILQ_INIT(&recorder->copies);
     return recorder;
 }
 
@@ -50,6 +54,9 @@ void pmu_recorder_free(struct pmu_recorder *recorder)
         return;
     for (int event = 0; event < PMU_SAMPLERS; event++)
         pmu_store_expire(&recorder->stores[event], INT64_MAX);
+    pmu_store_expire(&recorder->unwound, INT64_MAX);
+    while (recorder->n_copies)
+        free(pmu_recorder_take_copy(recorder));
     pmu_cache_clear(&recorder->cgroups.paths);
     pmu_cache_clear(&recorder->processes.by_pid);
     pmu_modules_clear(&recorder->modules);
@@ -108,32 +115,74 @@ static size_t locate_chain(struct pmu_recorder *recorder, struct pmu_image *imag
     return depth;
 }
 
+size_t pmu_recorder_locate(struct pmu_recorder *recorder, const struct pmu_hit *hit,
+                           const uint64_t *addresses, size_t count, struct pmu_frame *frames)
+{
+    struct pmu_image *image = pmu_processes_find(&recorder->processes, hit->pid, hit->time, 0);
+    for (size_t i = 0; i < count; i++) {
+        frames[i] = locate(recorder, image, hit, addresses[i] - (i > 0));
+        if (frames[i].module == PMU_MODULE_UNKNOWN)
+            return i;
+    }
+    return count;
+}
+
+/* Also leaves the stack in `whole`. */
 static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
-                      const uint64_t *chain, size_t length)
+                      const uint64_t *chain, size_t length, struct pmu_whole_stack *whole)
 {
     struct pmu_image *image = NULL;
     if (is_visible(hit->pid))
         image = pmu_processes_find(&recorder->processes, hit->pid, hit->time,
                                    is_kernel(hit->ip) || hit->in_guest ? 0 : hit->ip);
-    struct pmu_whole_stack whole;
-    whole.stack = (struct pmu_stack){hit->weight, 1, hit->cpu, .cgroup = hit->cgroup, hit->pid};
-    snprintf(whole.stack.process, PMU_NAME_SIZE, "%s",
+    whole->stack = (struct pmu_stack){hit->weight, 1, hit->cpu, .cgroup = hit->cgroup, hit->pid};
+    snprintf(whole->stack.process, PMU_NAME_SIZE, "%s",
              image && image->name[0] ? image->name : "[unknown]");
     /* A guest's addresses mean nothing on the host. */
-    whole.frames[0] = (struct pmu_frame){hit->in_guest ? PMU_MODULE_GUEST : PMU_MODULE_UNKNOWN};
+    whole->frames[0] = (struct pmu_frame){hit->in_guest ? PMU_MODULE_GUEST : PMU_MODULE_UNKNOWN};
     size_t depth =
-        hit->in_guest ? 1 : locate_chain(recorder, image, hit, chain, length, whole.frames);
+        hit->in_guest ? 1 : locate_chain(recorder, image, hit, chain, length, whole->frames);
     if (!depth)
-        depth = locate_chain(recorder, image, hit, &hit->ip, 1, whole.frames);
-    whole.stack.depth = MAX(depth, 1);
+        depth = locate_chain(recorder, image, hit, &hit->ip, 1, whole->frames);
+    whole->stack.depth = MAX(depth, 1);
 
     pmu_cgroups_find(&recorder->cgroups, hit->cgroup); /* Learn its path while it exists. */
-    pmu_store_add(&recorder->stores[hit->event], hit->time, &whole.stack, recorder->counts);
+    pmu_store_add(&recorder->stores[hit->event], hit->time, &whole->stack, recorder->counts);
 }
 
 void pmu_recorder_add_hit(struct pmu_recorder *recorder, const struct pmu_hit *hit)
 {
-    add_stack(recorder, hit, NULL, 0);
+    add_stack(recorder, hit, NULL, 0, &(struct pmu_whole_stack){0});
+}
+
+/* If the helper falls behind, the stacks that it does unwind stand for more. */
+static void add_copy(struct pmu_recorder *recorder, const struct pmu_hit *hit,
+                     const struct pmu_sample *sample, const struct pmu_whole_stack *whole)
+{
+    if (!sample->registers || hit->in_guest || !is_visible(hit->pid)) {
+        pmu_store_add(&recorder->unwound, hit->time, &whole->stack, NULL);
+        return;
+    }
+    struct pmu_copied_sample *copy = recorder->n_copies < MAX_COPIES ? malloc(sizeof(*copy)) : NULL;
+    if (!copy)
+        return;
+    copy->hit = *hit;
+    copy->by_frame_pointers = *whole;
+    copy->stack.size = MIN(sample->stack_size, sizeof(copy->stack.bytes));
+    memcpy(copy->stack.registers, sample->registers, sizeof(copy->stack.registers));
+    memcpy(copy->stack.bytes, sample->stack, copy->stack.size);
+    STAILQ_INSERT_TAIL(&recorder->copies, copy, next);
+    recorder->n_copies++;
+}
+
+struct pmu_copied_sample *pmu_recorder_take_copy(struct pmu_recorder *recorder)
+{
+    struct pmu_copied_sample *copy = STAILQ_FIRST(&recorder->copies);
+    if (copy) {
+        STAILQ_REMOVE_HEAD(&recorder->copies, next);
+        recorder->n_copies--;
+    }
+    return copy;
 }
 
 static void add_sample(struct pmu_recorder *recorder, const struct pmu_record *record)
@@ -148,7 +197,10 @@ static void add_sample(struct pmu_recorder *recorder, const struct pmu_record *r
     recorder->counts[record->cpu].taken++;
     sample.period = PMU_TIMER_PERIOD_NS;
     struct pmu_hit hit = pmu_hit_from(PMU_TIME, record->cpu, &sample);
-    add_stack(recorder, &hit, sample.callchain, sample.depth);
+    struct pmu_whole_stack whole;
+    add_stack(recorder, &hit, sample.callchain, sample.depth, &whole);
+    if (sample.stack_size)
+        add_copy(recorder, &hit, &sample, &whole);
 }
 
 /* Whether a whole string starts at that offset. */

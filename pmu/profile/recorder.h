@@ -7,12 +7,23 @@
 #include "pmu/profile/store.h"
 #include "pmu/profile/timer_sampler.h"
 
+/* A sample whose stack waits to be unwound. The copy is a secret: only the helper looks into it. */
+struct pmu_copied_sample {
+    STAILQ_ENTRY(pmu_copied_sample) next;
+    struct pmu_hit hit;
+    struct pmu_whole_stack by_frame_pointers;
+    struct pmu_stack_copy stack;
+};
+
 struct pmu_recorder {
     bool exclude_guests;
     struct pmu_modules modules;
     struct pmu_processes processes;
     struct pmu_cgroups cgroups;
     struct pmu_store stores[PMU_SAMPLERS];
+    struct pmu_store unwound; /* Again, those samples of PMU_TIME that came with a copy. */
+    STAILQ_HEAD(, pmu_copied_sample) copies;
+    size_t n_copies;
     struct pmu_sample_counts counts[CPUSET_SIZE]; /* Any thread may use these. */
 };
 
@@ -24,3 +35,11 @@ pmu_record_visitor pmu_recorder_add_record; /* Its context is the recorder. */
 
 /* The records up to the hit's time must have been added. */
 void pmu_recorder_add_hit(struct pmu_recorder *recorder, const struct pmu_hit *hit);
+
+/* Gives the caller the copy that has waited longest, to free. NULL if there is none. */
+struct pmu_copied_sample *pmu_recorder_take_copy(struct pmu_recorder *recorder);
+
+/* Turns a program's address and its return addresses into frames, up to the first that is in no
+ * mapping. Returns their number. */
+size_t pmu_recorder_locate(struct pmu_recorder *recorder, const struct pmu_hit *hit,
+                           const uint64_t *addresses, size_t count, struct pmu_frame *frames);

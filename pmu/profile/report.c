@@ -93,6 +93,21 @@ static int make_rows(struct pmu_report *report, const struct pmu_query *query,
     return 0;
 }
 
+/* Replaces the report's stacks, whose callers come from frame pointers, by the unwound ones. */
+static int take_unwound(struct pmu_report *report, const struct pmu_selection *selection,
+                        struct pmu_profiler *profiler)
+{
+    AUTO(pmu_stacks_free) struct pmu_stacks all = report->stacks;
+    report->stacks = (struct pmu_stacks){0};
+    int64_t rc = pmu_store_select(&pmu_profiler_lock(profiler)->unwound, selection, &report->stacks,
+                                  MAX_STACK_BYTES);
+    pmu_profiler_unlock(profiler);
+    if (rc < 0 || !pmu_stacks_stand_for(&report->stacks, &all, MAX_STACK_BYTES))
+        return -ENOMEM;
+    report->stacks.n_lost = MAX(report->stacks.n_lost, all.n_lost); /* Many are in both. */
+    return 0;
+}
+
 static int select_stacks(struct pmu_report *report, const struct pmu_query *query,
                          struct pmu_profiler *profiler)
 {
@@ -110,6 +125,8 @@ static int select_stacks(struct pmu_report *report, const struct pmu_query *quer
                                        MAX_STACK_BYTES);
     pmu_profiler_unlock(profiler);
     report->samples = MAX(samples, 0);
+    if (samples > 0 && query->event == PMU_TIME && selection.max_depth > 1)
+        samples = take_unwound(report, &selection, profiler);
     if (report->stacks.n_lost)
         pmu_locations_note(
             &report->locations,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "pmu/base/macros.h"
+#include "pmu/profile/cache.h"
 
 /* The stacks being compacted, in an order that makes neighbours alike. */
 struct sorted_stacks {
@@ -144,6 +145,47 @@ bool pmu_stacks_add(struct pmu_stacks *stacks, const struct pmu_stack *stack, si
             return false;
     memcpy(stacks->data + stacks->size, stack, size_of(stack));
     stacks->size += size_of(stack);
+    return true;
+}
+
+struct process_weights {
+    struct pmu_cached cached;
+    double of_some, of_all;
+};
+
+static struct process_weights *weights_of(struct pmu_cache *processes,
+                                          const struct pmu_stack *stack)
+{
+    uint64_t key = pmu_cache_key(0, stack->process, strnlen(stack->process, PMU_NAME_SIZE));
+    return pmu_cache_find(processes, key)
+               ?: pmu_cache_add(processes, key, sizeof(struct process_weights));
+}
+
+static bool add_up(struct pmu_cache *processes, const struct pmu_stacks *stacks, bool are_all)
+{
+    for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(stacks, stack));) {
+        struct process_weights *weights = weights_of(processes, stack);
+        if (!weights)
+            return false;
+        *(are_all ? &weights->of_all : &weights->of_some) += stack->weight;
+    }
+    return true;
+}
+
+bool pmu_stacks_stand_for(struct pmu_stacks *some, const struct pmu_stacks *all, size_t limit)
+{
+    AUTO(pmu_cache_clear) struct pmu_cache processes;
+    pmu_cache_init(&processes, SIZE_MAX, NULL);
+    if (!add_up(&processes, some, false) || !add_up(&processes, all, true))
+        return false;
+    for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(some, stack));) {
+        const struct process_weights *weights = weights_of(&processes, stack);
+        ((struct pmu_stack *)stack)->weight *= weights->of_all / weights->of_some;
+    }
+    for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(all, stack));)
+        if (weights_of(&processes, stack)->of_some == 0 &&
+            !pmu_stacks_add(some, stack, limit, NULL))
+            return false;
     return true;
 }
 

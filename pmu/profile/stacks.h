@@ -62,4 +62,8 @@ bool pmu_stacks_add(struct pmu_stacks *stacks, const struct pmu_stack *stack, si
 const struct pmu_stack *pmu_stacks_next(const struct pmu_stacks *stacks,
                                         const struct pmu_stack *previous);
 
+/* Makes `some` of the samples stand for `all`: each process's stacks are scaled to its whole
+ * weight, and a process that has none gets those in `all`. False if memory is short. */
+bool pmu_stacks_stand_for(struct pmu_stacks *some, const struct pmu_stacks *all, size_t limit);
+
 void pmu_stacks_free(struct pmu_stacks *stacks);

@@ -9,18 +9,22 @@
 
 #include "pmu/base/file.h"
 #include "pmu/machine/kernel.h"
+#include "pmu/machine/registers.h"
 #include "pmu/sample/ring.h"
 
-enum { RING_BYTES = 128 << 10, QUEUE_BYTES = 4 << 20 };
+enum { SMALL_RING = 128 << 10, LARGE_RING = 1 << 20, QUEUE_BYTES = 8 << 20 };
 
 struct watched_cpu {
-    int fd;
+    int fd, second_fd; /* The second timer, or -1, writes to the first one's ring. */
     uint64_t sample_type;
     struct pmu_ring ring;
 };
 
 struct pmu_timer_sampler {
     int epoll, wake;
+    unsigned copies_per_second;
+    double copied_share;  /* Of the samples of the CPUs that are open. */
+    bool has_small_rings; /* Larger ones have been refused. */
     atomic_int n_watched;
     atomic_uint n_openings;
     struct buffer queue; /* For each record, a struct pmu_record and then its bytes. */
@@ -31,12 +35,14 @@ struct pmu_timer_sampler {
     struct watched_cpu cpus[CPUSET_SIZE];
 };
 
-int pmu_timer_sampler_new(struct pmu_timer_sampler **out, struct error *err)
+int pmu_timer_sampler_new(unsigned copies_per_second, struct pmu_timer_sampler **out,
+                          struct error *err)
 {
     struct pmu_timer_sampler *timer = calloc(1, sizeof(*timer));
     if (!timer)
         return error_no_memory(err);
     pthread_mutex_init(&timer->lock, NULL);
+    timer->copies_per_second = copies_per_second;
     timer->epoll = epoll_create1(EPOLL_CLOEXEC);
     timer->wake = timer->epoll < 0 ? -1 : eventfd(0, EFD_CLOEXEC);
     struct epoll_event event = {EPOLLIN | EPOLLET};
@@ -57,6 +63,8 @@ static void close_cpu(struct pmu_timer_sampler *timer, int cpu)
     cpuset_subtract(&timer->watched, &one);
     pthread_mutex_unlock(&timer->lock);
     pmu_ring_unmap(&timer->cpus[cpu].ring);
+    if (timer->cpus[cpu].second_fd >= 0)
+        kernel_perf_close(timer->cpus[cpu].second_fd);
     kernel_perf_close(timer->cpus[cpu].fd);
     timer->n_watched--;
 }
@@ -74,42 +82,73 @@ void pmu_timer_sampler_free(struct pmu_timer_sampler *timer)
     free(timer);
 }
 
-static int open_event(int cpu, uint64_t sample_type)
+/* Room for a second or two of copies. */
+static size_t ring_bytes(const struct pmu_timer_sampler *timer)
 {
-    struct perf_event_attr attr = {
+    double wanted = 2 * timer->copied_share * PMU_STACK_COPY_BYTES * NS_PER_SECOND /
+                    (double)PMU_TIMER_PERIOD_NS;
+    return timer->has_small_rings ? SMALL_RING : MIN(MAX((size_t)wanted, SMALL_RING), LARGE_RING);
+}
+
+/* A timer that takes that share of a CPU's samples. */
+static struct perf_event_attr describe_timer(uint64_t sample_type, double share, bool copies)
+{
+    return (struct perf_event_attr){
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = PMU_TIMER_PERIOD_NS,
+        .sample_period = (uint64_t)((double)PMU_TIMER_PERIOD_NS / share),
         .sample_type = sample_type,
+        .sample_regs_user = PMU_REGISTER_MASK,
+        .sample_stack_user = copies ? PMU_STACK_COPY_BYTES : 0,
         .exclude_idle = 1,
-        .task = 1,
-        .comm = 1,
-        .comm_exec = 1,
-        .mmap = 1,
-        .mmap2 = 1,
-        .cgroup = !!(sample_type & PERF_SAMPLE_CGROUP),
         .sample_id_all = 1,
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
-        .watermark = 1,
-        .wakeup_watermark = RING_BYTES / 4,
     };
+}
+
+static int open_first_timer(const struct pmu_timer_sampler *timer, int cpu, uint64_t sample_type)
+{
+    bool copies = timer->copied_share > 0;
+    struct perf_event_attr attr =
+        describe_timer(sample_type, copies ? timer->copied_share : 1, copies);
+    attr.task = attr.comm = attr.comm_exec = attr.mmap = attr.mmap2 = 1;
+    attr.cgroup = !!(sample_type & PERF_SAMPLE_CGROUP);
+    attr.watermark = 1;
+    attr.wakeup_watermark = ring_bytes(timer) / 4;
     return kernel_perf_open(&attr, -1, cpu, -1);
+}
+
+static int open_second_timer(struct pmu_timer_sampler *timer, int cpu)
+{
+    struct watched_cpu *opened = &timer->cpus[cpu];
+    opened->second_fd = -1;
+    if (timer->copied_share <= 0 || timer->copied_share >= 1)
+        return 0;
+    struct perf_event_attr attr =
+        describe_timer(opened->sample_type, 1 - timer->copied_share, false);
+    int fd = kernel_perf_open(&attr, -1, cpu, -1);
+    int rc = fd < 0 ? fd : kernel_perf_redirect(fd, opened->fd);
+    if (!rc)
+        opened->second_fd = fd;
+    else if (fd >= 0)
+        kernel_perf_close(fd);
+    return rc;
 }
 
 static int open_cpu(struct pmu_timer_sampler *timer, int cpu, struct error *err)
 {
     struct watched_cpu *opened = &timer->cpus[cpu];
     opened->sample_type = PMU_TIMER_SAMPLE_TYPE | PERF_SAMPLE_CGROUP;
-    opened->fd = open_event(cpu, opened->sample_type);
+    opened->fd = open_first_timer(timer, cpu, opened->sample_type);
     if (opened->fd == -EINVAL) { /* Before Linux 5.7, or without CONFIG_CGROUP_PERF. */
         opened->sample_type = PMU_TIMER_SAMPLE_TYPE;
-        opened->fd = open_event(cpu, opened->sample_type);
+        opened->fd = open_first_timer(timer, cpu, opened->sample_type);
     }
     if (opened->fd < 0)
         return error_system(err, -opened->fd, NULL, "cannot sample the time of CPU %d", cpu);
 
-    int rc = pmu_ring_map(&opened->ring, opened->fd, RING_BYTES);
+    int rc = pmu_ring_map(&opened->ring, opened->fd, ring_bytes(timer));
     if (rc < 0) {
         kernel_perf_close(opened->fd);
         error_system(err, -rc, NULL, "cannot lock memory for the samples of CPU %d", cpu);
@@ -117,6 +156,12 @@ static int open_cpu(struct pmu_timer_sampler *timer, int cpu, struct error *err)
             return rc;
         error_remedy(err, "raise LimitMEMLOCK or kernel.perf_event_mlock_kb");
         return PMU_RING_REFUSED;
+    }
+    rc = open_second_timer(timer, cpu);
+    if (rc < 0) {
+        pmu_ring_unmap(&opened->ring);
+        kernel_perf_close(opened->fd);
+        return error_system(err, -rc, NULL, "cannot sample the time of CPU %d", cpu);
     }
     /* If this fails, the ring is still drained on the timeout. */
     epoll_ctl(timer->epoll, EPOLL_CTL_ADD, opened->fd, &(struct epoll_event){EPOLLIN | EPOLLET});
@@ -127,8 +172,8 @@ static int open_cpu(struct pmu_timer_sampler *timer, int cpu, struct error *err)
     return 0;
 }
 
-int pmu_timer_sampler_watch(struct pmu_timer_sampler *timer, const struct cpuset *cpus,
-                            const struct cpuset *reopen, struct error *err)
+static int watch_cpus(struct pmu_timer_sampler *timer, const struct cpuset *cpus,
+                      const struct cpuset *reopen, struct error *err)
 {
     cpuset_foreach (cpu, &timer->watched)
         if (!cpuset_has(cpus, cpu) || cpuset_has(reopen, cpu))
@@ -148,6 +193,21 @@ int pmu_timer_sampler_watch(struct pmu_timer_sampler *timer, const struct cpuset
         pmu_timer_sampler_wake(timer);
     }
     return first_failure;
+}
+
+int pmu_timer_sampler_watch(struct pmu_timer_sampler *timer, const struct cpuset *cpus,
+                            const struct cpuset *reopen, struct error *err)
+{
+    double samples_per_second =
+        MAX(cpuset_count(cpus), 1) * (double)NS_PER_SECOND / (double)PMU_TIMER_PERIOD_NS;
+    double share = MIN(timer->copies_per_second / samples_per_second, 1);
+    bool has_new_share = share != timer->copied_share;
+    timer->copied_share = share;
+    int rc = watch_cpus(timer, cpus, has_new_share ? cpus : reopen, err);
+    if (rc != PMU_RING_REFUSED || ring_bytes(timer) == SMALL_RING)
+        return rc;
+    timer->has_small_rings = true;
+    return watch_cpus(timer, cpus, cpus, err);
 }
 
 int pmu_timer_sampler_count_watched(const struct pmu_timer_sampler *timer)
@@ -237,7 +297,7 @@ void pmu_timer_sampler_drain(struct pmu_timer_sampler *timer, pmu_record_visitor
 {
     /* A later record waits for the next round: its cause may be in a ring that was read first. */
     int64_t now = kernel_now_ns();
-    const size_t one_ring = 2 * RING_BYTES; /* With what the queue adds. */
+    const size_t one_ring = 2 * LARGE_RING; /* With what the queue adds. */
     for (timer->draining = -1; timer->queue.size + one_ring < QUEUE_BYTES;) {
         /* Make room first. Without it the records stay in the ring, whose losses are counted. */
         timer->queue.failed = false;

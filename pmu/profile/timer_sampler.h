@@ -1,4 +1,8 @@
 /* Samples what each CPU runs, on a timer, and is told of new processes, mappings and cgroups.
+ *
+ * Copies of the stack are dear, so the machine has a budget of them. Where that doesn't cover every
+ * sample, each CPU has two timers whose rates add up to the usual one, and only one of them copies.
+ *
  * One thread may call pmu_timer_sampler_watch() while another calls the rest. */
 #pragma once
 
@@ -11,7 +15,8 @@
 #define PMU_TIMER_PERIOD_NS (NS_PER_SECOND / 49)
 
 #define PMU_TIMER_SAMPLE_TYPE                                                                      \
-    (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN)
+    (PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CALLCHAIN |                 \
+     PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 struct pmu_timer_sampler;
 
@@ -25,7 +30,9 @@ struct pmu_record {
 
 typedef void pmu_record_visitor(void *context, const struct pmu_record *record);
 
-int pmu_timer_sampler_new(struct pmu_timer_sampler **out, struct error *err);
+/* About `copies_per_second` samples of all CPUs together get a copy of the stack. */
+int pmu_timer_sampler_new(unsigned copies_per_second, struct pmu_timer_sampler **out,
+                          struct error *err);
 void pmu_timer_sampler_free(struct pmu_timer_sampler *timer); /* Accepts NULL. */
 
 /* Samples exactly `cpus`, opening those in `reopen` anew. Makes no system call if nothing changes.

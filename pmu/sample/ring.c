@@ -4,6 +4,7 @@
 
 #include "pmu/base/macros.h"
 #include "pmu/machine/kernel.h"
+#include "pmu/machine/registers.h"
 
 size_t pmu_ring_locked_size(size_t bytes)
 {
@@ -71,6 +72,26 @@ static uint64_t take(struct cursor *cursor, uint64_t field)
     return cursor->overrun ? 0 : *cursor->at++;
 }
 
+static const uint64_t *take_words(struct cursor *cursor, uint64_t count)
+{
+    const uint64_t *words = cursor->at;
+    cursor->overrun |= count > (size_t)(cursor->end - cursor->at);
+    if (!cursor->overrun)
+        cursor->at += count;
+    return words;
+}
+
+static void take_user_state(struct cursor *cursor, struct pmu_sample *out)
+{
+    uint64_t abi = take(cursor, PERF_SAMPLE_REGS_USER);
+    const uint64_t *registers = take_words(cursor, abi ? PMU_REGISTERS : 0);
+    out->registers = abi == PERF_SAMPLE_REGS_ABI_64 ? registers : NULL;
+    uint64_t n_words = take(cursor, PERF_SAMPLE_STACK_USER) / sizeof(uint64_t);
+    out->stack = take_words(cursor, n_words);
+    uint64_t filled = n_words ? take(cursor, PERF_SAMPLE_STACK_USER) : 0;
+    out->stack_size = MIN(filled, n_words * sizeof(uint64_t));
+}
+
 bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_type,
                       struct pmu_sample *out)
 {
@@ -99,6 +120,7 @@ bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_ty
         return false;
     out->callchain = cursor.at;
     cursor.at += out->depth;
+    take_user_state(&cursor, out);
     /* Where the CPU also times the instruction, the low half is still the load's latency. */
     out->weight = (uint32_t)take(&cursor, PERF_SAMPLE_WEIGHT);
     out->data_source = take(&cursor, PERF_SAMPLE_DATA_SRC);

@@ -37,10 +37,14 @@ struct pmu_sample {
     size_t members;
     const uint64_t *callchain; /* Innermost first, with PERF_CONTEXT_* markers. */
     size_t depth;
+    const uint64_t *registers; /* Of PMU_REGISTER_MASK. NULL unless a 64-bit program ran. */
+    const void *stack;
+    size_t stack_size;
 };
 
 /* Decodes a PERF_RECORD_SAMPLE. `sample_type` may hold IDENTIFIER, IP, TID, TIME, PERIOD, READ,
- * CALLCHAIN, WEIGHT, DATA_SRC and CGROUP. False if the record is too short. */
+ * CALLCHAIN, REGS_USER, STACK_USER, WEIGHT, DATA_SRC and CGROUP. False if the record is too short.
+ */
 bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_type,
                       struct pmu_sample *out);
 

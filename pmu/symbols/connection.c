@@ -115,11 +115,10 @@ int helper_start(struct helper_connection *helper, const char *command, struct e
     return rc;
 }
 
-int helper_ask(struct helper_connection *helper, const struct helper_request *request, int fd,
-               struct error *err)
+int helper_send(struct helper_connection *helper, const void *request, size_t size, int fd,
+                struct error *err)
 {
     union helper_control control = {.bytes = {0}};
-    size_t size = offsetof(struct helper_request, offsets) + request->n_offsets * sizeof(uint64_t);
     struct msghdr message = {.msg_iov = &(struct iovec){(void *)request, size}, .msg_iovlen = 1};
     if (fd >= 0) {
         control.header.cmsg_len = CMSG_LEN(sizeof(fd));
@@ -132,6 +131,13 @@ int helper_ask(struct helper_connection *helper, const struct helper_request *re
     if (sendmsg(helper->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
         return give_up(helper, "has gone", err);
     return receive(helper, err);
+}
+
+int helper_ask(struct helper_connection *helper, const struct helper_request *request, int fd,
+               struct error *err)
+{
+    size_t size = offsetof(struct helper_request, offsets) + request->n_offsets * sizeof(uint64_t);
+    return helper_send(helper, request, size, fd, err);
 }
 
 int helper_tell(struct helper_connection *helper, enum helper_operation operation, uint64_t key,

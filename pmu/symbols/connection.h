@@ -28,9 +28,11 @@ void helper_stop(struct helper_connection *helper);
 int helper_ask(struct helper_connection *helper, const struct helper_request *request, int fd,
                struct error *err);
 
-/* The same for a request without offsets. */
+/* The same for a request without offsets, and for one of any type. */
 int helper_tell(struct helper_connection *helper, enum helper_operation operation, uint64_t key,
                 int fd, struct error *err);
+int helper_send(struct helper_connection *helper, const void *request, size_t size, int fd,
+                struct error *err);
 
 /* The next field of the reply, valid until the next request; "" past the last. */
 const char *helper_next_field(struct helper_connection *helper);

@@ -17,6 +17,7 @@
 #include "pmu/symbols/gaps.h"
 #include "pmu/symbols/perf_map.h"
 #include "pmu/symbols/sandbox.h"
+#include "pmu/symbols/unwind.h"
 
 #if !__GLIBC_PREREQ(2, 33)
 #define mallinfo2 mallinfo /* Its fields are ints, which hold SANDBOX_HEAP_LIMIT. */
@@ -25,6 +26,8 @@
 /* How long an unused file stays open, and how long before a missing debug file is sought again. */
 #define KEEP_NS (60 * NS_PER_SECOND)
 #define KEEP_KERNEL_NS (300 * NS_PER_SECOND)
+
+#define NO_LIBDW "libdw.so.1 cannot be loaded: install libdw1 (on Fedora and RHEL, elfutils-libs)"
 
 enum { REQUEST_LIMIT_SECONDS = 60, KEPT_HEAP = SANDBOX_HEAP_LIMIT / 4 };
 
@@ -38,17 +41,25 @@ struct slot {
 struct helper {
     bool has_libdw;
     int64_t now;
-    struct slot slots[64];
+    struct slot slots[128];
     struct slot *current; /* NULL for the kernel. */
     struct symbol_table kernel;
     int64_t kernel_read;
     uint64_t kernel_start, kernel_end; /* Of the code that no module load can change. */
     int kallsyms;                      /* Not read yet, or -1. */
+    struct unwinder unwinder;
     struct buffer reply;
 };
 
-static void close_slot(struct slot *slot)
+union request {
+    struct helper_request plain;
+    struct pmu_unwind_request unwind;
+};
+
+static void close_slot(struct helper *helper, struct slot *slot)
 {
+    if (slot->used)
+        unwind_forget_files(&helper->unwinder);
     binary_close(&slot->binary);
     perf_map_free(&slot->map);
     *slot = (struct slot){0};
@@ -59,7 +70,7 @@ static void close_unused(struct helper *helper, int64_t time)
 {
     for (struct slot *slot = helper->slots; slot < helper->slots + COUNT_OF(helper->slots); slot++)
         if (slot->used && slot->used < time && slot != helper->current)
-            close_slot(slot);
+            close_slot(helper, slot);
 }
 
 static void keep_only(struct helper *helper, const struct helper_request *request)
@@ -71,7 +82,7 @@ static void keep_only(struct helper *helper, const struct helper_request *reques
         for (size_t i = 0; !is_kept && i < request->n_offsets; i++)
             is_kept = request->offsets[i] == slot->key;
         if (!is_kept)
-            close_slot(slot);
+            close_slot(helper, slot);
     }
 }
 
@@ -92,7 +103,7 @@ static struct slot *find_slot(struct helper *helper, uint64_t key)
         if (slot->used < oldest->used)
             oldest = slot;
     }
-    close_slot(oldest);
+    close_slot(helper, oldest);
     return oldest;
 }
 
@@ -109,7 +120,7 @@ static const char *select_binary(struct helper *helper, const struct helper_requ
 {
     helper->current = NULL;
     if (!helper->has_libdw)
-        return "libdw.so.1 cannot be loaded: install libdw1 (on Fedora and RHEL, elfutils-libs)";
+        return NO_LIBDW;
     struct slot *slot = find_slot(helper, request->key);
     if (!slot->used) {
         make_room(helper);
@@ -226,6 +237,34 @@ static void explain(struct helper *helper, bool of_names)
         buffer_puts(&helper->reply, "the kernel's source lines are not looked up");
 }
 
+static const struct binary *find_binary(struct helper *helper, uint64_t key)
+{
+    for (struct slot *slot = helper->slots; slot < helper->slots + COUNT_OF(helper->slots);
+         slot++) {
+        if (slot->key == key && slot->binary.main.elf) {
+            slot->used = helper->now;
+            return &slot->binary;
+        }
+    }
+    return NULL;
+}
+
+static const char *unwind(struct helper *helper, const struct pmu_unwind_request *request)
+{
+    if (!helper->has_libdw)
+        return NO_LIBDW;
+    const struct binary *binaries[PMU_UNWIND_MAPPINGS];
+    for (size_t i = 0; i < request->n_mappings; i++)
+        binaries[i] = find_binary(helper, request->mappings[i].key);
+    struct pmu_unwound result;
+    unwind_stack(&helper->unwinder, request, binaries, &result);
+    buffer_printf(&helper->reply, "%" PRIu64 "%c%d%c%zu%c", result.missing_key, '\0',
+                  result.is_whole, '\0', result.depth, '\0');
+    for (size_t i = 0; i < result.depth; i++)
+        buffer_printf(&helper->reply, "%" PRIu64 "%c", result.addresses[i], '\0');
+    return NULL;
+}
+
 static const char *answer(struct helper *helper, const struct helper_request *request, int *fd)
 {
     static const char *const mismatch = "it belongs to another file";
@@ -263,7 +302,7 @@ static const char *answer(struct helper *helper, const struct helper_request *re
     }
 }
 
-static bool receive(struct helper_request *request, int *fd)
+static bool receive(union request *request, int *fd)
 {
     union helper_control control;
     struct msghdr message = {.msg_iov = &(struct iovec){request, sizeof(*request)},
@@ -290,7 +329,7 @@ static void set_alarm(int seconds)
 
 static bool serve_request(struct helper *helper)
 {
-    struct helper_request request = {0};
+    union request request = {.unwind = {0}};
     AUTO(file_close) int fd = -1;
     if (!receive(&request, &fd))
         return false;
@@ -298,7 +337,9 @@ static bool serve_request(struct helper *helper)
     helper->reply.size = 0;
     buffer_add(&helper->reply, "", 1);
     set_alarm(REQUEST_LIMIT_SECONDS);
-    const char *failure = answer(helper, &request, &fd);
+    const char *failure = request.plain.operation == HELPER_UNWIND
+                              ? unwind(helper, &request.unwind)
+                              : answer(helper, &request.plain, &fd);
     set_alarm(0);
     if (failure)
         return send_text(failure);

@@ -20,7 +20,9 @@
     X(dwarf_formudata) X(dwarf_getsrc_die) X(dwarf_linesrc) X(dwarf_lineno) X(dwarf_getsrcfiles)   \
     X(dwarf_filesrc) X(gelf_getehdr) X(gelf_getchdr) X(gelf_getrela) X(elf_getscn)                 \
     X(dwfl_begin) X(dwfl_end) X(dwfl_report_module) X(dwfl_report_end) X(dwfl_module_info)         \
-    X(dwfl_module_getsymtab) X(dwfl_module_getsym_info)
+    X(dwfl_module_getsymtab) X(dwfl_module_getsym_info) X(dwfl_attach_state)                       \
+    X(dwfl_getthread_frames) X(dwfl_frame_pc) X(dwfl_thread_state_registers)                       \
+    X(dwfl_thread_state_register_pc)
 // clang-format on
 
 #define DECLARE(name) __typeof__(name) *(name);

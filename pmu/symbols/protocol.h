@@ -5,8 +5,10 @@
  * failed. The helper begins with such a reply, unasked. */
 #pragma once
 
-#include <stdint.h>
+#include <stdbool.h>
 #include <sys/socket.h>
+
+#include "pmu/machine/registers.h"
 
 enum helper_operation {
     /* Makes the file passed, known as `key`, the current one. The reply has the build id and the
@@ -29,6 +31,9 @@ enum helper_operation {
     HELPER_EXPLAIN_NAMES,
     HELPER_EXPLAIN_LINES,
     HELPER_KEEP_ONLY, /* Closes every file whose key isn't among the offsets. */
+    /* Its request is a struct pmu_unwind_request. The reply has the members of struct pmu_unwound.
+     */
+    HELPER_UNWIND,
 };
 
 enum {
@@ -48,4 +53,24 @@ struct helper_request {
     uint32_t operation, n_offsets;
     uint64_t key;
     uint64_t offsets[HELPER_MAX_OFFSETS];
+};
+
+enum { PMU_UNWIND_MAPPINGS = 128, PMU_UNWIND_DEPTH = 128 };
+
+struct pmu_code_mapping {
+    uint64_t start, end, offset;
+    uint64_t key; /* Of its file, or 0. */
+};
+
+struct pmu_unwind_request {
+    uint32_t operation, n_mappings;
+    struct pmu_code_mapping mappings[PMU_UNWIND_MAPPINGS];
+    struct pmu_stack_copy stack;
+};
+
+struct pmu_unwound {
+    uint64_t missing_key; /* Unless 0, it stopped at a file that the helper doesn't have. */
+    bool is_whole;        /* It reached the thread's first frame. */
+    size_t depth;
+    uint64_t addresses[PMU_UNWIND_DEPTH]; /* The sampled one, then the return addresses. */
 };

@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { NOBODY = 65534, MAX_DESCRIPTORS = 256 };
+enum { NOBODY = 65534, MAX_DESCRIPTORS = 512 };
 
 static int limit(int resource, rlim_t most)
 {

@@ -12,6 +12,7 @@
 #include "pmu/symbols/files.h"
 
 #define RESTART_PAUSE_NS (30 * NS_PER_SECOND)
+#define UNWIND_PAUSE_NS (5 * NS_PER_SECOND)
 
 /* One crash proves nothing: other files may have used the memory up. */
 enum { MAX_CRASHES = 2 };
@@ -254,6 +255,45 @@ int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_fil
     if (rc == -EPIPE && lookup->lines) /* The symbol table may still be sound. */
         look_up(symbolizer, code, lookup, false, &progress, &ignored);
     return rc;
+}
+
+/* Without a pause, a program whose stacks crash the helper would start one for each sample. */
+static int pause_after_crash(struct pmu_symbolizer *symbolizer, int rc)
+{
+    if (rc == -EPIPE)
+        symbolizer->no_start_before = kernel_now_ns() + UNWIND_PAUSE_NS;
+    return rc;
+}
+
+int pmu_unwind(struct pmu_symbolizer *symbolizer, struct pmu_unwind_request *request,
+               struct pmu_unwound *out)
+{
+    struct helper_connection *helper = &symbolizer->helper;
+    struct error err;
+    helper->deadline_ns = INT64_MAX;
+    request->operation = HELPER_UNWIND;
+    size_t size = offsetof(struct pmu_unwind_request, stack.bytes) + request->stack.size;
+    int rc = ensure_helper(symbolizer, &err) ?: helper_send(helper, request, size, -1, &err);
+    if (rc < 0)
+        return pause_after_crash(symbolizer, rc);
+    out->missing_key = next_number(helper);
+    out->is_whole = next_number(helper);
+    uint64_t depth = next_number(helper);
+    out->depth = MIN(depth, PMU_UNWIND_DEPTH);
+    for (size_t i = 0; i < out->depth; i++)
+        out->addresses[i] = next_number(helper);
+    return 0;
+}
+
+int pmu_symbolizer_give_file(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code)
+{
+    struct error err;
+    int rc = ensure_helper(symbolizer, &err);
+    if (!rc && code->kind == PMU_CODE_VDSO)
+        rc = select_code(symbolizer, code, false, &err);
+    else if (!rc)
+        rc = select_file(symbolizer, code, code->key, &err);
+    return pause_after_crash(symbolizer, rc);
 }
 
 void pmu_symbolizer_find_debug_files(struct pmu_symbolizer *symbolizer,

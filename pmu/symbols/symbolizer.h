@@ -1,9 +1,11 @@
-/* Names addresses. The files are parsed in a confined helper process, which starts when first
- * needed and again after a crash. Not thread-safe, except for pmu_symbolizer_cancel(). */
+/* Names addresses and unwinds stacks. The files are parsed in a confined helper process, which
+ * starts when first needed and again after a crash. Not thread-safe, except for
+ * pmu_symbolizer_cancel(). */
 #pragma once
 
 #include "pmu/base/error.h"
 #include "pmu/base/file.h"
+#include "pmu/symbols/protocol.h"
 
 enum pmu_code_kind {
     PMU_CODE_UNNAMED,
@@ -73,6 +75,13 @@ bool pmu_symbolizer_is_cancelled(const struct pmu_symbolizer *symbolizer);
 /* Calls `found` for the offsets in turn. On failure it may have done so for some. */
 int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code,
                   const struct pmu_lookup *lookup, struct error *err);
+
+/* Unwinds a stack. For some seconds after its helper has failed, it fails at once. */
+int pmu_unwind(struct pmu_symbolizer *symbolizer, struct pmu_unwind_request *request,
+               struct pmu_unwound *out);
+
+/* Gives the helper a file or the vDSO, after pmu_unwind() has found it missing. */
+int pmu_symbolizer_give_file(struct pmu_symbolizer *symbolizer, const struct pmu_module_file *code);
 
 /* Adds the debug files that a lookup would read to `found`. */
 void pmu_symbolizer_find_debug_files(struct pmu_symbolizer *symbolizer,

@@ -12,27 +12,14 @@ from pathlib import Path
 import pytest
 from harness import wait_for
 from harness.exporter import Exporter, run
-from harness.hotspots import (FLAGS, FOREVER, build, exporter, finished, hottest, lines_with,
-                              open_files, profile, read_folded, route, running, sh)
+from harness.hotspots import (FLAGS, FOREVER, build, exporter, finished, helper_of, hottest,
+                              lines_with, open_files, profile, read_folded, route, running, sh,
+                              status_of)
 
 __all__ = ["exporter"]
 
-MEMORY_CAP_KIB = 140 * 1024
+MEMORY_CAP_KIB = 200 * 1024
 INFLATE = "void shapes::inflate<shapes::Circle>(shapes::Circle&)"
-
-
-def status_of(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return dict(map(str.strip, line.split(":", 1)) for line in lines)
-
-
-def helper_of(exporter):
-    def find():
-        exporter.json(route())
-        command = ["pgrep", "-P", str(exporter.process.pid), "pmu_symbolize"]
-        return subprocess.run(command, capture_output=True).stdout
-
-    return int(wait_for(find, "the helper"))
 
 
 def test_the_slow_line_is_on_top_and_swapping_the_loops_shows_the_gain(exporter, tmp_path):

@@ -42,6 +42,12 @@ void kernel_perf_unmap(void *address, size_t size)
     free(address);
 }
 
+int kernel_perf_redirect(int fd, int ring_fd)
+{
+    (void)fd, (void)ring_fd;
+    return 0;
+}
+
 void kernel_perf_close(int fd)
 {
     (void)fd;
@@ -84,7 +90,7 @@ static void feed_recorder(const uint8_t *data, size_t size)
     struct error err;
     cpuset_add(&cpus, 0);
     has_cgroups = data[0] & 4;
-    if (!recorder || pmu_timer_sampler_new(&clock, &err) < 0 ||
+    if (!recorder || pmu_timer_sampler_new(0, &clock, &err) < 0 ||
         pmu_timer_sampler_watch(clock, &cpus, &none, &err) < 0)
         abort();
     fill_ring(data, size);

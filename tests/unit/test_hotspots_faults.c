@@ -99,7 +99,8 @@ static const char *live_through_fault(void)
     struct pmu_profiler *profiler = NULL;
     struct error err;
     const char *fault = NULL;
-    if (symbolizer && pmu_profiler_start(&paths, false, &profiler, &err) == 0)
+    if (symbolizer &&
+        pmu_profiler_start(&paths, (struct pmu_profiler_options){0}, &profiler, &err) == 0)
         fault = report_on_samples(profiler, symbolizer);
     else if (!faults_happened())
         fault = "it failed by itself";

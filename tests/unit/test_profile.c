@@ -19,7 +19,8 @@ static struct {
     _Atomic int64_t now;
     int calls, n_open, open_failure, map_failure;
     struct perf_event_mmap_page *rings[CPUS];
-    size_t ring_size;
+    size_t ring_size, most_locked;
+    double samples_per_second, copies_per_second; /* Of all that were opened. */
 } kernel = {HOUR};
 
 int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int leader_fd)
@@ -29,11 +30,22 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
     if (cpu == 1 && kernel.open_failure)
         return kernel.open_failure;
     kernel.n_open++;
+    kernel.samples_per_second += 1e9 / attr->sample_period;
+    if (attr->sample_stack_user)
+        kernel.copies_per_second += 1e9 / attr->sample_period;
     return FIRST_FD + cpu;
+}
+
+int kernel_perf_redirect(int fd, int ring_fd)
+{
+    ck_assert_int_eq(fd, ring_fd); /* They are of one CPU. */
+    return 0;
 }
 
 int kernel_perf_map(int fd, size_t size, void **out)
 {
+    if (kernel.most_locked && size > kernel.most_locked)
+        return -EPERM;
     if (fd == FIRST_FD + 1 && kernel.map_failure)
         return kernel.map_failure;
     kernel.ring_size = size - getpagesize();
@@ -71,7 +83,7 @@ static void set_up(void)
     paths = (struct pmu_paths){scratch_dir(), scratch_dir()};
     recorder = pmu_recorder_new(&paths);
     ck_assert_int_eq(cpuset_parse("0-511", &all, &err), 0);
-    ck_assert_int_eq(pmu_timer_sampler_new(&sampler, &err), 0);
+    ck_assert_int_eq(pmu_timer_sampler_new(0, &sampler, &err), 0);
     ck_assert_int_eq(pmu_timer_sampler_watch(sampler, &all, &none, &err), 0);
 }
 
@@ -133,7 +145,7 @@ static void emit_exec(uint32_t pid, const char *path)
 
 static void emit_sample(uint32_t pid, uint32_t tid, uint64_t ip)
 {
-    emit(PERF_RECORD_SAMPLE, 0, WORDS(ip, PAIR(pid, tid), kernel.now, 0, 0), NULL);
+    emit(PERF_RECORD_SAMPLE, 0, WORDS(ip, PAIR(pid, tid), kernel.now, 0, 0, 0, 0), NULL);
 }
 
 static void drain(void)
@@ -170,9 +182,9 @@ START_TEST(a_guests_addresses_arent_taken_for_the_hosts)
     recorder->exclude_guests = _i;
     emit_exec(10, "/x/qemu");
     emit(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_GUEST_KERNEL,
-         WORDS(KERNEL_CODE, PAIR(10, 10), kernel.now, 0, 0), NULL);
+         WORDS(KERNEL_CODE, PAIR(10, 10), kernel.now, 0, 0, 0, 0), NULL);
     emit(PERF_RECORD_SAMPLE, PERF_RECORD_MISC_GUEST_USER,
-         WORDS(CODE + 1, PAIR(10, 10), kernel.now, 0, 0), NULL);
+         WORDS(CODE + 1, PAIR(10, 10), kernel.now, 0, 0, 0, 0), NULL);
     emit_sample(10, 10, CODE + 2);
     ck_assert_str_eq(profile(PMU_TIME), _i ? "qemu /x/qemu+2002;"
                                            : "qemu [guest]+0;qemu [guest]+0;qemu /x/qemu+2002;");
@@ -221,7 +233,7 @@ START_TEST(a_chain_points_at_calls_and_ends_where_it_runs_into_data)
     emit(PERF_RECORD_SAMPLE, 0,
          WORDS(KERNEL_CODE + 8, PAIR(10, 10), kernel.now, 8, PERF_CONTEXT_KERNEL, KERNEL_CODE + 8,
                KERNEL_CODE + 6, PERF_CONTEXT_USER, 0x7000004, CODE + 4, KERNEL_CODE + 4, CODE + 2,
-               0),
+               0, 0, 0),
          NULL);
     emit_sample(0, 0, CODE);
     ck_assert_str_eq(profile(PMU_TIME), "app [kernel]+8 [kernel]+5 [anonymous]+4 /x/app+2003;"
@@ -364,6 +376,28 @@ START_TEST(watching_touches_only_what_changes)
 }
 END_TEST
 
+static const struct {
+    const char *cpus;
+    double copies_per_second;
+    size_t most_locked;
+} budgets[] = {{"0-1", 98}, {"0-8", 397}, {"0-63", 397}, {"0-511", 397}, {"0-1", 98, 200 << 10}};
+
+START_TEST(copies_keep_to_the_budget_and_samples_to_their_rate)
+{
+    struct pmu_timer_sampler *copying;
+    struct cpuset cpus;
+    kernel.most_locked = budgets[_i].most_locked;
+    ck_assert_int_eq(cpuset_parse(budgets[_i].cpus, &cpus, &err), 0);
+    ck_assert_int_eq(pmu_timer_sampler_new(397, &copying, &err), 0);
+    ck_assert_int_eq(pmu_timer_sampler_watch(copying, &cpus, &none, &err), 0);
+    kernel.samples_per_second = kernel.copies_per_second = 0;
+    ck_assert_int_eq(pmu_timer_sampler_watch(copying, &cpus, &cpus, &err), 0);
+    ck_assert_double_eq_tol(kernel.samples_per_second, 49 * cpuset_count(&cpus), 0.01);
+    ck_assert_double_eq_tol(kernel.copies_per_second, budgets[_i].copies_per_second, 0.01);
+    pmu_timer_sampler_free(copying);
+}
+END_TEST
+
 static double weight_in_window(struct pmu_profiler *profiler, int event)
 {
     struct pmu_stacks stacks = {0};
@@ -380,7 +414,8 @@ START_TEST(hardware_samples_show_until_the_next_are_due_even_an_hour_later)
 {
     struct pmu_profiler *profiler;
     int n_watched;
-    ck_assert_int_eq(pmu_profiler_start(&paths, false, &profiler, &err), 0);
+    ck_assert_int_eq(pmu_profiler_start(&paths, (struct pmu_profiler_options){0}, &profiler, &err),
+                     0);
     struct pmu_sample idle = {.ip = KERNEL_CODE, .time = kernel.now + 1, .period = 1, .weight = 1};
     struct pmu_sample load = {.pid = 9, .time = kernel.now + 1, .period = 1000, .weight = 30};
     kernel.now += HOUR;
@@ -411,5 +446,6 @@ void add_tests(TCase *tests)
     add_table_test(tests, only_the_bytes_that_ran_are_read, fates);
     tcase_add_test(tests, a_storm_of_processes_stays_within_bounds);
     tcase_add_test(tests, watching_touches_only_what_changes);
+    add_table_test(tests, copies_keep_to_the_budget_and_samples_to_their_rate, budgets);
     tcase_add_test(tests, hardware_samples_show_until_the_next_are_due_even_an_hour_later);
 }

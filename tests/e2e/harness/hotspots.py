@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
@@ -25,8 +26,8 @@ def build(source, target, *flags, compiler=None):
 
 
 @contextmanager
-def running(*command):
-    process = subprocess.Popen(command)
+def running(*command, **options):
+    process = subprocess.Popen(command, **options)
     try:
         yield process
     finally:
@@ -87,3 +88,17 @@ def read_folded(text):
 def open_files(exporter):
     command = ["ls", "-l", f"/proc/{exporter.process.pid}/fd"]
     return subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def status_of(pid):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return dict(map(str.strip, line.split(":", 1)) for line in lines)
+
+
+def helper_of(exporter, name="pmu_symbolize"):
+    def find():
+        exporter.json(route())
+        command = ["pgrep", "-P", str(exporter.process.pid), name]
+        return subprocess.run(command, capture_output=True).stdout
+
+    return int(wait_for(find, "the helper"))

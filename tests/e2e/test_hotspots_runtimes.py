@@ -1,0 +1,139 @@
+"""Names and stacks in Debian's own builds of common runtimes and servers, beside perf's."""
+
+import re
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from harness import free_port, wait_for
+from harness.exporter import Exporter
+from harness.hotspots import FLAGS, PROGRAMS, exporter, profile, read_folded, route, running
+
+__all__ = ["exporter"]
+
+pytestmark = pytest.mark.variant
+
+SAMPLES = 2000  # A share then has a standard error of 0.011 at most.
+UNNAMED = re.compile(r"\[.*|.*\+0x\w+")
+FIRST_FRAMES = re.compile(r"__libc_start_main.*|_*clone3?")
+
+
+def share(stacks, condition):
+    return sum(weight for stack, weight in stacks if condition(stack)) / sum(weight for _, weight in stacks)
+
+
+def named_share(stacks):
+    return share(stacks, lambda stack: not UNNAMED.fullmatch(stack[-1]))
+
+
+def our_stacks(client, process):
+    text = client.text(route(process=process, format="folded", seconds=300))
+    return [([frame.removesuffix("_[k]") for frame in stack[1:]], weight) for stack, weight in read_folded(text)]
+
+
+def perf_stacks(data, process):
+    command = ["perf", "script", "-i", data, "--no-inline", "-F", "ip,sym", "--comms", process]
+    samples = subprocess.check_output(command, text=True).strip().split("\n\n")
+    stacks = [re.findall(r"^\s*\w+ (.*?)(?:@@?GLIBC.*)?$", sample, re.M)[::-1] for sample in samples]
+    return [(stack, 1) for stack in stacks if stack]
+
+
+def assert_as_good_as_perf(process, tmp_path):
+    """Samples the process with both at once. Returns the share of its time that we name."""
+    data = tmp_path / "perf.data"
+    record = ["perf", "record", "-qaNB", "-e", "cpu-clock", "-F", "199", "--call-graph", "dwarf,16384", "-o", data]
+    with Exporter(*FLAGS) as own, running(*record) as perf:
+        wait_for(lambda: own.json(route(process=process, by="process", seconds=300))["samples"] > SAMPLES, "enough samples", 280, pause=2)
+        perf.send_signal(signal.SIGINT)
+        perf.wait()
+        ours = our_stacks(own, process)
+    theirs = perf_stacks(data, process)
+    data.unlink()
+
+    whole = share(ours, lambda stack: any(FIRST_FRAMES.fullmatch(frame) for frame in stack[:2]))
+    print(f"{process}: named {named_share(ours):.3f}, by perf {named_share(theirs):.3f}; whole {whole:.3f}")
+    assert whole >= 0.9
+    assert named_share(ours) >= named_share(theirs) - 0.04  # They are different samples.
+    for kind, frames_of in ("own", lambda stack: stack[-1:]), ("with callees", lambda stack: stack):
+        counts = Counter(frame for stack, _ in theirs for frame in set(frames_of(stack)))
+        # The C library has several names for one function, and we may choose another.
+        top = [name for name, _ in counts.most_common() if not UNNAMED.fullmatch(name) and not name.startswith("__")][:10]
+        gaps = {name: share(ours, lambda stack: name in frames_of(stack)) - counts[name] / len(theirs) for name in top}
+        print(f"{process}: largest difference from perf, {kind}: {max(map(abs, gaps.values())):.3f}")
+        assert gaps == pytest.approx(dict.fromkeys(top, 0), abs=0.05)
+    return named_share(ours)
+
+
+def link_as(name, program, folder):
+    """So that no other process of this machine has its name."""
+    (folder / name).symlink_to(shutil.which(program))
+    return folder / name
+
+
+def test_python(exporter, tmp_path):
+    with running(link_as("our_python", "/usr/bin/python3", tmp_path), PROGRAMS / "work.py"):
+        assert assert_as_good_as_perf("our_python", tmp_path) >= 0.95
+
+
+def test_redis(exporter, tmp_path):
+    socket = tmp_path / "socket"
+    server = [link_as("our_redis", "redis-server", tmp_path), "--port", "0", "--unixsocket", socket, "--save", "", "--logfile", "/dev/null"]
+    load = ["redis-benchmark", "-s", socket, "-qlP", "32", "-r", "100000", "-t", "set,get,zadd,hset"]
+    with running(*server):
+        wait_for(socket.exists, "Redis")
+        with running(*load, stdout=subprocess.DEVNULL):
+            assert_as_good_as_perf("our_redis", tmp_path)
+
+
+@contextmanager
+def postgresql():
+    """Gives the command of pgbench, for a server that has its tables."""
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.chown(folder, "nobody")
+        user = {"user": "nobody", "cwd": folder, "stdout": subprocess.DEVNULL}
+        subprocess.run([programs / "initdb", "-N", "-A", "trust", "data"], check=True, **user)
+        port = str(free_port())
+        client = ["-h", folder, "-p", port, "-U", "nobody"]
+        command = [programs / "postgres", "-D", "data", "-F", "-h", "", "-k", folder, "-p", port]
+        with running(*command, **user) as server:
+            wait_for(lambda: subprocess.run([programs / "pg_isready", "-q", *client]).returncode == 0, "PostgreSQL")
+            subprocess.run([programs / "pgbench", *client, "-qis", "5", "postgres"], check=True)
+            try:
+                yield [programs / "pgbench", *client]
+            finally:
+                server.send_signal(signal.SIGINT)
+                server.wait()
+
+
+def test_postgresql(exporter, tmp_path):
+    with postgresql() as pgbench, running(*pgbench, "-c", "4", "-T", "1000", "postgres"):
+        assert_as_good_as_perf("postgres", tmp_path)
+
+
+def assert_jit_is_named(client, pid, hottest):
+    rows = profile(client, process=pid, limit=100000)["hotspots"]
+    named = named_share([([row["function"]], row["weight"]) for row in rows])
+    print(f"{rows[0]['process']}: named {named:.3f}")
+    assert named >= 0.95 and re.search(hottest, rows[0]["function"])
+    Path(f"/tmp/perf-{pid}.map").unlink()
+
+
+def test_node(exporter, tmp_path):
+    with running("node", "--perf-basic-prof", PROGRAMS / "work.js", cwd=tmp_path) as node:
+        profile(exporter, least=500, process=node.pid, by="process")
+        assert_jit_is_named(exporter, node.pid, r"hotLoop .*work\.js:2")
+        stacks = our_stacks(exporter, node.pid)
+    assert share(stacks, lambda stack: any("node::Start" in frame for frame in stack)) > 0.8
+
+
+def test_a_jvm_that_writes_its_map_afterwards(exporter):
+    with running("java", PROGRAMS / "Work.java") as jvm:
+        profile(exporter, least=1000, process=jvm.pid, by="process")
+        subprocess.run(["jcmd", str(jvm.pid), "Compiler.perfmap"], check=True)
+        assert_jit_is_named(exporter, jvm.pid, r"Work\.(hotLoop|main)")
