@@ -210,13 +210,23 @@ static void serve_status(void *context, struct http_request *request)
     status_release(status);
 }
 
-static void serve_hotspots(void *context, struct http_request *request)
+static void serve_profile(void *context, struct http_request *request, bool is_pprof)
 {
     struct hotspots *hotspots = publisher_hotspots(((struct routes *)context)->publisher);
     if (hotspots)
-        hotspots_serve(hotspots, request);
+        hotspots_serve(hotspots, request, is_pprof);
     else
         http_reply_error(request, 404, "the hotspots collector is off; give --collector.hotspots");
+}
+
+static void serve_hotspots(void *context, struct http_request *request)
+{
+    serve_profile(context, request, false);
+}
+
+static void serve_pprof(void *context, struct http_request *request)
+{
+    serve_profile(context, request, true);
 }
 
 static void serve_healthy(void *context, struct http_request *request)
@@ -238,9 +248,13 @@ static void serve_ready(void *context, struct http_request *request)
 }
 
 static const struct http_route fixed_routes[] = {
-    {"/api/v1/metrics", serve_json},  {"/summary", serve_summary},
-    {"/api/v1/status", serve_status}, {"/api/v1/hotspots", serve_hotspots, .slow = true},
-    {"/-/healthy", serve_healthy},    {"/-/ready", serve_ready},
+    {"/api/v1/metrics", serve_json},
+    {"/summary", serve_summary},
+    {"/api/v1/status", serve_status},
+    {"/api/v1/hotspots", serve_hotspots, .slow = true},
+    {"/debug/pprof/profile", serve_pprof, .slow = true},
+    {"/-/healthy", serve_healthy},
+    {"/-/ready", serve_ready},
 };
 
 /* The metrics may take the path of one of these. */

@@ -4,11 +4,12 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "exporter/hotspots/pprof.h"
 #include "pmu/base/json_writer.h"
 
 enum { DEFAULT_LIMIT = 20, MAX_REPLY_BYTES = 8 << 20, MAX_COLUMN_WIDTH = 60 };
 
-enum column { CGROUP, PROCESS, MODULE, ADDRESS, SOURCE, FUNCTION, N_COLUMNS };
+enum column { CGROUP, PROCESS, THREAD, MODULE, ADDRESS, SOURCE, FUNCTION, N_COLUMNS };
 
 enum {
     SOURCE_VIEWS = 1 << PMU_BY_LINE | 1 << PMU_BY_ADDRESS,
@@ -20,7 +21,8 @@ static const struct {
     unsigned views; /* A bit for each view whose table has the column. */
 } columns[N_COLUMNS] = {
     [CGROUP] = {"CGROUP", 1 << PMU_BY_CGROUP},
-    [PROCESS] = {"PROCESS", 1 << PMU_BY_PROCESS | CODE_VIEWS},
+    [PROCESS] = {"PROCESS", 1 << PMU_BY_PROCESS | 1 << PMU_BY_THREAD | CODE_VIEWS},
+    [THREAD] = {"THREAD", 1 << PMU_BY_THREAD},
     [MODULE] = {"MODULE", CODE_VIEWS},
     [ADDRESS] = {"ADDRESS", 1 << PMU_BY_ADDRESS},
     [SOURCE] = {"SOURCE", SOURCE_VIEWS},
@@ -31,31 +33,19 @@ static const struct {
 struct report_writer {
     const struct pmu_report *report;
     const struct pmu_query *query;
-    size_t n_rows;
+    size_t limit, n_rows;
     struct buffer *out;
     struct buffer cell; /* Holds what describe() returns. */
 };
 
-static double ratio_of(const struct report_writer *writer, const struct pmu_row *row)
+static double ratio_of(const struct report_writer *writer, double weight)
 {
-    return writer->report->weight > 0 ? row->weight / writer->report->weight : 0;
+    return writer->report->weight > 0 ? weight / writer->report->weight : 0;
 }
 
 static bool has_row(const struct report_writer *writer, size_t index)
 {
     return index < writer->n_rows && writer->out->size < MAX_REPLY_BYTES;
-}
-
-void hotspots_add_function(struct buffer *out, const struct pmu_location *location,
-                           bool with_offset)
-{
-    const char *module = basename(location->module);
-    if (location->function)
-        buffer_puts(out, location->function);
-    else if (with_offset && location->has_address)
-        buffer_printf(out, "%s+0x%" PRIx64, module, location->address);
-    else
-        buffer_printf(out, module[0] == '[' ? "%s" : "[%s]", module);
 }
 
 /* One column of a location as raw text, which lasts until the next call; "" if there is none. */
@@ -67,7 +57,7 @@ static const char *describe(struct report_writer *writer, const struct pmu_locat
     if (column == MODULE)
         buffer_puts(cell, basename(location->module));
     else if (column == FUNCTION)
-        hotspots_add_function(cell, location, true);
+        pmu_location_add_name(cell, location, true);
     else if (column == SOURCE && location->file)
         buffer_printf(cell, "%s:%u", location->file, location->line);
     else if (column == ADDRESS && location->has_address && location->in_kernel)
@@ -88,11 +78,12 @@ static void add_json_row(struct report_writer *writer, const struct pmu_row *row
     struct buffer *out = writer->out;
     json_begin_member(out, NULL);
     buffer_puts(out, "\n{"); /* A row a line, for people who read it. */
-    json_put_number(out, "ratio", format_gauge, ratio_of(writer, row));
+    json_put_number(out, "ratio", format_gauge, ratio_of(writer, row->weight));
     json_put_count(out, "weight", rint(row->weight));
     json_put_count(out, "samples", (double)row->samples);
     put_known_text(out, "cgroup", row->cgroup);
     put_known_text(out, "process", row->process);
+    put_known_text(out, "thread", row->thread);
     if (row->depth) {
         const struct pmu_location *location = row->locations[0];
         put_known_text(out, "module", location->module);
@@ -104,6 +95,29 @@ static void add_json_row(struct report_writer *writer, const struct pmu_row *row
             put_known_text(out, "address", describe(writer, location, ADDRESS));
     }
     json_close(out, '}');
+}
+
+/* They may take the reply a quarter past its limit, so that many rows don't crowd them out. */
+static bool has_neighbour(const struct report_writer *writer, const struct pmu_neighbours *list,
+                          size_t index)
+{
+    return index < MIN(list->count, writer->limit) && writer->out->size < MAX_REPLY_BYTES / 4 * 5;
+}
+
+static void add_json_neighbours(struct report_writer *writer, const char *key,
+                                const struct pmu_neighbours *list)
+{
+    struct buffer *out = writer->out;
+    json_open(out, key, '[');
+    for (size_t i = 0; has_neighbour(writer, list, i); i++) {
+        json_begin_member(out, NULL);
+        buffer_puts(out, "\n{");
+        json_put_text(out, "function", list->items[i].function);
+        json_put_number(out, "ratio", format_gauge, ratio_of(writer, list->items[i].weight));
+        json_put_count(out, "weight", rint(list->items[i].weight));
+        json_close(out, '}');
+    }
+    json_close(out, ']');
 }
 
 static void write_json(struct report_writer *writer)
@@ -125,6 +139,10 @@ static void write_json(struct report_writer *writer)
     for (size_t i = 0; has_row(writer, i); i++)
         add_json_row(writer, &report->rows[i]);
     json_close(out, ']');
+    if (query->functions.count) {
+        add_json_neighbours(writer, "callers", &report->callers);
+        add_json_neighbours(writer, "callees", &report->callees);
+    }
     json_open(out, "notes", '[');
     for (size_t i = 0; i < report->locations.n_notes; i++) {
         json_begin_member(out, NULL);
@@ -144,6 +162,8 @@ static int add_cell(struct report_writer *writer, const struct pmu_row *row, enu
         text = row->cgroup;
     else if (column == PROCESS)
         text = row->process;
+    else if (column == THREAD)
+        text = row->thread;
     else
         text = describe(writer, row->locations[0], column);
 
@@ -180,6 +200,20 @@ static void add_cells(struct report_writer *writer, const struct pmu_row *row, c
     buffer_puts(writer->out, "\n");
 }
 
+static void add_text_neighbours(struct report_writer *writer, const char *heading,
+                                const struct pmu_neighbours *list, int digits)
+{
+    if (list->count)
+        buffer_printf(writer->out, "\n SHARE  %*s  %s\n", digits, "WEIGHT", heading);
+    for (size_t i = 0; has_neighbour(writer, list, i); i++) {
+        double weight = list->items[i].weight;
+        buffer_printf(writer->out, "%5.1f%%  %*.0f  ", 100 * ratio_of(writer, weight), digits,
+                      weight);
+        buffer_printable(writer->out, list->items[i].function);
+        buffer_puts(writer->out, "\n");
+    }
+}
+
 static void write_text(struct report_writer *writer)
 {
     const struct pmu_report *report = writer->report;
@@ -198,9 +232,12 @@ static void write_text(struct report_writer *writer)
     add_cells(writer, NULL, widths);
     for (size_t i = 0; has_row(writer, i); i++) {
         const struct pmu_row *row = &report->rows[i];
-        buffer_printf(out, "%5.1f%%  %*.0f", 100 * ratio_of(writer, row), digits, row->weight);
+        buffer_printf(out, "%5.1f%%  %*.0f", 100 * ratio_of(writer, row->weight), digits,
+                      row->weight);
         add_cells(writer, row, widths);
     }
+    add_text_neighbours(writer, "CALLER", &report->callers, digits);
+    add_text_neighbours(writer, "CALLEE", &report->callees, digits);
     for (size_t i = 0; i < report->locations.n_notes; i++) {
         buffer_puts(out, i ? "note: " : "\nnote: ");
         buffer_printable(out, report->locations.notes[i]);
@@ -247,6 +284,10 @@ static void write_folded(struct report_writer *writer)
     for (; has_row(writer, index); index++) {
         const struct pmu_row *row = &writer->report->rows[index];
         add_folded_text(writer->out, row->process ?: row->cgroup);
+        if (row->thread) {
+            buffer_puts(writer->out, ";");
+            add_folded_text(writer->out, row->thread);
+        }
         for (size_t i = row->depth; i-- > 0;)
             add_folded_location(writer, row->locations[i]);
         buffer_printf(writer->out, " %.0f\n", row->weight);
@@ -259,19 +300,29 @@ static void write_folded(struct report_writer *writer)
         buffer_printf(writer->out, "[other] %.0f\n", rest);
 }
 
+static void write_pprof(struct report_writer *writer)
+{
+    hotspots_write_pprof(writer->report, writer->query, writer->out);
+}
+
 const char *hotspots_format(const struct pmu_report *report, const struct hotspots_request *request,
                             struct buffer *out)
 {
-    static void (*const writers[])(struct report_writer *) = {[HOTSPOTS_JSON] = write_json,
-                                                              [HOTSPOTS_TEXT] = write_text,
-                                                              [HOTSPOTS_FOLDED] = write_folded};
-    size_t limit = request->format == HOTSPOTS_FOLDED ? SIZE_MAX : DEFAULT_LIMIT;
-    if (request->limit)
-        limit = request->limit;
-    struct report_writer writer = {report, &request->query, MIN(limit, report->n_rows), out};
-    writers[request->format](&writer);
+    static const struct {
+        void (*write)(struct report_writer *writer);
+        const char *type;
+        size_t default_limit;
+    } formats[] = {
+        [HOTSPOTS_JSON] = {write_json, "application/json", DEFAULT_LIMIT},
+        [HOTSPOTS_TEXT] = {write_text, "text/plain; charset=utf-8", DEFAULT_LIMIT},
+        [HOTSPOTS_FOLDED] = {write_folded, "text/plain; charset=utf-8", SIZE_MAX},
+        [HOTSPOTS_PPROF] = {write_pprof, "application/octet-stream", SIZE_MAX},
+    };
+    size_t limit = (size_t)request->limit ?: formats[request->format].default_limit;
+    struct report_writer writer = {report, &request->query, limit, MIN(limit, report->n_rows), out};
+    formats[request->format].write(&writer);
     if (writer.cell.failed)
         buffer_fail(out);
     buffer_free(&writer.cell);
-    return request->format == HOTSPOTS_JSON ? "application/json" : "text/plain; charset=utf-8";
+    return formats[request->format].type;
 }

@@ -62,8 +62,8 @@ int hotspots_begin_report(struct hotspots *hotspots, struct pmu_query query,
                           const struct pmu_report **out, struct error *err);
 void hotspots_end_report(struct hotspots *hotspots);
 
-/* Answers /api/v1/hotspots; a slow route. */
-void hotspots_serve(struct hotspots *hotspots, struct http_request *request);
+/* Answers a request for a profile, by default in JSON or else for pprof; a slow route. */
+void hotspots_serve(struct hotspots *hotspots, struct http_request *request, bool is_pprof);
 
 /* Makes the helper of reports close the files whose programs have ended. It waits for a report. */
 void hotspots_close_returned_files(struct hotspots *hotspots);

@@ -4,13 +4,13 @@
 
 enum { DEFAULT_SECONDS = 60, MAX_LIMIT = 100000 };
 
-const char *const hotspots_views[] = {[PMU_BY_FUNCTION] = "function",
-                                      [PMU_BY_LINE] = "line",
-                                      [PMU_BY_ADDRESS] = "address",
-                                      [PMU_BY_PROCESS] = "process",
-                                      [PMU_BY_CGROUP] = "cgroup"};
-static const char *const formats[] = {
-    [HOTSPOTS_JSON] = "json", [HOTSPOTS_TEXT] = "text", [HOTSPOTS_FOLDED] = "folded"};
+const char *const hotspots_views[] = {
+    [PMU_BY_FUNCTION] = "function", [PMU_BY_LINE] = "line",     [PMU_BY_ADDRESS] = "address",
+    [PMU_BY_PROCESS] = "process",   [PMU_BY_CGROUP] = "cgroup", [PMU_BY_THREAD] = "thread"};
+static const char *const formats[] = {[HOTSPOTS_JSON] = "json",
+                                      [HOTSPOTS_TEXT] = "text",
+                                      [HOTSPOTS_FOLDED] = "folded",
+                                      [HOTSPOTS_PPROF] = "pprof"};
 
 struct hotspots_request hotspots_default_request(void)
 {
@@ -77,11 +77,32 @@ int hotspots_request_set(struct hotspots_request *request, const char *name, con
         request->limit = rc = take_count(name, value, MAX_LIMIT, err);
     else if (strcmp(name, "process") == 0)
         rc = add_to_filter(&request->query.processes, name, value, "a name or a process id", err);
+    else if (strcmp(name, "function") == 0)
+        rc = add_to_filter(&request->query.functions, name, value, "a function's name", err);
+    else if (strcmp(name, "cgroup") == 0 && *value == '/')
+        rc = add_to_filter(&request->query.cgroups, name, value, "a path", err);
+    else if (strcmp(name, "cgroup") == 0)
+        rc = error_set(err, EINVAL, "by=cgroup lists them",
+                       "cgroup must be a path that begins with /, not \"%.64s\"", value);
     else
         rc = error_set(err, EINVAL, NULL,
-                       "unknown parameter \"%.64s\": there are event, by, seconds, process, limit "
-                       "and format",
+                       "unknown parameter \"%.64s\": there are event, by, seconds, process, "
+                       "cgroup, function, limit and format",
                        name);
-    request->query.with_callers = request->format == HOTSPOTS_FOLDED;
+    request->has_view |= strcmp(name, "by") == 0;
     return MIN(rc, 0);
+}
+
+int hotspots_request_finish(struct hotspots_request *request, struct error *err)
+{
+    request->query.with_callers =
+        request->format == HOTSPOTS_FOLDED || request->format == HOTSPOTS_PPROF;
+    if (request->format != HOTSPOTS_PPROF)
+        return 0;
+    if (request->has_view || request->limit)
+        return error_set(err, EINVAL, "leave them out",
+                         "by and limit don't apply to pprof, which has every stack with its lines");
+    request->query.view = PMU_BY_ADDRESS;
+    request->query.keep_builds = true;
+    return 0;
 }

@@ -1,18 +1,21 @@
-/* Answers /api/v1/hotspots. */
+/* Answers /api/v1/hotspots and /debug/pprof/profile. */
 #include <malloc.h>
 
 #include "exporter/hotspots/format.h"
 #include "exporter/hotspots/hotspots.h"
 
-void hotspots_serve(struct hotspots *hotspots, struct http_request *request)
+void hotspots_serve(struct hotspots *hotspots, struct http_request *request, bool is_pprof)
 {
     struct hotspots_request wanted = hotspots_default_request();
+    if (is_pprof)
+        wanted.format = HOTSPOTS_PPROF;
     const struct pmu_report *report = NULL;
     const char *name, *value;
     struct error err;
     int rc = 0;
     for (size_t i = 0; !rc && http_request_parameter(request, i, &name, &value); i++)
         rc = hotspots_request_set(&wanted, name, value, &err);
+    rc = rc ?: hotspots_request_finish(&wanted, &err);
     rc = rc ?: hotspots_begin_report(hotspots, wanted.query, &report, &err);
     if (rc == -EINVAL) {
         http_reply_error(request, 400, err.remedy[0] ? "%s (%s)" : "%s", err.text, err.remedy);

@@ -1,6 +1,5 @@
 #include "exporter/hotspots/top.h"
 
-#include "exporter/hotspots/format.h"
 #include "pmu/base/clock.h"
 #include "pmu/symbols/short_name.h"
 
@@ -21,7 +20,7 @@ size_t hotspots_pick_top(const struct pmu_report *report, int event,
         const struct pmu_row *from = &report->rows[i];
         struct hotspot_row row = {pmu_sampler_name(event), .ratio = from->weight / report->weight};
         text.size = 0;
-        hotspots_add_function(&text, from->locations[0], false);
+        pmu_location_add_name(&text, from->locations[0], false);
         snprintf(row.process, sizeof(row.process), "%s", from->process);
         pmu_shorten_name(row.function, sizeof(row.function), buffer_text(&text));
 

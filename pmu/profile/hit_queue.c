@@ -38,6 +38,7 @@ struct pmu_hit pmu_hit_from(enum pmu_sampler_id event, int cpu, const struct pmu
                             .cgroup = sample->cgroup,
                             .weight = weight,
                             .pid = sample->pid,
+                            .tid = sample->tid,
                             .cpu = cpu,
                             .in_guest = sample->in_guest,
                             .event = event};

@@ -14,7 +14,7 @@ struct pmu_hit {
     int64_t time;
     uint64_t ip, cgroup;
     double weight;
-    uint32_t pid;
+    uint32_t pid, tid;
     uint16_t cpu;
     uint8_t event;
     bool in_guest;

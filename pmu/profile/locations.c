@@ -1,5 +1,6 @@
 #include "pmu/profile/locations.h"
 
+#include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
 
@@ -85,6 +86,7 @@ static void on_symbol(void *context, size_t index, const struct pmu_symbol *symb
         location->file = pmu_locations_keep_text(locations, symbol->levels[i].file);
         location->line = location->file ? symbol->levels[i].line : 0;
     }
+    location->build_id = pmu_locations_keep_text(locations, symbol->build_id);
     location->has_address = !location->in_kernel || location->function;
     location->address = location->has_address ? symbol->address : 0;
 }
@@ -209,4 +211,22 @@ void pmu_locations_free(struct pmu_locations *locations)
     free(locations->offsets);
     free(locations->list);
     *locations = (struct pmu_locations){0};
+}
+
+void pmu_location_add_name(struct buffer *out, const struct pmu_location *location,
+                           bool with_offset)
+{
+    const char *module = basename(location->module);
+    if (location->function)
+        buffer_puts(out, location->function);
+    else if (with_offset && location->has_address)
+        buffer_printf(out, "%s+0x%" PRIx64, module, location->address);
+    else
+        buffer_printf(out, module[0] == '[' ? "%s" : "[%s]", module);
+}
+
+uint64_t pmu_locations_offset(const struct pmu_locations *locations,
+                              const struct pmu_location *location)
+{
+    return location->in_kernel ? 0 : locations->offsets[location - locations->list];
 }

@@ -14,7 +14,12 @@ struct pmu_location {
     uint64_t address;
     unsigned line;
     bool has_address, in_kernel;
+    const char *build_id; /* In hexadecimal; NULL if it is unknown or wasn't looked up. */
 };
+
+/* Adds the function's name as it is; or the module's, with the offset if that is wanted. */
+void pmu_location_add_name(struct buffer *out, const struct pmu_location *location,
+                           bool with_offset);
 
 struct pmu_locations {
     size_t n_notes;
@@ -36,6 +41,10 @@ int pmu_locations_name(struct pmu_locations *locations, const struct pmu_stacks 
 /* The frame must be one of the stacks'. */
 const struct pmu_location *pmu_locations_find(const struct pmu_locations *locations,
                                               const struct pmu_frame *frame);
+
+/* The offset in its file of a location that pmu_locations_find() gave. 0 in the kernel. */
+uint64_t pmu_locations_offset(const struct pmu_locations *locations,
+                              const struct pmu_location *location);
 
 /* A copy that lasts as long as the locations. NULL if the text is empty or there is no room. */
 const char *pmu_locations_keep_text(struct pmu_locations *locations, const char *text);

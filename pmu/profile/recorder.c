@@ -40,6 +40,7 @@ struct pmu_recorder *pmu_recorder_new(const struct pmu_paths *paths)
         return NULL;
     pmu_modules_init(&recorder->modules, paths->procfs);
     pmu_processes_init(&recorder->processes, &recorder->modules);
+    pmu_threads_init(&recorder->threads, paths->procfs);
     pmu_cgroups_init(&recorder->cgroups, paths->sysfs);
     for (int event = 0; event < PMU_SAMPLERS; event++)
         recorder->stores[event].second_limit = pmu_sample_sources[event].bytes_per_second;
@@ -59,6 +60,7 @@ void pmu_recorder_free(struct pmu_recorder *recorder)
         free(pmu_recorder_take_copy(recorder));
     pmu_cache_clear(&recorder->cgroups.paths);
     pmu_cache_clear(&recorder->processes.by_pid);
+    pmu_cache_clear(&recorder->threads.by_id);
     pmu_modules_clear(&recorder->modules);
     free(recorder);
 }
@@ -127,6 +129,17 @@ size_t pmu_recorder_locate(struct pmu_recorder *recorder, const struct pmu_hit *
     return count;
 }
 
+/* "" if it isn't known. `image` may be NULL. */
+static const char *thread_name(struct pmu_recorder *recorder, const struct pmu_image *image,
+                               uint32_t pid, uint32_t tid)
+{
+    if (!image || !is_visible(tid))
+        return "";
+    if (tid == pid)
+        return image->name;
+    return pmu_threads_find(&recorder->threads, pid, tid, recorder->processes.missed_before);
+}
+
 /* Also leaves the stack in `whole`. */
 static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
                       const uint64_t *chain, size_t length, struct pmu_whole_stack *whole)
@@ -138,6 +151,8 @@ static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
     whole->stack = (struct pmu_stack){hit->weight, 1, hit->cpu, .cgroup = hit->cgroup, hit->pid};
     snprintf(whole->stack.process, PMU_NAME_SIZE, "%s",
              image && image->name[0] ? image->name : "[unknown]");
+    const char *thread = thread_name(recorder, image, hit->pid, hit->tid);
+    snprintf(whole->stack.thread, PMU_NAME_SIZE, "%s", *thread ? thread : "[unknown]");
     /* A guest's addresses mean nothing on the host. */
     whole->frames[0] = (struct pmu_frame){hit->in_guest ? PMU_MODULE_GUEST : PMU_MODULE_UNKNOWN};
     size_t depth =
@@ -210,24 +225,39 @@ static bool has_text(const struct pmu_record *record, size_t offset)
     return offset < size && memchr((const char *)record->header + offset, '\0', size - offset);
 }
 
-/* Threads share their process's name and mappings, so only the first of them matters. */
+/* A new thread has the name of the one that started it. */
+static void add_thread(struct pmu_recorder *recorder, const struct task_record *task, int64_t time)
+{
+    const struct pmu_image *image = pmu_processes_find(&recorder->processes, task->pid, time, 0);
+    pmu_threads_name(&recorder->threads, task->tid,
+                     thread_name(recorder, image, task->pid, task->parent_tid), time);
+}
+
+/* Threads share their process's mappings, and the first of them gives it its name. */
 static void add_task(struct pmu_recorder *recorder, const struct pmu_record *record)
 {
     const struct task_record *task = (const void *)record->header;
-    if (record->header->size < sizeof(*task) || !is_visible(task->pid) || task->pid != task->tid)
+    if (record->header->size < sizeof(*task) || !is_visible(task->pid))
         return;
-    if (task->header.type == PERF_RECORD_FORK)
+    bool is_fork = task->header.type == PERF_RECORD_FORK;
+    if (is_fork && task->pid != task->tid)
+        add_thread(recorder, task, record->time);
+    else if (is_fork)
         pmu_processes_fork(&recorder->processes, task->pid, task->parent_pid, record->time);
-    else
+    else if (task->pid == task->tid)
         pmu_processes_exit(&recorder->processes, task->pid, record->time);
 }
 
 static void add_name(struct pmu_recorder *recorder, const struct pmu_record *record)
 {
     const struct comm_record *comm = (const void *)record->header;
-    if (has_text(record, sizeof(*comm)) && is_visible(comm->pid) && comm->pid == comm->tid)
+    if (!has_text(record, sizeof(*comm)) || !is_visible(comm->pid))
+        return;
+    if (comm->pid == comm->tid)
         pmu_processes_name(&recorder->processes, comm->pid, comm->name,
                            comm->header.misc & PERF_RECORD_MISC_COMM_EXEC, record->time);
+    else
+        pmu_threads_name(&recorder->threads, comm->tid, comm->name, record->time);
 }
 
 static void add_mapping(struct pmu_recorder *recorder, const struct pmu_record *record)

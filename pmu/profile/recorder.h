@@ -5,6 +5,7 @@
 #include "pmu/profile/hit_queue.h"
 #include "pmu/profile/processes.h"
 #include "pmu/profile/store.h"
+#include "pmu/profile/threads.h"
 #include "pmu/profile/timer_sampler.h"
 
 /* A sample whose stack waits to be unwound. The copy is a secret: only the helper looks into it. */
@@ -19,6 +20,7 @@ struct pmu_recorder {
     bool exclude_guests;
     struct pmu_modules modules;
     struct pmu_processes processes;
+    struct pmu_threads threads;
     struct pmu_cgroups cgroups;
     struct pmu_store stores[PMU_SAMPLERS];
     struct pmu_store unwound; /* Again, those samples of PMU_TIME that came with a copy. */

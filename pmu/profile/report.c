@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "pmu/base/clock.h"
 #include "pmu/machine/kernel.h"
+#include "pmu/profile/neighbours.h"
 
 enum { MAX_STACK_BYTES = 4 << 20 };
 
@@ -18,6 +20,8 @@ static int compare_locations(const struct pmu_location *a, const struct pmu_loca
                              const struct pmu_query *query)
 {
     int order = compare_text(a->function, b->function) ?: compare_text(a->module, b->module);
+    if (query->keep_builds)
+        order = order ?: compare_text(a->build_id, b->build_id);
     if (query->view == PMU_BY_ADDRESS || (!a->function && !query->pool_unnamed))
         order = order ?: COMPARE(a->address, b->address);
     order = order ?: COMPARE(a->line, b->line);
@@ -33,6 +37,7 @@ static int compare_names(const void *left, const void *right, void *query)
 {
     const struct pmu_row *a = left, *b = right;
     int order = compare_text(a->process, b->process) ?: compare_text(a->cgroup, b->cgroup);
+    order = order ?: compare_text(a->thread, b->thread);
     for (size_t i = 0; !order && i < MIN(a->depth, b->depth); i++)
         order = compare_locations(a->locations[i], b->locations[i], query);
     return order ?: COMPARE(a->depth, b->depth);
@@ -87,10 +92,49 @@ static int make_rows(struct pmu_report *report, const struct pmu_query *query,
             row->cgroup = name_cgroup(report, profiler, stack->cgroup);
         else
             row->process = stack->process;
+        if (query->view == PMU_BY_THREAD)
+            row->thread = stack->thread;
         for (size_t i = 0; i < stack->depth; i++)
             *chain++ = pmu_locations_find(&report->locations, pmu_stack_frames(stack) + i);
     }
     return 0;
+}
+
+struct cgroup_search {
+    struct pmu_cgroups *known;
+    const struct pmu_filter *wanted;
+};
+
+static bool is_in_wanted_cgroup(void *context, uint64_t id)
+{
+    const struct cgroup_search *search = context;
+    const char *path = pmu_cgroups_find(search->known, id);
+    for (size_t i = 0; path && i < search->wanted->count; i++) {
+        const char *top = search->wanted->values[i];
+        size_t length = strlen(top);
+        while (length && top[length - 1] == '/')
+            length--;
+        if (strncmp(path, top, length) == 0 && (!path[length] || path[length] == '/'))
+            return true;
+    }
+    return false;
+}
+
+/* How many frames the query's rows have. */
+static int shown_depth(const struct pmu_query *query)
+{
+    if (query->view == PMU_BY_PROCESS || query->view == PMU_BY_THREAD ||
+        query->view == PMU_BY_CGROUP)
+        return 0;
+    return query->with_callers ? PMU_MAX_DEPTH : 1;
+}
+
+static void set_window(struct pmu_report *report, const struct pmu_selection *selection)
+{
+    int64_t age_ns = kernel_now_ns() - selection->end_ns;
+    report->age_seconds = (double)age_ns / NS_PER_SECOND;
+    report->span_ns = selection->seconds * NS_PER_SECOND + selection->end_ns % NS_PER_SECOND;
+    report->start_date_ns = clock_ns(CLOCK_REALTIME) - age_ns - report->span_ns;
 }
 
 /* Replaces the report's stacks, whose callers come from frame pointers, by the unwound ones. */
@@ -114,13 +158,16 @@ static int select_stacks(struct pmu_report *report, const struct pmu_query *quer
     struct pmu_selection selection = {.seconds = query->seconds,
                                       .processes = &query->processes,
                                       .keep_cgroups = query->view == PMU_BY_CGROUP,
+                                      .keep_threads = query->view == PMU_BY_THREAD,
                                       .hide_cpus = query->hide_cpus};
-    if (query->view != PMU_BY_PROCESS && query->view != PMU_BY_CGROUP)
-        selection.max_depth = query->with_callers ? PMU_MAX_DEPTH : 1;
+    selection.max_depth = query->functions.count ? PMU_MAX_DEPTH : shown_depth(query);
 
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
+    struct cgroup_search search = {&recorder->cgroups, &query->cgroups};
+    selection.has_cgroup = query->cgroups.count ? is_in_wanted_cgroup : NULL;
+    selection.context = &search;
     selection.end_ns = pmu_profiler_end_ns(profiler, query->event);
-    report->age_seconds = (double)(kernel_now_ns() - selection.end_ns) / NS_PER_SECOND;
+    set_window(report, &selection);
     int64_t samples = pmu_store_select(&recorder->stores[query->event], &selection, &report->stacks,
                                        MAX_STACK_BYTES);
     pmu_profiler_unlock(profiler);
@@ -146,9 +193,14 @@ int pmu_report_make(struct pmu_report *report, const struct pmu_query *query,
              ?: pmu_locations_name(&report->locations, &report->stacks, lines, query->deadline_ns,
                                    profiler, symbolizer);
     rc = rc ?: make_rows(report, query, profiler);
-    if (!rc)
-        rank(report, query);
-    return rc;
+    if (!rc && query->functions.count)
+        rc = pmu_report_narrow(report, &query->functions);
+    if (rc < 0)
+        return rc;
+    array_foreach (row, report->rows, report->n_rows)
+        row->depth = MIN(row->depth, (size_t)shown_depth(query));
+    rank(report, query);
+    return 0;
 }
 
 void pmu_report_free(struct pmu_report *report)
@@ -157,5 +209,7 @@ void pmu_report_free(struct pmu_report *report)
     pmu_stacks_free(&report->stacks);
     free(report->rows);
     free(report->chains);
+    free(report->callers.items);
+    free(report->callees.items);
     *report = (struct pmu_report){0};
 }

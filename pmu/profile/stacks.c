@@ -36,6 +36,7 @@ static int compare_stacks(const void *left, const void *right)
     const struct pmu_stack *b = *(struct pmu_stack *const *)right;
     int order = strncmp(a->process, b->process, PMU_NAME_SIZE) ?: COMPARE(a->cgroup, b->cgroup);
     order = order ?: COMPARE(a->pid, b->pid);
+    order = order ?: strncmp(a->thread, b->thread, PMU_NAME_SIZE);
     for (size_t i = 0; !order && i < MIN(a->depth, b->depth); i++)
         order = pmu_frame_compare(pmu_stack_frames(a) + i, pmu_stack_frames(b) + i);
     return order ?: a->depth - b->depth;

@@ -27,7 +27,7 @@ struct pmu_stack {
     double weight;
     uint32_t samples;
     uint16_t cpu, depth;
-    char process[PMU_NAME_SIZE];
+    char process[PMU_NAME_SIZE], thread[PMU_NAME_SIZE];
     uint64_t cgroup;
     uint32_t pid;
 };

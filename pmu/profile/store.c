@@ -51,14 +51,21 @@ static bool is_any_process(const struct pmu_stack *stack, const struct pmu_filte
     return false;
 }
 
+/* Returns whether the name had a "/". */
+static bool cut_after_slash(char name[PMU_NAME_SIZE])
+{
+    char *slash = memchr(name, '/', PMU_NAME_SIZE);
+    if (slash)
+        memset(slash + 1, 0, name + PMU_NAME_SIZE - (slash + 1));
+    return slash;
+}
+
 /* The kernel's threads for one CPU have names like ksoftirqd/3, and ids that can be guessed. */
 static void hide_cpu(struct pmu_stack *stack)
 {
-    char *slash = memchr(stack->process, '/', PMU_NAME_SIZE);
-    if (!slash)
-        return;
-    memset(slash + 1, 0, stack->process + PMU_NAME_SIZE - (slash + 1));
-    stack->pid = 0;
+    cut_after_slash(stack->thread);
+    if (cut_after_slash(stack->process))
+        stack->pid = 0;
 }
 
 /* Copies a stack if it is selected. What the selection doesn't tell apart is left out, so that more
@@ -71,6 +78,10 @@ static bool select_stack(const struct pmu_stack *stack, const struct pmu_selecti
         hide_cpu(&copy->stack);
     if (!is_any_process(&copy->stack, selection->processes))
         return false;
+    if (selection->has_cgroup && !selection->has_cgroup(selection->context, stack->cgroup))
+        return false;
+    if (!selection->keep_threads)
+        memset(copy->stack.thread, 0, PMU_NAME_SIZE);
     copy->stack.pid = 0;
     copy->stack.cgroup = selection->keep_cgroups ? stack->cgroup : 0;
     copy->stack.depth = MIN(stack->depth, selection->max_depth);

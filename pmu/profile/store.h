@@ -27,8 +27,11 @@ struct pmu_selection {
     int seconds;
     const struct pmu_filter *processes; /* Names or process ids. May be NULL. */
     int max_depth;
-    bool keep_cgroups;
+    bool keep_cgroups, keep_threads;
     bool hide_cpus; /* Names end at a "/", and no id selects a process with such a name. */
+    /* Unless it is NULL, only the cgroups for which this is true. */
+    bool (*has_cgroup)(void *context, uint64_t id);
+    void *context;
 };
 
 /* Samples may come in any order. What is dropped is added to `counts`. */

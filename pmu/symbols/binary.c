@@ -96,11 +96,22 @@ static bool has_build_id(Elf *elf, struct build_id wanted)
     return id.size > 0 && id.size == wanted.size && memcmp(id.bytes, wanted.bytes, id.size) == 0;
 }
 
-static void describe_wanted_file(struct buffer *reply, struct build_id id, const char *name)
+static void add_build_id(struct buffer *reply, struct build_id id)
 {
     for (ssize_t i = 0; i < MIN(id.size, MAX_BUILD_ID); i++)
         buffer_printf(reply, "%02x", ((const uint8_t *)id.bytes)[i]);
-    buffer_printf(reply, "%c%.*s%c", '\0', HELPER_MAX_NAME, name ?: "", '\0');
+    buffer_add(reply, "", 1);
+}
+
+void binary_add_build_id(const struct binary *binary, struct buffer *reply)
+{
+    add_build_id(reply, build_id_of(binary->main.elf));
+}
+
+static void describe_wanted_file(struct buffer *reply, struct build_id id, const char *name)
+{
+    add_build_id(reply, id);
+    buffer_printf(reply, "%.*s%c", HELPER_MAX_NAME, name ?: "", '\0');
 }
 
 void binary_describe_debug_file(const struct binary *binary, struct buffer *reply)

@@ -35,6 +35,7 @@ bool binary_has_changed(const struct binary *binary);
 bool binary_shares_source(const struct binary *binary);
 
 /* These add the reply fields that protocol.h describes. */
+void binary_add_build_id(const struct binary *binary, struct buffer *reply);
 void binary_describe_debug_file(const struct binary *binary, struct buffer *reply);
 void binary_read_source(struct binary *binary, struct buffer *reply);
 void binary_look_up(struct binary *binary, uint64_t offset, bool lines, struct buffer *reply);

@@ -212,6 +212,10 @@ static void look_up_in_map(struct helper *helper, uint64_t address)
 static const char *look_up(struct helper *helper, const struct helper_request *request)
 {
     _Static_assert(HELPER_MAX_LEVELS * 3 * HELPER_MAX_NAME < HELPER_MAX_REPLY / 2, "one more fits");
+    if (current_binary(helper))
+        binary_add_build_id(current_binary(helper), &helper->reply);
+    else
+        buffer_add(&helper->reply, "", 1);
     for (size_t i = 0; i < request->n_offsets && helper->reply.size < HELPER_MAX_REPLY / 2; i++) {
         if (current_binary(helper))
             binary_look_up(&helper->current->binary, request->offsets[i],

@@ -23,8 +23,9 @@ enum helper_operation {
     HELPER_READ_SOURCE,
     HELPER_READ_SOURCE_IF_SHARED, /* The same, but only if there is such a part. */
     HELPER_OFFER_SHARED_FILE,
-    /* The reply has, for as many offsets as fit: the address and a number of levels, then for each
-     * level, outermost first, the function, the file and the line. Numbers are decimal. */
+    /* The reply has the build id, and then for as many offsets as fit: the address and a number of
+     * levels, then for each level, outermost first, the function, the file and the line. Numbers
+     * are decimal. */
     HELPER_FIND_FUNCTIONS,
     HELPER_FIND_LINES,
     /* The reply has the reason why some of the code lacks these, and the remedy. */

@@ -135,10 +135,11 @@ struct progress {
 };
 
 static void read_symbol(struct helper_connection *helper, const struct pmu_lookup *lookup,
-                        struct progress *progress)
+                        const char *build_id, struct progress *progress)
 {
     struct pmu_source_line levels[HELPER_MAX_LEVELS];
-    struct pmu_symbol symbol = {.address = next_number(helper) - progress->base, .levels = levels};
+    struct pmu_symbol symbol = {
+        .address = next_number(helper) - progress->base, .levels = levels, build_id};
     uint64_t n_levels = next_number(helper);
     symbol.n_levels = MIN(n_levels, HELPER_MAX_LEVELS);
     for (size_t i = 0; i < symbol.n_levels; i++) {
@@ -172,8 +173,9 @@ static int find(struct pmu_symbolizer *symbolizer, const struct pmu_lookup *look
         for (size_t i = 0; i < request.n_offsets; i++)
             request.offsets[i] = progress->base + lookup->offsets[progress->done + i];
         rc = helper_ask(helper, &request, -1, err);
+        const char *build_id = helper_next_field(helper);
         for (size_t i = 0; !rc && i < request.n_offsets; i++) {
-            read_symbol(helper, lookup, progress);
+            read_symbol(helper, lookup, build_id, progress);
             if (helper->reply_at >= helper->reply_size)
                 break;
         }

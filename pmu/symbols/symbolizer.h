@@ -48,6 +48,7 @@ struct pmu_symbol {
     uint64_t address; /* As the file's symbol table counts; in the kernel, from the function. */
     size_t n_levels;  /* A function, then those inlined into it. 0 if none is known. */
     const struct pmu_source_line *levels;
+    const char *build_id; /* Of its file, in hexadecimal; or empty. */
 };
 
 struct pmu_lookup {

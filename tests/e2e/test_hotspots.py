@@ -218,7 +218,7 @@ def test_a_storm_a_truncated_file_and_a_wild_name(exporter, tmp_path):
     assert profile(exporter, process="true", by="process")
     top = hottest(exporter, process=cut)
     assert (top["module"], top["function"]) == (str(program), "cut+" + top["address"])
-    for view in "function", "line", "address", "process", "cgroup":
+    for view in "function", "line", "address", "process", "thread", "cgroup":
         everything = {"by": view, "seconds": 300, "limit": 100000}
         rows = exporter.json(route(**everything))["hotspots"]
         assert sum(row["ratio"] for row in rows) == pytest.approx(1, abs=0.001)
@@ -307,6 +307,7 @@ def test_without_libdw_and_at_any_interval_there_are_offsets_and_a_remedy(export
 @pytest.mark.parametrize(
     "query, cause",
     [("seconds=301", "from 1 to 300"), ("by=%ff%22%0a", "by must be"), ("events=time", "events"),
+     ("format=pprof&by=line", "don't apply to pprof"),
      ("&".join(["process=a"] * 17), "at most 16 times")],
 )
 def test_a_bad_parameter_gets_400(exporter, query, cause):

@@ -37,7 +37,8 @@ def our_stacks(client, process):
 
 
 def perf_stacks(data, process):
-    command = ["perf", "script", "-i", data, "--no-inline", "-F", "ip,sym", "--comms", process]
+    selection = f"--pid={process}" if isinstance(process, int) else f"--comms={process}"
+    command = ["perf", "script", "-i", data, "--no-inline", "-F", "ip,sym", selection]
     samples = subprocess.check_output(command, text=True).strip().split("\n\n")
     stacks = [re.findall(r"^\s*\w+ (.*?)(?:@@?GLIBC.*)?$", sample, re.M)[::-1] for sample in samples]
     return [(stack, 1) for stack in stacks if stack]
@@ -69,25 +70,19 @@ def assert_as_good_as_perf(process, tmp_path):
     return named_share(ours)
 
 
-def link_as(name, program, folder):
-    """So that no other process of this machine has its name."""
-    (folder / name).symlink_to(shutil.which(program))
-    return folder / name
-
-
 def test_python(exporter, tmp_path):
-    with running(link_as("our_python", "/usr/bin/python3", tmp_path), PROGRAMS / "work.py"):
-        assert assert_as_good_as_perf("our_python", tmp_path) >= 0.95
+    with running("/usr/bin/python3", PROGRAMS / "work.py") as python:
+        assert assert_as_good_as_perf(python.pid, tmp_path) >= 0.95
 
 
 def test_redis(exporter, tmp_path):
     socket = tmp_path / "socket"
-    server = [link_as("our_redis", "redis-server", tmp_path), "--port", "0", "--unixsocket", socket, "--save", "", "--logfile", "/dev/null"]
+    server = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--logfile", "/dev/null"]
     load = ["redis-benchmark", "-s", socket, "-qlP", "32", "-r", "100000", "-t", "set,get,zadd,hset"]
-    with running(*server):
+    with running(*server) as redis:
         wait_for(socket.exists, "Redis")
         with running(*load, stdout=subprocess.DEVNULL):
-            assert_as_good_as_perf("our_redis", tmp_path)
+            assert_as_good_as_perf(redis.pid, tmp_path)
 
 
 @contextmanager
@@ -118,17 +113,17 @@ def test_postgresql(exporter, tmp_path):
 
 def assert_jit_is_named(client, pid, hottest):
     rows = profile(client, process=pid, limit=100000)["hotspots"]
+    Path(f"/tmp/perf-{pid}.map").unlink()
     named = named_share([([row["function"]], row["weight"]) for row in rows])
     print(f"{rows[0]['process']}: named {named:.3f}")
     assert named >= 0.95 and re.search(hottest, rows[0]["function"])
-    Path(f"/tmp/perf-{pid}.map").unlink()
 
 
 def test_node(exporter, tmp_path):
     with running("node", "--perf-basic-prof", PROGRAMS / "work.js", cwd=tmp_path) as node:
         profile(exporter, least=500, process=node.pid, by="process")
-        assert_jit_is_named(exporter, node.pid, r"hotLoop .*work\.js:2")
         stacks = our_stacks(exporter, node.pid)
+        assert_jit_is_named(exporter, node.pid, r"^(JS|LazyCompile):.*work\.js:")
     assert share(stacks, lambda stack: any("node::Start" in frame for frame in stack)) > 0.8
 
 

@@ -11,7 +11,7 @@ static const struct {
     const char *name, *value, *says;
 } bad_parameters[] = {
     {"event", "cycles", "event must be load_latency, branch_misses, l3_misses or time"},
-    {"by", "", "by must be function, line, address, process or cgroup"},
+    {"by", "", "by must be function, line, address, process, cgroup or thread"},
     {"format", "JSON", "not \"JSON\""},
     {"seconds", "301", "from 1 to 300"},
     {"seconds", "0", "from 1 to 300"},
@@ -19,6 +19,8 @@ static const struct {
     {"limit", "-1", "limit must be"},
     {"limit", "99999999999999999999999", "limit must be"},
     {"process", "", "not empty"},
+    {"function", "", "not empty"},
+    {"cgroup", "system.slice", "begins with /"},
     {"secs", "5", "unknown parameter \"secs\""},
 };
 
@@ -78,7 +80,8 @@ START_TEST(names_stay_text_in_each_format)
     struct hotspots_request request = hotspots_default_request();
     ck_assert(hotspots_request_set(&request, "format", replies[_i].format, &err) == 0 &&
               hotspots_request_set(&request, "by", replies[_i].by, &err) == 0 &&
-              hotspots_request_set(&request, "limit", replies[_i].limit, &err) == 0);
+              hotspots_request_set(&request, "limit", replies[_i].limit, &err) == 0 &&
+              hotspots_request_finish(&request, &err) == 0);
     AUTO(buffer_free) struct buffer body = {0};
     hotspots_format(&report, &request, &body);
     ck_assert_str_eq(buffer_text(&body), replies[_i].body);

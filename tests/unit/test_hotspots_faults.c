@@ -66,6 +66,8 @@ static const char *inspect(const struct pmu_report *report, const struct hotspot
     }
     AUTO(buffer_free) struct buffer text = {0};
     hotspots_format(report, request, &text);
+    if (request->format == HOTSPOTS_PPROF)
+        return NULL;
     return !text.failed && text.size && text.data[text.size - 1] != '\n' ? "a reply is cut short"
                                                                          : NULL;
 }
@@ -78,6 +80,8 @@ static const char *report_on_samples(struct pmu_profiler *profiler,
         {{PMU_TIME, PMU_BY_ADDRESS, 300, .with_callers = true, .deadline_ns = INT64_MAX},
          HOTSPOTS_FOLDED},
         {{PMU_TIME, PMU_BY_CGROUP, 300}, HOTSPOTS_TEXT},
+        {{PMU_TIME, PMU_BY_ADDRESS, 300, .with_callers = true, .deadline_ns = INT64_MAX},
+         HOTSPOTS_PPROF},
     };
     record_samples(pmu_profiler_lock(profiler));
     pmu_profiler_unlock(profiler);

@@ -226,6 +226,29 @@ START_TEST(threads_count_as_their_process)
 }
 END_TEST
 
+START_TEST(a_thread_has_its_own_name_or_that_of_its_starter)
+{
+    emit_exec(10, "/x/server");
+    emit_task(PERF_RECORD_FORK, 10, 11, 10);
+    emit_sample(10, 11, CODE);
+    emit(PERF_RECORD_COMM, 0, WORDS(PAIR(10, 11)), "pool/3");
+    emit(PERF_RECORD_FORK, 0, WORDS(PAIR(10, 10), PAIR(12, 11), 0), NULL);
+    emit_sample(10, 12, CODE);
+    scratch_write("earlier\n", "10/task/13/comm");
+    emit_sample(10, 13, CODE);
+    emit_sample(10, 14, CODE);
+    drain();
+    AUTO(pmu_stacks_free) struct pmu_stacks stacks = {0};
+    struct pmu_selection selection = {kernel.now, 300, .keep_threads = true, .hide_cpus = _i};
+    pmu_store_select(&recorder->stores[PMU_TIME], &selection, &stacks, 1 << 20);
+    AUTO(buffer_free) struct buffer names = {0};
+    for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(&stacks, stack));)
+        buffer_printf(&names, "%s;", stack->thread);
+    ck_assert_str_eq(buffer_text(&names),
+                     _i ? "server;pool/;earlier;[unknown];" : "server;pool/3;earlier;[unknown];");
+}
+END_TEST
+
 START_TEST(a_chain_points_at_calls_and_ends_where_it_runs_into_data)
 {
     emit_exec(10, "/x/app");
@@ -440,6 +463,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_guests_addresses_arent_taken_for_the_hosts, 0, 2);
     tcase_add_test(tests, a_process_is_followed_through_fork_exec_and_reuse_of_its_id);
     tcase_add_test(tests, threads_count_as_their_process);
+    tcase_add_loop_test(tests, a_thread_has_its_own_name_or_that_of_its_starter, 0, 2);
     tcase_add_test(tests, a_chain_points_at_calls_and_ends_where_it_runs_into_data);
     tcase_add_test(tests, proc_tells_of_earlier_processes_and_of_lost_records);
     tcase_add_test(tests, a_cgroup_keeps_its_path);

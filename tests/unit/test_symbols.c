@@ -30,7 +30,7 @@ static void misbehave(const char *how)
         _exit(1);
     while (strcmp(how, "hang") == 0)
         pause();
-    static const char babble[] = "\0001\00099999\0unterminated";
+    static const char babble[] = "\0\0001\00099999\0unterminated";
     while (strcmp(how, "babble") == 0 && write(STDIN_FILENO, babble, sizeof(babble) - 1) > 0 &&
            read(STDIN_FILENO, request, sizeof(request)) > 0)
         continue;

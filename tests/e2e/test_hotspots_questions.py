@@ -1,0 +1,121 @@
+"""Threads, a function's callers and callees, and pprof."""
+
+import gzip
+import re
+import subprocess
+from collections import Counter, defaultdict
+
+import pytest
+from harness import wait_for
+from harness.hotspots import build, exporter, finished, lines_with, profile, route, running
+
+__all__ = ["exporter"]
+
+BUILD_ID = "0123456789abcdef"
+
+
+@pytest.fixture(scope="module")
+def calls(exporter, tmp_path_factory):
+    """A run of calls.c that has ended, and whose stacks have all been unwound."""
+    program = tmp_path_factory.mktemp("programs") / "calls"
+    build("calls.c", program, "-fomit-frame-pointer", f"-Wl,--build-id=0x{BUILD_ID}")
+    with running(program) as process:
+        profile(exporter, least=250, process=process.pid)
+    with running(program) as later:
+        wait_for(lambda: ask(exporter, later.pid, function="three_quarters")["samples"], "later stacks", pause=0.3)
+    return process.pid
+
+
+def ask(exporter, pid, **parameters):
+    return exporter.json(route(process=pid, seconds=300, **parameters))
+
+
+def shares(rows):
+    return {row["function"]: row["ratio"] for row in rows}
+
+
+def test_threads_have_their_own_rows(exporter, tmp_path):
+    pid = finished(exporter, build("phases.c", tmp_path / "threaded"), "3")
+    rows = ask(exporter, pid, by="thread")["hotspots"]
+    found = {(row["process"], row["thread"]): row["ratio"] for row in rows}
+    assert found[("threaded", "worker")] == pytest.approx(0.2, abs=0.12)
+    assert found[("threaded", "threaded")] == pytest.approx(0.8, abs=0.12)
+    assert re.search(r"threaded +worker\n", exporter.text(route(process=pid, by="thread", format="text")))
+    assert "threaded;worker " in exporter.text(route(process=pid, by="thread", format="folded"))
+
+
+def test_a_function_has_its_callers_and_callees(exporter, calls):
+    answer = ask(exporter, calls, function="leaf")
+    assert shares(answer["callers"]) == pytest.approx({"compare": 0.75, "one_quarter": 0.25}, abs=0.12)
+    assert "callers" not in ask(exporter, calls)
+
+    whole, answer = answer["weight"], ask(exporter, calls, function="one_quarter")
+    assert answer["weight"] / whole == pytest.approx(0.25, abs=0.12)
+    assert answer["callers"] == [{"function": "main", "ratio": 1, "weight": answer["weight"]}]
+    assert answer["callees"][0]["function"] == answer["hotspots"][0]["function"] == "leaf"
+
+    both = ask(exporter, calls, function=["one_quarter", "three_quarters"], by="process")
+    assert both["weight"] == pytest.approx(whole, rel=0.05) and "function" not in both["hotspots"][0]
+    assert ask(exporter, calls, function="lea")["hotspots"] == []
+    text = exporter.text(route(process=calls, function="one_quarter", format="text"))
+    assert re.search(r"CALLER\n100.0% +\d+  main\n\n.*CALLEE\n.* leaf\n", text)
+
+
+def varint(data, at):
+    end = next(i for i in range(at, len(data)) if data[i] < 0x80) + 1
+    return sum((byte & 0x7F) << 7 * i for i, byte in enumerate(data[at:end])), end
+
+
+def unpack(data):
+    at = 0
+    while at < len(data):
+        number, at = varint(data, at)
+        yield number
+
+
+def decode(data):
+    """A protobuf message, as the list of values of each field."""
+    fields, at = defaultdict(list), 0
+    while at < len(data):
+        tag, at = varint(data, at)
+        value, at = varint(data, at)
+        if tag & 7 == 2:
+            value, at = data[at:at + value], at + value
+        fields[tag >> 3].append(value)
+    return fields
+
+
+def test_pprof_has_lines_build_ids_and_no_secret_address(exporter, calls):
+    message = decode(gzip.decompress(exporter.get(route(format="pprof", seconds=300)).body))
+    strings = [text.decode() for text in message[6]]
+    mappings, locations, functions = ({entry[1][0]: entry for entry in map(decode, message[field])} for field in (3, 4, 5))
+    assert strings[0] == "" and max(location[3][0] for location in locations.values()) < 1 << 32
+
+    weights = Counter()
+    for sample in map(decode, message[2]):
+        location = locations[next(unpack(sample[1][0]))]
+        line = decode(location[4][0])
+        function = functions[line[1][0]]
+        if strings[mappings[location[2][0]][6][0]] == BUILD_ID:
+            place = strings[function[2][0]], strings[function[4][0]], line[2][0]
+            weights[place] += list(unpack(sample[2][0]))[1]
+    (place, _), = weights.most_common(1)
+    assert place in [("leaf", "calls.c", line) for line in lines_with("calls.c", "i < rounds", "sink + 1")]
+    assert sum(weights.values()) / 1e6 >= 0.9 * ask(exporter, calls)["weight"]
+
+
+@pytest.mark.variant
+def test_go_tool_pprof_agrees_with_the_json(exporter, tmp_path):
+    pid = finished(exporter, build("phases.c", tmp_path / "phases"), "5")
+    url = f"http://127.0.0.1:{exporter.port}/debug/pprof/profile?seconds=300&process={pid}"
+    command = ["env", f"PPROF_TMPDIR={tmp_path}", "go", "tool", "pprof", "-top", "-noinlines", "-unit=ms", url]
+    rows = ask(exporter, pid)["hotspots"][:3]
+    ours = {row["function"]: row["weight"] for row in rows}
+
+    def agrees():
+        table = subprocess.check_output(command, text=True)
+        flat = {name: float(ms) for ms, name in re.findall(r"^ *([\d.]+)ms .*% +(\S+)$", table, re.M)}
+        return {name: flat.get(name) for name in ours} == pytest.approx(ours, abs=1)
+
+    assert set(ours) == {"half", "three_tenths", "fifth"}
+    wait_for(agrees, "the last stacks to be unwound", pause=0.5)
