@@ -34,7 +34,7 @@ enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_FILE = 4 };
 
 enum { WIRE_VARINT = 0, WIRE_BYTES = 2 };
 
-enum { MAX_CACHE_BYTES = 8 << 20 };
+enum { MAX_CACHE_BYTES = 8 << 20, MAX_PROFILE_BYTES = 8 << 20 };
 
 /* Strings, functions, mappings and locations are written when they are first needed. */
 struct writer {
@@ -222,8 +222,15 @@ void hotspots_write_pprof(const struct pmu_report *report, const struct pmu_quer
     /* What the cache forgets is merely written again. */
     pmu_cache_init(&writer.written, MAX_CACHE_BYTES, NULL);
     add_header(&writer, query->event);
-    array_foreach (row, report->rows, report->n_rows)
-        add_sample(&writer, row, query->event == PMU_TIME);
+    size_t n_rows = 0;
+    while (n_rows < report->n_rows && writer.profile.size < MAX_PROFILE_BYTES)
+        add_sample(&writer, &report->rows[n_rows++], query->event == PMU_TIME);
+    if (n_rows < report->n_rows)
+        put_number(
+            &writer.profile, COMMENT,
+            string_index(
+                &writer,
+                "there is no room for the lightest stacks (ask for one process or fewer seconds)"));
     pmu_cache_clear(&writer.written);
     add_gzipped(out, &writer.profile);
     buffer_free(&writer.profile);

@@ -32,6 +32,8 @@ static void copy_debug_files(struct pmu_profiler *profiler, struct pmu_symbolize
         int copy = copy_if_room(profiler, found.fds[i], &kept->copied_bytes);
         if (copy >= 0)
             kept->debug_copies.fds[kept->debug_copies.count++] = copy;
+        else
+            kept->lacks_debug_copy = true;
     }
 }
 

@@ -75,7 +75,7 @@ size_t pmu_held_list_keys(struct pmu_held_files *files, uint64_t keys[PMU_HELD_F
 {
     size_t count = 0;
     for (size_t i = 0; i < PMU_HELD_FILES; i++)
-        if (files->slots[i].used)
+        if (files->slots[i].used && !files->slots[i].lacks_debug_copy)
             keys[count++] = pmu_held_key(files, files->slots[i].module);
     return count;
 }

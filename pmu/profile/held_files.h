@@ -31,6 +31,7 @@ struct pmu_held_file {
     bool was_returned; /* It has been borrowed, and what follows is set. */
     bool is_copy;
     struct pmu_debug_files debug_copies;
+    bool lacks_debug_copy; /* So a helper may find the original, and mustn't keep it. */
     size_t copied_bytes;
 };
 
@@ -52,7 +53,7 @@ bool pmu_held_make_room(struct pmu_held_files *files, size_t bytes);
 /* The key under which a helper knows a module. It changes when a borrowed file is returned. */
 uint64_t pmu_held_key(struct pmu_held_files *files, uint64_t module);
 
-/* Gives those keys for all files, which a helper may therefore keep open, and their number. */
+/* Gives those keys for the files that a helper may keep open, and their number. */
 size_t pmu_held_list_keys(struct pmu_held_files *files, uint64_t keys[PMU_HELD_FILES]);
 
 /* Whether a file was opened through our root mount or that of process 1. */

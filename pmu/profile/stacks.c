@@ -141,7 +141,7 @@ static bool grow(struct pmu_stacks *stacks, size_t limit)
 bool pmu_stacks_add(struct pmu_stacks *stacks, const struct pmu_stack *stack, size_t limit,
                     struct pmu_sample_counts *counts)
 {
-    while (stacks->size + size_of(stack) > stacks->capacity)
+    while (!stacks->data || stacks->size + size_of(stack) > stacks->capacity)
         if (!(stacks->capacity < limit ? grow(stacks, limit) : compact(stacks, counts)))
             return false;
     memcpy(stacks->data + stacks->size, stack, size_of(stack));

@@ -152,27 +152,32 @@ def test_a_container_that_has_ended_is_named_from_its_own_debug_files(exporter, 
     assert (top["module"], top["function"], top["file"]) == ("/bin/boxed", "spin", "phases.c")
 
 
-@pytest.mark.parametrize("kind", ["tmpfs", "bind", "too big"])
-def test_a_file_system_can_be_unmounted_once_its_program_has_ended(exporter, tmp_path, kind):
+@pytest.mark.parametrize("kind, too_big", [
+    ("tmpfs", None), ("bind", None), ("tmpfs", "app"), ("tmpfs", "app.debug")])
+def test_a_file_system_can_be_unmounted_once_its_program_ends(exporter, tmp_path, kind, too_big):
     volume = tmp_path / "volume"
     sh("mkdir volume source", tmp_path)
     sh("mount --bind source volume" if kind == "bind" else "mount -t tmpfs tmpfs volume", tmp_path)
     try:
         program = build("phases.c", volume / "app")
         sh(SPLIT + LINK, volume)
-        if kind == "too big":
-            os.truncate(program, 200 << 20)
+        if too_big:
+            os.truncate(volume / too_big, 200 << 20)
         with running(program, FOREVER) as app:
             assert hottest(exporter, process=app.pid, by="line")["function"] == "spin"
+        wait_for(lambda: str(volume) not in open_files(exporter), "the exporter to close it", 45)
+        assert hottest(exporter, process=app.pid, by="line")["function"] == "spin"
         # Sooner than the minute for which a helper keeps a file that it isn't told to close.
-        wait_for(lambda: subprocess.run(["umount", volume]).returncode == 0, "umount", 45, pause=0.5)
+        umount = ["umount", volume]
+        wait_for(lambda: subprocess.run(umount).returncode == 0, "umount", 45, pause=0.5)
     finally:
         subprocess.run(["umount", "--lazy", "--quiet", volume])
     answer = profile(exporter, process=app.pid, by="line")
-    if kind == "too big":
+    if too_big == "app":
         assert "no room for a copy" in " ".join(answer["notes"])
-    else:
-        assert (answer["hotspots"][0]["function"], answer["hotspots"][0]["file"]) == ("spin", "phases.c")
+    elif not too_big:
+        top = answer["hotspots"][0]
+        assert (top["function"], top["file"]) == ("spin", "phases.c")
 
 
 def test_a_program_on_overlayfs(exporter, tmp_path):

@@ -60,10 +60,12 @@ def test_haswell_ep_with_cgroups_and_hotplug(phases):
         assert hottest(guest, event="branch_misses", by="address", process=pid)["address"]
         for event in "time", "load_latency":
             assert hottest(guest, event=event, by="cgroup", process=pid)["cgroup"] == "/shop/cart"
-        for path, is_in in ("/shop", True), ("/shop/cart/", True), ("/sho", False), ("/shop/cart/x", False):
+        holds = {"/shop": True, "/shop/cart/": True, "/sho": False, "/shop/cart/x": False}
+        for path, is_in in holds.items():
             rows = guest.json(route(by="process", cgroup=["/none", path]))["hotspots"]
             assert ("phases" in [row["process"] for row in rows]) == is_in
-        assert {row["cgroup"] for row in profile(guest, by="cgroup", cgroup="/shop")["hotspots"]} == {"/shop/cart"}
+        rows = profile(guest, by="cgroup", cgroup="/shop")["hotspots"]
+        assert {row["cgroup"] for row in rows} == {"/shop/cart"}
         guest.end(pid)
         guest.run("rmdir /sys/fs/cgroup/shop/cart")
         assert hottest(guest, by="cgroup", process=pid)["cgroup"] == "/shop/cart"

@@ -51,7 +51,8 @@ def test_a_stub_in_the_linkage_table_has_the_name_that_objdump_gives(exporter, t
 
 def test_long_names_keep_their_method_and_their_own_rows(exporter, tmp_path):
     def methods(names):
-        return {match[1] for name in names if (match := re.fullmatch(r"Table<.*>::(\w+)\(\) #\w+", name))}
+        matches = (re.fullmatch(r"Table<.*>::(\w+)\(\) #\w+", name) for name in names)
+        return {match[1] for match in matches if match}
 
     def has_both(metrics):
         series = metrics.select("pmu_hotspot_ratio", process="long_names")
@@ -92,7 +93,8 @@ def test_a_process_whose_main_thread_has_ended(exporter, tmp_path):
 def jit_address(pid):
     """Where fileless.c has put its code."""
     def find():
-        return re.search(r"^(\w+)-\w+ r-xp 0+ 00:00 0 *$", Path(f"/proc/{pid}/maps").read_text(), re.M)
+        mappings = Path(f"/proc/{pid}/maps").read_text()
+        return re.search(r"^(\w+)-\w+ r-xp 0+ 00:00 0 *$", mappings, re.M)
 
     return wait_for(find, "the code")[1]
 
@@ -104,7 +106,8 @@ def test_a_containers_perf_map_is_read_while_it_runs_and_after(exporter, tmp_pat
         answer = profile(exporter, process="boxed_jit")
         assert "--perf-basic-prof" in notes_on("[anonymous]", answer)
         pid = int(subprocess.check_output(["pgrep", "-P", str(outer.pid)]))
-        Path(f"/proc/{pid}/root/tmp/perf-1.map").write_text(f"{jit_address(pid)} 10 JS:*hot <b>@a.js:1\n")
+        line = f"{jit_address(pid)} 10 JS:*hot <b>@a.js:1\n"
+        Path(f"/proc/{pid}/root/tmp/perf-1.map").write_text(line)
         top = hottest(exporter, process=pid, by="address")
         assert (top["function"], top["address"]) == ("JS:*hot <b>@a.js:1", "0x0")
     wait_for(lambda: "perf-1.map" not in open_files(exporter), "the map to be closed")
@@ -129,7 +132,8 @@ def test_a_perf_map_of_the_processs_own_user_is_read(exporter, tmp_path):
 def test_a_perf_map_that_may_not_be_the_processs_is_not_read(exporter, tmp_path, change, cause):
     build("fileless.c", tmp_path / "jit", "-static")
     with running("chroot", tmp_path, "/jit", "jit") as jit:
-        script = f"mkdir new; cd new; echo {jit_address(jit.pid)} 10 wrong >MAP; {change}; mv ../new ../tmp"
+        line = f"{jit_address(jit.pid)} 10 wrong"
+        script = f"mkdir new; cd new; echo {line} >MAP; {change}; mv ../new ../tmp"
         sh(script.replace("MAP", f"perf-{jit.pid}.map"), tmp_path)
         answer = profile(exporter, process=jit.pid)
     assert answer["hotspots"][0]["function"] == "[anonymous]+0x0"

@@ -24,7 +24,8 @@ FIRST_FRAMES = re.compile(r"__libc_start_main.*|_*clone3?")
 
 
 def share(stacks, condition):
-    return sum(weight for stack, weight in stacks if condition(stack)) / sum(weight for _, weight in stacks)
+    total = sum(weight for _, weight in stacks)
+    return sum(weight for stack, weight in stacks if condition(stack)) / total
 
 
 def named_share(stacks):
@@ -33,23 +34,27 @@ def named_share(stacks):
 
 def our_stacks(client, process):
     text = client.text(route(process=process, format="folded", seconds=300))
-    return [([frame.removesuffix("_[k]") for frame in stack[1:]], weight) for stack, weight in read_folded(text)]
+    return [([frame.removesuffix("_[k]") for frame in stack[1:]], weight)
+            for stack, weight in read_folded(text)]
 
 
 def perf_stacks(data, process):
     selection = f"--pid={process}" if isinstance(process, int) else f"--comms={process}"
     command = ["perf", "script", "-i", data, "--no-inline", "-F", "ip,sym", selection]
     samples = subprocess.check_output(command, text=True).strip().split("\n\n")
-    stacks = [re.findall(r"^\s*\w+ (.*?)(?:@@?GLIBC.*)?$", sample, re.M)[::-1] for sample in samples]
+    frame = re.compile(r"^\s*\w+ (.*?)(?:@@?GLIBC.*)?$", re.M)
+    stacks = [frame.findall(sample)[::-1] for sample in samples]
     return [(stack, 1) for stack in stacks if stack]
 
 
 def assert_as_good_as_perf(process, tmp_path):
     """Samples the process with both at once. Returns the share of its time that we name."""
     data = tmp_path / "perf.data"
-    record = ["perf", "record", "-qaNB", "-e", "cpu-clock", "-F", "199", "--call-graph", "dwarf,16384", "-o", data]
+    record = ["perf", "record", "-qaNBe", "cpu-clock", "-F199", "--call-graph=dwarf,16384",
+              "-o", data]
     with Exporter(*FLAGS) as own, running(*record) as perf:
-        wait_for(lambda: own.json(route(process=process, by="process", seconds=300))["samples"] > SAMPLES, "enough samples", 280, pause=2)
+        count = route(process=process, by="process", seconds=300)
+        wait_for(lambda: own.json(count)["samples"] > SAMPLES, "enough samples", 280, pause=2)
         perf.send_signal(signal.SIGINT)
         perf.wait()
         ours = our_stacks(own, process)
@@ -57,15 +62,19 @@ def assert_as_good_as_perf(process, tmp_path):
     data.unlink()
 
     whole = share(ours, lambda stack: any(FIRST_FRAMES.fullmatch(frame) for frame in stack[:2]))
-    print(f"{process}: named {named_share(ours):.3f}, by perf {named_share(theirs):.3f}; whole {whole:.3f}")
+    print(f"{process}: {named_share(ours)=:.3f}, {named_share(theirs)=:.3f}, {whole=:.3f}")
     assert whole >= 0.9
     assert named_share(ours) >= named_share(theirs) - 0.04  # They are different samples.
     for kind, frames_of in ("own", lambda stack: stack[-1:]), ("with callees", lambda stack: stack):
         counts = Counter(frame for stack, _ in theirs for frame in set(frames_of(stack)))
         # The C library has several names for one function, and we may choose another.
-        top = [name for name, _ in counts.most_common() if not UNNAMED.fullmatch(name) and not name.startswith("__")][:10]
-        gaps = {name: share(ours, lambda stack: name in frames_of(stack)) - counts[name] / len(theirs) for name in top}
-        print(f"{process}: largest difference from perf, {kind}: {max(map(abs, gaps.values())):.3f}")
+        top = [name for name, _ in counts.most_common()
+               if not UNNAMED.fullmatch(name) and not name.startswith("__")][:10]
+        gaps = {}
+        for name in top:
+            our_share = share(ours, lambda stack: name in frames_of(stack))
+            gaps[name] = our_share - counts[name] / len(theirs)
+        print(f"{process}: {kind}, largest difference {max(map(abs, gaps.values())):.3f}")
         assert gaps == pytest.approx(dict.fromkeys(top, 0), abs=0.05)
     return named_share(ours)
 
@@ -77,10 +86,13 @@ def test_python(exporter, tmp_path):
 
 def test_redis(exporter, tmp_path):
     socket = tmp_path / "socket"
-    server = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", "", "--logfile", "/dev/null"]
-    load = ["redis-benchmark", "-s", socket, "-qlP", "32", "-r", "100000", "-t", "set,get,zadd,hset"]
+    server = ["redis-server", "--port", "0", "--unixsocket", socket, "--save", "",
+              "--logfile", "/dev/null"]
+    load = ["redis-benchmark", "-s", socket, "-q", "-l", "-P", "32", "-r", "100000",
+            "-t", "set,get,zadd,hset"]
     with running(*server) as redis:
-        wait_for(socket.exists, "Redis")
+        ping = ["redis-cli", "-s", socket, "ping"]
+        wait_for(lambda: subprocess.run(ping).returncode == 0, "Redis")
         with running(*load, stdout=subprocess.DEVNULL):
             assert_as_good_as_perf(redis.pid, tmp_path)
 
@@ -97,7 +109,8 @@ def postgresql():
         client = ["-h", folder, "-p", port, "-U", "nobody"]
         command = [programs / "postgres", "-D", "data", "-F", "-h", "", "-k", folder, "-p", port]
         with running(*command, **user) as server:
-            wait_for(lambda: subprocess.run([programs / "pg_isready", "-q", *client]).returncode == 0, "PostgreSQL")
+            is_ready = [programs / "pg_isready", "-q", *client]
+            wait_for(lambda: subprocess.run(is_ready).returncode == 0, "PostgreSQL")
             subprocess.run([programs / "pgbench", *client, "-qis", "5", "postgres"], check=True)
             try:
                 yield [programs / "pgbench", *client]

@@ -21,7 +21,8 @@ FROM_MAIN = r"_start;(.*;)?main;"
 def share_of(client, pid, pattern):
     """Of the process's time in leaf(), the share whose callers match."""
     stacks = read_folded(client.text(route(process=pid, format="folded", seconds=300)))
-    callers = [(";".join(stack[1:stack.index("leaf")]), weight) for stack, weight in stacks if "leaf" in stack]
+    callers = [(";".join(stack[1:stack.index("leaf")]), weight)
+               for stack, weight in stacks if "leaf" in stack]
     total = sum(weight for _, weight in callers)
     return sum(weight for text, weight in callers if re.fullmatch(pattern, text)) / max(total, 1)
 
@@ -51,7 +52,8 @@ def test_few_unwound_stacks_stand_for_all_the_samples(exporter, tmp_path):
             used = cpu_milliseconds(calls.pid)
 
         def weights_agree():
-            stacks = read_folded(frugal.text(route(process=calls.pid, format="folded", seconds=300)))
+            folded = route(process=calls.pid, format="folded", seconds=300)
+            stacks = read_folded(frugal.text(folded))
             weight = profile(frugal, process=calls.pid)["weight"]
             return sum(weight for _, weight in stacks) == pytest.approx(weight, rel=0.01) and weight
 
@@ -77,10 +79,11 @@ def test_the_unwinder_is_confined_holds_up_no_sample_and_is_replaced(exporter, t
         assert_callers(exporter, first.pid, FROM_MAIN + ".*")
     unwinder = helper_of(exporter, "pmu_unwind")
     status = status_of(unwinder)
-    assert (status["Seccomp"], int(status["CapPrm"], 16), status["Uid"].split()[0]) == ("2", 0, "65534")
+    assert status["Seccomp"] == "2" and int(status["CapPrm"], 16) == 0
+    assert status["Uid"].split() == ["65534"] * 4
     os.kill(unwinder, signal.SIGSTOP)
     with running(program) as second:
         assert profile(exporter, process=second.pid)["hotspots"][0]["function"] == "leaf"
         with suppress(ProcessLookupError):
             os.kill(unwinder, signal.SIGKILL)
-        wait_for(lambda: share_of(exporter, second.pid, FROM_MAIN + ".*"), "another unwinder", pause=0.5)
+        wait_for(lambda: share_of(exporter, second.pid, FROM_MAIN + ".*"), "callers", pause=0.5)

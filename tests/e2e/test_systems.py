@@ -6,7 +6,7 @@ import pytest
 
 from harness import ROOT, wait_for
 from harness.container import RELEASES, Buildah, Debian, serving
-from harness.hotspots import PROGRAMS, hottest, running
+from harness.hotspots import PROGRAMS, hottest, route, running
 from harness.prometheus import Prometheus
 from harness.system import FOR_HOTSPOTS
 
@@ -56,6 +56,8 @@ def assert_names_a_line(debian, program):
     with serving(*debian.inside(*CAPABILITIES), command) as client:
         with running(debian.root / "tmp/phases", "10000") as workload:
             top = hottest(client, process=workload.pid, by="line")
+            folded = route(process=workload.pid, format="folded")
+            wait_for(lambda: ";main;half" in client.text(folded), "callers without frame pointers")
     assert top["function"] in ("half", "spin") and top["file"].endswith("phases.c")
 
 

@@ -4,7 +4,7 @@ __asm__(".text; .globl marker; .type marker, %function; marker: ret");
 
 static __attribute__((noinline)) void spin(void)
 {
-    for (volatile int i = 0;; i = 1)
+    for (volatile int i = 0; i < 2; i = 1)
         continue;
 }
 
