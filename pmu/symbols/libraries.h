@@ -22,7 +22,8 @@
     X(dwfl_begin) X(dwfl_end) X(dwfl_report_module) X(dwfl_report_end) X(dwfl_module_info)         \
     X(dwfl_module_getsymtab) X(dwfl_module_getsym_info) X(dwfl_attach_state)                       \
     X(dwfl_getthread_frames) X(dwfl_frame_pc) X(dwfl_thread_state_registers)                       \
-    X(dwfl_thread_state_register_pc)
+    X(dwfl_thread_state_register_pc) X(dwfl_frame_thread) X(dwfl_thread_dwfl) X(dwfl_addrmodule)   \
+    X(dwfl_module_eh_cfi) X(dwarf_cfi_addrframe)
 // clang-format on
 
 #define DECLARE(name) __typeof__(name) *(name);

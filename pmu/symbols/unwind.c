@@ -1,5 +1,7 @@
 #include "pmu/symbols/unwind.h"
 
+#include <stdlib.h>
+
 #if defined(__x86_64__)
 #define MACHINE EM_X86_64
 #else
@@ -41,7 +43,7 @@ static bool read_stack(Dwfl *dwfl, Dwarf_Addr address, Dwarf_Word *word, void *c
     }
     /* In an epilogue, the tables still place on the stack the registers that have been popped. Of
      * those, callers need only the frame pointer. */
-    if (top - address - 1 < RED_ZONE) {
+    if (MACHINE == EM_X86_64 && top - address - 1 < RED_ZONE) {
         *word = stack->registers[PMU_FRAME_POINTER];
         return true;
     }
@@ -78,6 +80,22 @@ static bool add_address(struct unwinder *unwinder, uint64_t address)
     return !result->missing_key;
 }
 
+/* Without a table, libdwfl follows the frame pointer. On arm64 that doesn't tell where the stack
+ * pointer was, so the callers that it found next would be false. */
+static bool can_pass(Dwfl_Frame *frame, uint64_t instruction)
+{
+    if (MACHINE == EM_X86_64)
+        return true;
+    Dwfl *dwfl = libdw.dwfl_thread_dwfl(libdw.dwfl_frame_thread(frame));
+    Dwarf_Addr bias = 0;
+    Dwarf_CFI *table = libdw.dwfl_module_eh_cfi(libdw.dwfl_addrmodule(dwfl, instruction), &bias);
+    Dwarf_Frame *rules;
+    if (libdw.dwarf_cfi_addrframe(table, instruction - bias, &rules) != 0)
+        return false;
+    free(rules);
+    return true;
+}
+
 static int on_frame(Dwfl_Frame *frame, void *context)
 {
     struct unwinder *unwinder = context;
@@ -89,7 +107,8 @@ static int on_frame(Dwfl_Frame *frame, void *context)
     if (was_interrupted && unwinder->result->depth)
         address++;
     bool goes_on = add_address(unwinder, address) && unwinder->result->depth < PMU_UNWIND_DEPTH;
-    return goes_on ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return goes_on && can_pass(frame, address - (unwinder->result->depth > 1)) ? DWARF_CB_OK
+                                                                               : DWARF_CB_ABORT;
 }
 
 /* False unless the mapping holds a segment of the file's code. */

@@ -21,6 +21,7 @@ EVENTS = ["generic=instructions:u", "libpfm=arm_n1::inst_retired:u", "masked=SW_
 # The driver ignores config2, which makes twelve events of one.
 TWELVE = " ".join(f"cpu/event=0x08,config2={n}/" for n in range(12))
 SCRAPE = "wget -q -O - http://127.0.0.1:10586/metrics"
+FOLDED = "wget -q -O - http://127.0.0.1:10586/api/v1/hotspots?format=folded"
 # The instructions in a step of each of verify's loops. The random branch may skip one.
 LOOPS = dict(mix=50, locked=4, split=8, random_branch=22.5, chain=66, jumps=1026)
 LOOPS.update(dram_chase=9, read_stream=4, write_stream=4)
@@ -36,6 +37,11 @@ STEPS = {
     "verify": "for try in 1 2 3 4; do ./pmu_exporter verify --format=json >report 2>/dev/null; "
     "[ $(grep -oE '\"(pass|fail)\"' report | wc -l) -ge 2 ] && break; done; cat report",
     "stop": "kill $(cat /tmp/pid); sleep 2",
+    "stacks": f"""
+        ./pmu_exporter --collector.disable-defaults --collector.hotspots 2>/dev/null & exporter=$!
+        ./calls & calls=$!
+        for i in $(seq 60); do sleep 1; {FOLDED} | grep 'main;three_quarters;' && break; done
+        kill $exporter $calls; wait""",
     **{loop: f"./run_program {loop} {2 << 20} 25" for loop in LOOPS},
     "level_2": "sysctl -w kernel.perf_event_paranoid=2",
     "misspelt": "./pmu_exporter check --event=x=EXC_TAKN",
@@ -73,7 +79,9 @@ def cross_build():
     archives = [CROSS / f"pmu/lib{name}.a" for name in ("pmu_verify", "pmu", "pmu_base")]
     run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot}", "-O2", "-D_GNU_SOURCE", "-I", ROOT,
         ROOT / "tests/tools/run_program.c", *archives, "-lm", "-o", CROSS / "run_program")
-    programs = ("pmu_exporter", "branch_pattern", "known_loop", "run_program")
+    run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot}", "-O1", "-fomit-frame-pointer",
+        ROOT / "tests/e2e/programs/calls.c", "-o", CROSS / "calls")
+    programs = ("pmu_exporter", "branch_pattern", "known_loop", "run_program", "calls")
     return [library, *(CROSS / name for name in programs)]
 
 
@@ -118,6 +126,10 @@ def test_a_custom_event_counts_the_loop_on_its_own_cpu(steps, event):
     family = "pmu_custom_events_total"
     assert rise(steps, family, cpu=1, event=event) == pytest.approx(LONGEST, rel=0.02)
     assert rise(steps, family, cpu=0, event=event) < 0.02 * LONGEST
+
+
+def test_a_stack_without_frame_pointers_is_unwound(steps):
+    assert re.search(r"^calls;_start;.*;main;three_quarters;.*;leaf", steps["stacks"].text, re.M)
 
 
 def test_names_that_only_libpfm4_knows(steps):

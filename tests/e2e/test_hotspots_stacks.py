@@ -15,6 +15,7 @@ from harness.hotspots import (FLAGS, build, exporter, helper_of, profile, read_f
 __all__ = ["exporter"]
 
 BARE = ("-g0", "-fomit-frame-pointer")
+ONLY_X86 = pytest.mark.skipif(os.uname().machine != "x86_64", reason="the vDSO has no table for it")
 FROM_MAIN = r"_start;(.*;)?main;"
 
 
@@ -36,7 +37,7 @@ def assert_callers(client, pid, pattern):
     ([], "shares", FROM_MAIN + r"(one_quarter|three_quarters;.*qsort.*;compare)"),
     (["-static"], "shares", FROM_MAIN + r"(one_quarter|three_quarters;.*qsort.*;compare)"),
     (["-no-pie", "-Wl,-z,noseparate-code"], "thread", r"[^;]+;[^;]+;in_thread"),
-    ([], "signal", FROM_MAIN + r".*(raise|gsignal).*;on_signal"),
+    pytest.param([], "signal", FROM_MAIN + r".*(raise|gsignal).*;on_signal", marks=ONLY_X86),
     (["-fno-omit-frame-pointer"], "deep", r".*main;(deep;){40,}.*"),
 ])
 def test_a_stack_reaches_its_first_frame(exporter, tmp_path, flags, way, callers):

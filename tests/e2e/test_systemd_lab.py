@@ -187,7 +187,8 @@ def test_a_tracepoint_and_a_low_port_with_the_documented_capabilities(host):
 
 def test_the_drop_in_names_functions_of_a_private_program_and_the_kernel(host):
     build("phases.c", host.folder / "phases")
-    host.run("mkdir -m 700 /home/user; install -m 700 phases /home/user; chown -R 999 /home/user")
+    host.run("mkdir /home/user; mount -t tmpfs -o mode=700 tmpfs /home/user")
+    host.run("install -m 700 phases /home/user; chown -R 999 /home/user")
     pid = host.spawn("exec setpriv --reuid=999 /home/user/phases 10000")
     wait_for(lambda: host.run(f"cat /proc/{pid}/comm") == "phases", "the workload")
     host.run("rm /home/user/phases")
@@ -202,6 +203,8 @@ def test_the_drop_in_names_functions_of_a_private_program_and_the_kernel(host):
     assert host.run("pgrep pmu_symbolize") == helper
     host.run(f"grep -q '^State:.[^Z]' /proc/{helper}/status")
     host.end(pid)
+    wait_for(lambda: host.run("umount /home/user && echo free || true").endswith("free"), "umount")
+    assert hottest(host, process=pid)["function"] == "half"  # From the copy.
 
     reader = host.spawn("exec dd if=/dev/urandom of=/dev/null bs=1M")
     top = hottest(host, process=reader)
