@@ -37,11 +37,6 @@ STEPS = {
     "verify": "for try in 1 2 3 4; do ./pmu_exporter verify --format=json >report 2>/dev/null; "
     "[ $(grep -oE '\"(pass|fail)\"' report | wc -l) -ge 2 ] && break; done; cat report",
     "stop": "kill $(cat /tmp/pid); sleep 2",
-    "stacks": f"""
-        ./pmu_exporter --collector.disable-defaults --collector.hotspots 2>/dev/null & exporter=$!
-        ./calls & calls=$!
-        for i in $(seq 60); do sleep 1; {FOLDED} | grep 'main;three_quarters;' && break; done
-        kill $exporter $calls; wait""",
     **{loop: f"./run_program {loop} {2 << 20} 25" for loop in LOOPS},
     "level_2": "sysctl -w kernel.perf_event_paranoid=2",
     "misspelt": "./pmu_exporter check --event=x=EXC_TAKN",
@@ -52,6 +47,12 @@ STEPS = {
     "region": f"as_nobody ./known_loop {5 * LONG} region {TWELVE}",
     "branch": "as_nobody ./branch_pattern instructions",
     "no_branch_event": "as_nobody ./branch_pattern",
+    # Last, so that it can't disturb an exact count.
+    "stacks": f"""
+        ./pmu_exporter --collector.disable-defaults --collector.hotspots 2>/dev/null & exporter=$!
+        ./calls & calls=$!
+        for i in $(seq 60); do sleep 1; {FOLDED} | grep ';main;three.*;leaf' && break; done
+        kill $exporter $calls; wait""",
 }
 
 Step = namedtuple("Step", "status text")
