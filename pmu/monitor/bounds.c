@@ -21,9 +21,6 @@ static const double least_work = 1e7, least_excess = 1e4;
 /* On a quieter CPU, turns that missed the work can leave any error. */
 static const double least_steady_activity = 0.3;
 
-/* After a change of load, a group may go by old turns for two rounds of the longest kind. */
-enum { IN_A_ROW = 2 * PMU_LONGEST_GAP + 1 };
-
 static bool describes_core(const struct pmu_core_type_plan *type, const struct pmu_formula *formula)
 {
     bool core_wide = false;
@@ -79,9 +76,12 @@ static bool is_unexplained(const struct pmu_core *core, const struct pmu_cpu_cou
     if (!cpu->type->round.size)
         return pmu_activity(interval->work.span) >= least_steady_activity &&
                excess > standard_errors * usual_error * size;
+
+    /* After a change of load, a group may go by old turns for two rounds of the longest kind. */
+    int enough = 2 * cpu->type->most_intervals_per_round + 1;
     double error = largest_error(cpu, interval);
-    *in_a_row = excess > standard_errors * error * size ? MIN(*in_a_row + 1, IN_A_ROW) : 0;
-    return *in_a_row >= (error < steady_error && has_no_bursts(core, interval) ? 1 : IN_A_ROW);
+    *in_a_row = excess > standard_errors * error * size ? MIN(*in_a_row + 1, enough) : 0;
+    return *in_a_row >= (error < steady_error && has_no_bursts(core, interval) ? 1 : enough);
 }
 
 static void describe(const struct pmu_model *model, const struct pmu_bound *bound, double part,

@@ -40,6 +40,7 @@ struct pmu_core_type_plan {
 
     /* In this interval: the time that a core's turns should be apart, by work and by the clock. */
     int64_t spacing_ns, tick_ns;
+    int most_intervals_per_round;
 };
 
 /* Whether we switch a group off and on. */

@@ -41,11 +41,18 @@ int pmu_schedule_watch(struct pmu_schedule *schedule, int fd)
 
 /* ---- Planning an interval ---- */
 
-/* A round should fit in an interval. The budget may stretch it over a gauge's window. */
+/* A round should fit in an interval. The budget may stretch it over a gauge's window, and somewhat
+ * further on a host whose nodes have so many CPUs that their sums stay accurate. */
+static int most_intervals_per_round(const struct pmu_session *session)
+{
+    const int cpus_per_interval = 100, most = 5;
+    return MAX(MIN(session->n_cpus / cpus_per_interval, most), PMU_LONGEST_GAP);
+}
+
 static int64_t longest_spacing_ns(const struct pmu_session *session,
                                   const struct pmu_core_type_plan *type)
 {
-    return PMU_LONGEST_GAP * session->options->interval_ns / type->round.size;
+    return most_intervals_per_round(session) * session->options->interval_ns / type->round.size;
 }
 
 static void space_turns(const struct pmu_schedule *schedule, struct pmu_session *session)
@@ -57,6 +64,7 @@ static void space_turns(const struct pmu_schedule *schedule, struct pmu_session 
         int64_t least_ns = MIN(options->slice_ns, options->interval_ns / type->round.size);
         double spacing_ns = fmin(schedule->spacing_ns, (double)longest_spacing_ns(session, type));
         type->spacing_ns = MAX((int64_t)spacing_ns, least_ns);
+        type->most_intervals_per_round = most_intervals_per_round(session);
     }
 }
 
