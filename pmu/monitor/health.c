@@ -37,6 +37,11 @@ const struct pmu_problem pmu_undefined = {
     {"a formula keeps dividing by zero, as some of its events count nothing",
      "in a guest, the hypervisor may filter them; otherwise check the catalog's codes"}};
 
+const struct pmu_problem pmu_too_idle = {
+    PMU_IMPLAUSIBLE,
+    {"so little ran there that a formula has nothing to divide by",
+     "none is needed: the figure comes with the next work"}};
+
 const struct pmu_problem pmu_sibling_missing = {
     PMU_UNSUPPORTED,
     {"it describes a whole core on this CPU, and an SMT sibling isn't measured",

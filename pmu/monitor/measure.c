@@ -65,6 +65,15 @@ static struct pmu_value with_stop(struct assessment *job, enum pmu_collector col
     return (struct pmu_value){PMU_ESTIMATE, delta, NAN, NAN};
 }
 
+static const struct pmu_problem *
+why_no_value(const struct assessment *job, const struct pmu_formula *formula, const double *values)
+{
+    const double least_work = 1e7; /* About 4 ms. */
+    if (!pmu_formula_has_operands(formula, values))
+        return &pmu_starved;
+    return job->interval->work.span.work < least_work ? &pmu_too_idle : &pmu_undefined;
+}
+
 static struct pmu_value evaluate_counter(struct assessment *job, int counter, bool per_core)
 {
     const struct pmu_formula *formula = job->cpu->type->model->counters[counter].formula;
@@ -75,8 +84,7 @@ static struct pmu_value evaluate_counter(struct assessment *job, int counter, bo
     value.operand = pmu_formula_evaluate(formula, values[FOR_RATIOS], threads) / threads;
     value.delta = pmu_formula_evaluate(formula, values[FOR_TOTALS], threads) / threads;
     if (isnan(value.delta)) {
-        bool ran = pmu_formula_has_operands(formula, values[FOR_TOTALS]);
-        note_gap(job, collector, counter, ran ? &pmu_undefined : &pmu_starved);
+        note_gap(job, collector, counter, why_no_value(job, formula, values[FOR_TOTALS]));
         value.state = PMU_MISSED;
     } else {
         note_gap(job, collector, counter, NULL);
