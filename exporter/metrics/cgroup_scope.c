@@ -82,8 +82,10 @@ static double cpus_used(const struct pmu_cgroup_interval *window)
 {
     double cpu_ns = 0, span_ns = 0;
     array_foreach (interval, window, WINDOW) {
-        cpu_ns += interval->span_ns > 0 ? interval->added.cpu_ns : 0;
-        span_ns += interval->span_ns;
+        if (interval->span_ns > 0) {
+            cpu_ns += interval->added.cpu_ns;
+            span_ns += interval->cpu_span_ns;
+        }
     }
     return cpu_ns / fmax(span_ns, 1);
 }

@@ -5,11 +5,13 @@
 
 #include "pmu/cgroups/admission.h"
 #include "pmu/cgroups/shares.h"
+#include "pmu/machine/kernel.h"
 
 struct pmu_cgroup_collector {
     struct pmu_workloads workloads;
     int most;
     unsigned generation;
+    int64_t updated_ns; /* When the workloads' CPU time was last read. */
     struct pmu_host_interval host;
     double totals[CGROUP_COUNTERS]; /* The host's, when they were last shared out. */
     bool have[CGROUP_COUNTERS];
@@ -81,9 +83,18 @@ struct pmu_cgroup_observer pmu_cgroup_collector_observer(struct pmu_cgroup_colle
     return (struct pmu_cgroup_observer){cgroups, on_run, on_events, on_created};
 }
 
+/* Returns the time since the last update. */
+static int64_t update_workloads(struct pmu_cgroup_collector *cgroups)
+{
+    int64_t before_ns = cgroups->updated_ns;
+    cgroups->updated_ns = kernel_now_ns();
+    pmu_workloads_update(&cgroups->workloads);
+    return cgroups->updated_ns - before_ns;
+}
+
 void pmu_cgroup_collector_start(struct pmu_cgroup_collector *cgroups)
 {
-    pmu_workloads_update(&cgroups->workloads);
+    update_workloads(cgroups);
 }
 
 void pmu_cgroup_collector_add_cpu(struct pmu_cgroup_collector *cgroups,
@@ -120,7 +131,7 @@ static bool can_have(const struct pmu_cgroup_collector *cgroups, const struct pm
            !pmu_monitor_cgroup_problem(monitor, is_hardware);
 }
 
-static void book(struct pmu_cgroup_collector *cgroups, int64_t measured_ns)
+static void book(struct pmu_cgroup_collector *cgroups, int64_t measured_ns, int64_t cpu_span_ns)
 {
     struct pmu_workloads *workloads = &cgroups->workloads;
     array_foreach (each, workloads->all, workloads->count) {
@@ -129,6 +140,7 @@ static void book(struct pmu_cgroup_collector *cgroups, int64_t measured_ns)
             continue;
         pmu_series_begin_interval(series);
         series->intervals->span_ns = (double)measured_ns;
+        series->intervals->cpu_span_ns = (double)cpu_span_ns;
         memcpy(series->intervals->had, cgroups->have, sizeof(cgroups->have));
     }
     array_foreach (each, workloads->all, workloads->count) {
@@ -150,10 +162,10 @@ void pmu_cgroup_collector_end_interval(struct pmu_cgroup_collector *cgroups,
         cgroups->host.increases[i] = cgroups->have[i] ? totals[i] - cgroups->totals[i] : NAN;
         cgroups->totals[i] = fmax(totals[i], cgroups->totals[i]);
     }
-    pmu_workloads_update(workloads);
+    int64_t cpu_span_ns = update_workloads(cgroups);
     pmu_admit(workloads, cgroups->most, span_ns);
     pmu_share_out(workloads, &cgroups->host);
-    book(cgroups, pmu_monitor_refusal(monitor, PMU_CGROUPS) ? 0 : span_ns);
+    book(cgroups, pmu_monitor_refusal(monitor, PMU_CGROUPS) ? 0 : span_ns, cpu_span_ns);
     pmu_workloads_prune(workloads);
     cgroups->host = (struct pmu_host_interval){0};
 }

@@ -16,6 +16,7 @@ struct pmu_cgroup_interval {
     double operands[CGROUP_COUNTERS]; /* Of ratios. NAN for none. */
     double seen_ns[CGROUP_COUNTERS], evidence[CGROUP_COUNTERS]; /* As in pmu_rate. */
     double span_ns;                                             /* 0 if it wasn't measured. */
+    double cpu_span_ns; /* For CPU time, which also runs while the counters are being opened. */
     bool had[CGROUP_COUNTERS]; /* Whether cgroups had that counter. */
 };
 

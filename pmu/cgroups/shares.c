@@ -40,7 +40,9 @@ static void make_claims(struct pmu_workload *workload, double ns,
         now->operands[i] = isnan(host->increases[i]) ? NAN : rates[i].operand * ns;
         now->seen_ns[i] = rates[i].seen_ns;
         now->evidence[i] = rates[i].evidence;
-        account->known[i] |= is_sampled(i) ? workload->named : rates[i].evidence > 0;
+        /* A formula's events may have been seen in different intervals. */
+        bool has_rate = rates[i].evidence > 0 || rates[i].per_ns > 0;
+        account->known[i] |= is_sampled(i) ? workload->named : has_rate;
         account->claims[i] += rates[i].per_ns * ns;
         sums[i].claimed += rates[i].per_ns * ns;
         account->in_runs[i] = runs_decay * account->in_runs[i] + rates[i].in_runs;

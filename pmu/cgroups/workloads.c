@@ -48,7 +48,7 @@ static struct pmu_workload *new_workload(struct pmu_workloads *workloads, const 
         workloads->count < MOST_WORKLOADS ? calloc(1, sizeof(*workload) + strlen(path) + 1) : NULL;
     if (!workload)
         return NULL;
-    workload->path = memcpy(workload + 1, path, strlen(path));
+    workload->path = memcpy(workload + 1, path, strlen(path) + 1);
     if (tsearch(workload, &workloads->by_path, compare_paths))
         return workloads->all[workloads->count++] = workload;
     free(workload);

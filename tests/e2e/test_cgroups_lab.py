@@ -156,10 +156,11 @@ def test_a_tenant_that_mixes_long_and_short_runs_of_both_kinds(guest):
 
 
 def test_a_tenant_that_never_leaves_its_cpu_is_in_the_first_interval(guest):
+    guest.stop()
     with Tenants(guest) as tenants:
         tenants.start("spin", ("alone", "memory"))
         command = f"{ELSEWHERE} ./pmu_exporter once --collector.cgroups --interval=2s"
-        line = r"^ +[01]\.\d\d +0\.30 +\S+ +33\.\d\d .*  alone\.service$"
+        line = r"^ +(0\.[89]\d|1\.0[01]) +0\.30 +\S+ +33\.\d\d .*  alone\.service$"
         wait_for(lambda: re.search(line, guest.run(command), re.M), "its figures")
 
 

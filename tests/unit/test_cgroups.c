@@ -1,6 +1,7 @@
 /* Counters by cgroup, on a fake kernel in virtual time. */
 #include <math.h>
 
+#include "exporter/metrics/diagnosis.h"
 #include "tests/fake/exporter.h"
 #include "tests/fake/tenants.h"
 #include "tests/unit/unit.h"
@@ -81,6 +82,13 @@ static const struct scope *cgroup(const char *id)
 static double ipc(const char *id)
 {
     return gauge_of(snapshot, cgroup(id), "instructions_per_cycle");
+}
+
+static enum diagnosis_state state_of(const char *id)
+{
+    struct diagnosis diagnosis;
+    diagnose(snapshot, cgroup(id), &diagnosis);
+    return diagnosis.state;
 }
 
 static double true_ipc(int kind)
@@ -222,7 +230,22 @@ START_TEST(figures_follow_a_change_in_kind_and_end_with_the_work)
     FAKE_RUNS(0, {b, MEMORY, MS});
     run(WINDOW + 1);
     ck_assert_double_nan(ipc("/a.service"));
+    ck_assert_int_eq(state_of("/a.service"), IDLE);
+    ck_assert_int_ne(state_of("/b.service"), IDLE);
     assert_totals("/a.service", a, 0.03);
+    stop();
+}
+END_TEST
+
+START_TEST(a_slow_start_of_the_counters_adds_nothing_to_the_cpus_used)
+{
+    prepare(machines);
+    int busy = fake_tenant_add("/busy.service");
+    FAKE_RUNS(0, {busy, COMPUTE, MS});
+    fake.remote_call_ns = 20 * MS;
+    start(NULL);
+    run(1);
+    assert_near(cgroup("/busy.service")->cpus_used, 1, 0.002);
     stop();
 }
 END_TEST
@@ -364,6 +387,7 @@ void add_tests(TCase *tests)
     add_table_test(tests, a_tenant_with_long_and_short_runs_of_different_kinds, machines);
     add_table_test(tests, bursts_in_the_root_take_nothing_from_a_tenant, machines);
     tcase_add_test(tests, figures_follow_a_change_in_kind_and_end_with_the_work);
+    tcase_add_test(tests, a_slow_start_of_the_counters_adds_nothing_to_the_cpus_used);
     tcase_add_test(tests, one_that_was_seen_little_or_never_has_its_coverage_and_no_gauge);
     tcase_add_test(tests, series_are_capped_and_give_way_only_to_a_much_busier_one);
     tcase_add_test(tests, a_removed_cgroup_is_kept_five_minutes_and_a_short_job_gets_no_series);
