@@ -248,17 +248,14 @@ static void serve_ready(void *context, struct http_request *request)
 }
 
 static const struct http_route fixed_routes[] = {
-    {"/api/v1/metrics", serve_json},
-    {"/summary", serve_summary},
-    {"/api/v1/status", serve_status},
-    {"/api/v1/hotspots", serve_hotspots, .slow = true},
-    {"/debug/pprof/profile", serve_pprof, .slow = true},
-    {"/-/healthy", serve_healthy},
-    {"/-/ready", serve_ready},
+    {"/api/v1/metrics", serve_json},  {"/summary", serve_summary},
+    {"/api/v1/status", serve_status}, {"/api/v1/hotspots", serve_hotspots, .slow = true},
+    {"/-/healthy", serve_healthy},    {"/-/ready", serve_ready},
 };
 
 /* The metrics may take the path of one of these. */
-static const struct http_route page_routes[] = {
+static const struct http_route optional_routes[] = {
+    {"/debug/pprof/profile", serve_pprof, .slow = true},
     {"/", page_serve},
     {"/page.css", page_serve_style},
     {"/page.js", page_serve_script},
@@ -275,12 +272,12 @@ bool routes_reserve(const char *path)
 
 void routes_init(struct routes *routes, const struct config *config, struct publisher *publisher)
 {
-    _Static_assert(COUNT_OF(fixed_routes) + COUNT_OF(page_routes) < MAX_ROUTES,
+    _Static_assert(COUNT_OF(fixed_routes) + COUNT_OF(optional_routes) < MAX_ROUTES,
                    "no room for the metrics' route");
     *routes = (struct routes){config, publisher, {{config->telemetry_path, serve_metrics}}, 1};
     array_foreach (route, fixed_routes, COUNT_OF(fixed_routes))
         routes->table[routes->count++] = *route;
-    array_foreach (route, page_routes, COUNT_OF(page_routes))
+    array_foreach (route, optional_routes, COUNT_OF(optional_routes))
         if (strcmp(route->path, config->telemetry_path) != 0)
             routes->table[routes->count++] = *route;
 }

@@ -7,12 +7,12 @@
  * that it explains is high. This is Intel's threshold for both of those. */
 static const double high_share = 0.1;
 
-struct cause {
+struct heading {
     const char *title, *gauge;
     const char *explains; /* The gauge that must be high, or NULL. */
 };
 
-static const struct cause causes[] = {
+static const struct heading headings[] = {
     {"L1", "stall_ratio.l1"},
     {"L2", "stall_ratio.l2"},
     {"L3", "stall_ratio.l3"},
@@ -26,7 +26,7 @@ static const struct cause causes[] = {
     {NULL},
 };
 
-static const struct cause finer_causes[] = {
+static const struct heading finer_headings[] = {
     {"page walks", "stall_detail_ratio.page_walk", .explains = "stall_ratio.l1"},
     {"store forwarding", "stall_detail_ratio.store_forwarding", .explains = "stall_ratio.l1"},
     {"memory bandwidth", "stall_detail_ratio.memory_bandwidth", .explains = "stall_ratio.dram"},
@@ -49,15 +49,15 @@ static double share(const struct summary_row *row, const struct column *column)
     return row->scope->gauges[column->gauge->index];
 }
 
-static int find_columns(const struct summary *summary, const struct cause *cause,
+static int find_columns(const struct summary *summary, const struct heading *heading,
                         struct column *columns)
 {
     int count = 0;
-    for (; cause->title; cause++) {
-        struct column column = {cause->title, members_find(summary->members, cause->gauge),
-                                .width = MAX((int)strlen(cause->title) + 2, 8)};
-        if (cause->explains)
-            column.explains = members_find(summary->members, cause->explains);
+    for (; heading->title; heading++) {
+        struct column column = {heading->title, members_find(summary->members, heading->gauge),
+                                .width = MAX((int)strlen(heading->title) + 2, 8)};
+        if (heading->explains)
+            column.explains = members_find(summary->members, heading->explains);
         bool has_figure = false;
         array_foreach (row, summary->rows, summary->n_rows)
             has_figure |= !isnan(share(row, &column));
@@ -90,10 +90,10 @@ static void write_row(const struct summary_row *row, const struct column *column
     buffer_puts(out, "\n");
 }
 
-static void write_table(const struct summary *summary, const char *title, const struct cause *table,
-                        struct buffer *out)
+static void write_table(const struct summary *summary, const char *title,
+                        const struct heading *table, struct buffer *out)
 {
-    struct column columns[COUNT_OF(causes)];
+    struct column columns[COUNT_OF(headings)];
     int count = find_columns(summary, table, columns);
     if (!count)
         return;
@@ -109,6 +109,7 @@ void summary_stalls(const struct summary *summary, struct buffer *out)
 {
     if (!view_has(summary->view, PMU_STALLS))
         return;
-    write_table(summary, "Stalls, % of cycles. Causes overlap, so they don't add up.", causes, out);
-    write_table(summary, "Behind high L1 or DRAM stalls, % of cycles", finer_causes, out);
+    write_table(summary, "Stalls, % of cycles. Causes overlap, so they don't add up.", headings,
+                out);
+    write_table(summary, "Behind high L1 or DRAM stalls, % of cycles", finer_headings, out);
 }

@@ -27,8 +27,7 @@ int main(int argc, char **argv)
     struct pmu_plan_group planned = {PMU_ROTATING, EVENTS, .pacer = -1, .sampler = -1,
                                      .traced = true};
     int8_t columns[1][PMU_GROUP_MAX] = {0};
-    static struct pmu_core_type_plan type;
-    type.model = &model;
+    struct pmu_core_type_plan type = {.model = &model};
     type.request = (struct pmu_request){&model, .pid = -1, .switch_event = CGROUP_SWITCHES};
     type.plan = (struct pmu_plan){&planned, 1};
     type.cgroups = (struct pmu_cgroup_plan){&options, {1, .columns = columns}};

@@ -105,9 +105,11 @@ static void stop(void)
 static const struct member *gauge_called(const char *name)
 {
     const struct member *member = snapshot->members;
-    while (member->family->kind != GAUGE || member->collector == PMU_CACHE ||
-           strcmp(member->label ?: member->family->key, name) != 0)
-        member++;
+    for (; member->family; member++)
+        if (member->family->kind == GAUGE && member->collector != PMU_CACHE &&
+            !strcmp(member->label ?: member->family->key, name))
+            break;
+    ck_assert_ptr_nonnull(member->family);
     return member;
 }
 

@@ -13,7 +13,7 @@ SLOTS = ("retiring", "bad_speculation", "frontend_bound", "backend_bound")
 
 
 def build_tenant(folder):
-    return build("tenant.c", Path(folder) / "tenant")
+    return build("tenant.c", Path(folder) / "tenant", "-D_GNU_SOURCE")
 
 
 @contextmanager

@@ -5,7 +5,6 @@
  * Joins a cgroup, given as its folder. NAME chooses the lab's workload. `churn` works for a
  * moment in each of COUNT new cgroups beside it. `relay` is two processes that pass a byte back and
  * forth; after ROUNDS it prints their CPU time per switch, in ns. */
-#define _GNU_SOURCE
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
