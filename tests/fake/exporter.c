@@ -1,5 +1,7 @@
 #include "tests/fake/exporter.h"
 
+#include <err.h>
+
 #include "exporter/budget.h"
 
 size_t fake_descriptors = 1 << 20;
@@ -46,4 +48,14 @@ struct snapshot *fake_exporter_next(struct fake_exporter *exporter)
         snapshot_release(latest);
     }
     return NULL;
+}
+
+void fake_exporter_run(struct fake_exporter *exporter, int intervals, struct snapshot **latest)
+{
+    for (int i = 0; i < intervals; i++) {
+        snapshot_release(*latest);
+        *latest = fake_exporter_next(exporter);
+        if (!*latest)
+            errx(1, "no snapshot came");
+    }
 }

@@ -27,6 +27,9 @@ void fake_exporter_stop(struct fake_exporter *exporter);
  * within 10 intervals. */
 struct snapshot *fake_exporter_next(struct fake_exporter *exporter);
 
+/* Replaces `*latest` with each of the next snapshots. Exits if one doesn't come. */
+void fake_exporter_run(struct fake_exporter *exporter, int intervals, struct snapshot **latest);
+
 /* A gauge of a scope, by the name that members_find() takes. */
 static inline double gauge_of(const struct snapshot *snapshot, const struct scope *scope,
                               const char *name)

@@ -48,12 +48,7 @@ static void start(const char *flag)
 
 static void run(int intervals)
 {
-    for (int i = 0; i < intervals; i++) {
-        snapshot_release(snapshot);
-        snapshot = fake_exporter_next(&exporter);
-        if (!snapshot)
-            ck_abort_msg("no snapshot came");
-    }
+    fake_exporter_run(&exporter, intervals, &snapshot);
 }
 
 static void stop(void)

@@ -35,10 +35,7 @@ static int try_to_start(int model, const char *const *flags)
 
 static void run(int intervals)
 {
-    for (int i = 0; i < intervals; i++) {
-        snapshot_release(snapshot);
-        ck_assert_ptr_nonnull(snapshot = fake_exporter_next(&exporter));
-    }
+    fake_exporter_run(&exporter, intervals, &snapshot);
 }
 
 static void start(int model, const char *const *flags)

@@ -21,12 +21,7 @@ static void start(int model, int cpus, const char *const *flags)
 
 static void run(int intervals)
 {
-    for (int i = 0; i < intervals; i++) {
-        snapshot_release(snapshot);
-        snapshot = fake_exporter_next(&exporter);
-        if (!snapshot) /* An assertion that passes writes to a file. */
-            ck_abort_msg("no snapshot came");
-    }
+    fake_exporter_run(&exporter, intervals, &snapshot);
 }
 
 static void stop(void)
