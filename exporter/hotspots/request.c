@@ -77,6 +77,8 @@ int hotspots_request_set(struct hotspots_request *request, const char *name, con
         request->limit = rc = take_count(name, value, MAX_LIMIT, err);
     else if (strcmp(name, "process") == 0)
         rc = add_to_filter(&request->query.processes, name, value, "a name or a process id", err);
+    else if (strcmp(name, "thread") == 0)
+        rc = add_to_filter(&request->query.threads, name, value, "a thread's name", err);
     else if (strcmp(name, "function") == 0)
         rc = add_to_filter(&request->query.functions, name, value, "a function's name", err);
     else if (strcmp(name, "cgroup") == 0 && *value == '/')
@@ -87,7 +89,7 @@ int hotspots_request_set(struct hotspots_request *request, const char *name, con
     else
         rc = error_set(err, EINVAL, NULL,
                        "unknown parameter \"%.64s\": there are event, by, seconds, process, "
-                       "cgroup, function, limit and format",
+                       "thread, cgroup, function, limit and format",
                        name);
     request->has_view |= strcmp(name, "by") == 0;
     return MIN(rc, 0);

@@ -157,6 +157,7 @@ static int select_stacks(struct pmu_report *report, const struct pmu_query *quer
 {
     struct pmu_selection selection = {.seconds = query->seconds,
                                       .processes = &query->processes,
+                                      .threads = &query->threads,
                                       .keep_cgroups = query->view == PMU_BY_CGROUP,
                                       .keep_threads = query->view == PMU_BY_THREAD,
                                       .hide_cpus = query->hide_cpus};

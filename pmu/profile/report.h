@@ -17,6 +17,7 @@ struct pmu_query {
     enum pmu_view view;
     int seconds;
     struct pmu_filter processes; /* Names or process ids. */
+    struct pmu_filter threads;   /* Names. */
     struct pmu_filter cgroups;   /* Paths, each with all below it. */
     struct pmu_filter functions; /* Anywhere in a stack. */
     bool with_callers;

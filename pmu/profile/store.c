@@ -51,6 +51,16 @@ static bool is_any_process(const struct pmu_stack *stack, const struct pmu_filte
     return false;
 }
 
+static bool is_any_thread(const struct pmu_stack *stack, const struct pmu_filter *threads)
+{
+    if (!threads || !threads->count)
+        return true;
+    for (size_t i = 0; i < threads->count; i++)
+        if (strncmp(stack->thread, threads->values[i], PMU_NAME_SIZE - 1) == 0)
+            return true;
+    return false;
+}
+
 /* Returns whether the name had a "/". */
 static bool cut_after_slash(char name[PMU_NAME_SIZE])
 {
@@ -77,6 +87,8 @@ static bool select_stack(const struct pmu_stack *stack, const struct pmu_selecti
     if (selection->hide_cpus)
         hide_cpu(&copy->stack);
     if (!is_any_process(&copy->stack, selection->processes))
+        return false;
+    if (!is_any_thread(&copy->stack, selection->threads))
         return false;
     if (selection->has_cgroup && !selection->has_cgroup(selection->context, stack->cgroup))
         return false;

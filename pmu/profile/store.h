@@ -32,6 +32,7 @@ struct pmu_selection {
     /* Unless it is NULL, only the cgroups for which this is true. */
     bool (*has_cgroup)(void *context, uint64_t id);
     void *context;
+    const struct pmu_filter *threads; /* Names. May be NULL. */
 };
 
 /* Samples may come in any order. What is dropped is added to `counts`. */

@@ -35,7 +35,7 @@ def shares(rows):
     return {row["function"]: row["ratio"] for row in rows}
 
 
-def test_threads_have_their_own_rows(exporter, tmp_path):
+def test_threads_have_their_own_rows_and_can_be_selected(exporter, tmp_path):
     pid = finished(exporter, build("phases.c", tmp_path / "threaded"), "3")
     rows = ask(exporter, pid, by="thread")["hotspots"]
     found = {(row["process"], row["thread"]): row["ratio"] for row in rows}
@@ -44,6 +44,12 @@ def test_threads_have_their_own_rows(exporter, tmp_path):
     table = exporter.text(route(process=pid, by="thread", format="text"))
     assert re.search(r"threaded +worker\n", table)
     assert "threaded;worker " in exporter.text(route(process=pid, by="thread", format="folded"))
+
+    assert shares(ask(exporter, pid, thread="worker")["hotspots"])["fifth"] > 0.8
+    assert "fifth" not in shares(ask(exporter, pid, thread="threaded")["hotspots"])
+    both = ask(exporter, pid, by="thread", thread=["worker", "threaded"])
+    assert both["hotspots"] == rows
+    assert ask(exporter, pid, thread="work")["samples"] == 0
 
 
 def test_a_function_has_its_callers_and_callees(exporter, calls):

@@ -19,6 +19,7 @@ static const struct {
     {"limit", "-1", "limit must be"},
     {"limit", "99999999999999999999999", "limit must be"},
     {"process", "", "not empty"},
+    {"thread", "", "not empty"},
     {"function", "", "not empty"},
     {"cgroup", "system.slice", "begins with /"},
     {"secs", "5", "unknown parameter \"secs\""},
