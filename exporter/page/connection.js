@@ -7,17 +7,39 @@ const REQUEST_TIMEOUT_MS = 30000;
 /** @type {State} */
 const state = { history: [], answeredMs: performance.now(), newsMs: 0 };
 
-/** @param {string} route @returns {Promise<any>} */
-async function request(route) {
+/** @param {string} route */
+function send(route) {
   // location.origin drops any user:password@, with which fetch() refuses an address.
   const address = new URL(`api/v1/${route}`, location.origin + location.pathname);
-  const reply = await fetch(address, {
+  return fetch(address, {
     cache: "no-store",
     signal: AbortSignal.timeout(REQUEST_TIMEOUT_MS),
   }).catch(() => Promise.reject(new Error("the exporter does not answer")));
+}
+
+/** @param {Response} reply @param {{error?: string}} [body] */
+function refusal(reply, body) {
+  return new Error(body?.error ?? `the answer is not the exporter's (HTTP ${reply.status})`);
+}
+
+/** @param {string} route @returns {Promise<any>} */
+async function request(route) {
+  const reply = await send(route);
   const body = await reply.json().catch(() => undefined);
   if (reply.ok && body) return body;
-  throw new Error(body?.error ?? `the answer is not the exporter's (HTTP ${reply.status})`);
+  throw refusal(reply, body);
+}
+
+/** @param {string} route */
+async function requestText(route) {
+  const reply = await send(route);
+  if (reply.ok && reply.headers.get("Content-Type")?.startsWith("text/plain")) return reply.text();
+  throw refusal(reply, await reply.json().catch(() => undefined));
+}
+
+/** @param {unknown} error */
+function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
 }
 
 /** @param {Reading} reading @param {boolean} wasInterrupted */
@@ -73,7 +95,7 @@ async function poll(onChange) {
   try {
     await refresh();
   } catch (error) {
-    state.failure = error instanceof Error ? error.message : String(error);
+    state.failure = messageOf(error);
   }
   setTimeout(poll, POLL_MS, onChange);
   onChange();

@@ -48,6 +48,10 @@ function patch(shown, wanted) {
     shown.parentNode?.replaceChild(wanted, shown);
     return;
   }
+  // Once typed in, a field no longer follows its attribute.
+  if (shown instanceof HTMLInputElement && shown.defaultValue !== wanted.getAttribute("value")) {
+    shown.value = wanted.getAttribute("value") ?? "";
+  }
   for (const name of shown.getAttributeNames()) {
     if (!wanted.hasAttribute(name)) shown.removeAttribute(name);
   }
@@ -77,8 +81,16 @@ function chosen(key) {
 
 /** The address of this view with one choice changed. @param {string} key @param {string} value */
 function choosing(key, value) {
+  return choosingAll({ [key]: value });
+}
+
+/** The same for several. One that is empty or undefined is dropped. @param {Record<string, string | undefined>} changes */
+function choosingAll(changes) {
   const choices = new URLSearchParams(location.hash.slice(1));
-  choices.set(key, value);
+  for (const [key, value] of Object.entries(changes)) {
+    if (value) choices.set(key, value);
+    else choices.delete(key);
+  }
   return `#${choices}`;
 }
 

@@ -3,7 +3,27 @@
 
 /** The events that have samples. @param {Reading} reading */
 function sampledEvents({ hotspots }) {
-  return Object.keys(HOTSPOT_EVENTS).filter((event) => hotspots.some((row) => row.event === event));
+  const sampled = hotspots.map(({ event }) => event);
+  const events = new Set([...Object.keys(HOTSPOT_EVENTS), ...sampled]);
+  return [...events].filter((event) => sampled.includes(event));
+}
+
+/** @param {string} event */
+function eventTerms(event) {
+  if (Object.hasOwn(HOTSPOT_EVENTS, event)) return HOTSPOT_EVENTS[event];
+  return { name: event, share: `of ${event}` };
+}
+
+/** The address of a flame graph, without the choices of an earlier one. @param {Record<string, string | undefined>} choices */
+function flameAddress(choices) {
+  const earlier = [...FILTERS, "seconds", "zoom", "function", "search", "compare"];
+  const cleared = Object.fromEntries(earlier.map((key) => [key, undefined]));
+  return choosingAll({ ...cleared, view: "flame", ...choices });
+}
+
+/** The cgroup that a diagnosis points to. @param {Scope} scope */
+function tellingCgroup({ diagnosis }) {
+  return new URLSearchParams(diagnosis.hotspots_query).get("cgroup") ?? undefined;
 }
 
 /** The event's functions, largest first. @param {Reading} reading @param {string} [event] */
@@ -13,11 +33,12 @@ function hotspotsOf({ hotspots }, event) {
 
 /** @param {Hotspot} row */
 function hotspotRow(row) {
+  const href = flameAddress({ event: row.event, process: row.process });
   return el(
     "tr",
     {},
     el("td.name", { title: row.function }, el("code", {}, row.function)),
-    el("td.name.process", { title: row.process }, row.process),
+    el("td.name.process", { title: row.process }, el("a", { href }, row.process)),
     el("td.wide", {}, meter(row.ratio, "link")),
   );
 }
@@ -27,18 +48,18 @@ function hotspotsCard(scope, reading) {
   const events = sampledEvents(reading);
   const event = events.find((key) => key === chosen("event")) ?? tellingEvent(scope, reading);
   if (!event) return undefined;
-  const byLine = `api/v1/hotspots?event=${event}&by=line&seconds=30&format=text`;
+  const href = flameAddress({ event, seconds: "30" });
   return card(
     "hotspots",
     "In which code",
-    `Each function's share ${HOTSPOT_EVENTS[event].share}, on the whole machine in the last ` +
+    `Each function's share ${eventTerms(event).share}, on the whole machine in the last ` +
       "30 seconds. A change pays most at the top.",
     tabs(
       "event",
-      events.map((key) => [key, HOTSPOT_EVENTS[key].name]),
+      events.map((key) => [key, eventTerms(key).name]),
       event,
     ),
     table(["Function", "Process", "Share"], hotspotsOf(reading, event).map(hotspotRow)),
-    el("p.note", {}, el("a", { href: byLine }, "The same by source line")),
+    el("p.note", {}, el("a", { href }, "The same as a flame graph, and by source line")),
   );
 }

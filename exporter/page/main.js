@@ -18,6 +18,15 @@ function pauseOf(status) {
   );
 }
 
+function viewTabs() {
+  /** @type {[string, string][]} */
+  const views = [
+    ["", "Overview"],
+    ["flame", "Flame graph"],
+  ];
+  return tabs("view", views, isProfileChosen() ? "flame" : "");
+}
+
 /** @param {State} shown @param {string} condition */
 function pageHeader({ status, reading }, condition) {
   const time = reading && new Date(1000 * reading.time).toLocaleTimeString();
@@ -25,6 +34,7 @@ function pageHeader({ status, reading }, condition) {
     "header",
     {},
     el("h1", { title: status?.version ?? "" }, "pmu_exporter"),
+    viewTabs(),
     el("p", { id: "machine" }, status && reading && machineText(status, reading)),
     time && el(condition === "Live," ? "p.live" : "p", { id: "clock" }, `${condition} ${time}`),
   );
@@ -48,7 +58,7 @@ function pageBody(status, reading, isStale) {
   const id = chosen("scope") ?? "host";
   const scope = scopesOf(reading).find((each) => each.id === id);
   const choices = [...new Set([reading.host, ...partsOf(reading), scope ?? reading.host])];
-  const places = [cpusCard(scope, reading), workloadsCard(scope, reading)];
+  const places = [cpusCard(scope, reading), workloadsCard(scope, reading, status)];
   const details = scope && detailCards(scope, reading);
   return el(
     isStale ? "main.stale" : "main",
@@ -75,22 +85,41 @@ function draw() {
     { id: "page" },
     pageHeader(state, trouble ? "As of" : pause ? "Paused," : "Live,"),
     el("p", { id: "trouble", role: "alert" }, trouble ?? pause),
-    status && reading && pageBody(status, reading, trouble !== undefined),
+    !isProfileChosen() && status && reading && pageBody(status, reading, trouble !== undefined),
   );
   patch(document.getElementById("page") ?? page, page);
+  drawEventTabs();
 }
 
-/** Another scope's result is at the top, which may be far from the link that chose it. */
-let drawnScope = chosen("scope");
-function onChoice() {
+/** Whether Back, Forward or a reload led here. A link makes an entry without a state. */
+function markVisit() {
+  const isRevisit = history.state === "visited";
+  history.replaceState("visited", "");
+  return isRevisit;
+}
+
+/** @param {HashChangeEvent} event */
+function onChoice({ oldURL }) {
+  const old = new URLSearchParams(new URL(oldURL).hash.slice(1));
+  const isRevisit = markVisit();
   draw();
-  if (chosen("scope") === drawnScope) return;
-  drawnScope = chosen("scope");
-  document.getElementById("verdict")?.focus({ preventScroll: true });
-  document.getElementById("verdict")?.scrollIntoView({ block: "nearest" });
+  onProfileChoice(old, isRevisit);
+  // The result of these choices is at the top, which may be far from the link that made them.
+  if ((old.get("view") ?? undefined) !== chosen("view") && !isRevisit) {
+    /** @type {HTMLElement | null} */ (
+      document.querySelector("#view-tabs [aria-current=true]")
+    )?.focus();
+    scrollTo(0, 0);
+  } else if ((old.get("scope") ?? undefined) !== chosen("scope")) {
+    document.getElementById("verdict")?.focus({ preventScroll: true });
+    document.getElementById("verdict")?.scrollIntoView({ block: "nearest" });
+  }
 }
 
 addEventListener("hashchange", onChoice);
+listenToProfile(/** @type {HTMLElement} */ (document.getElementById("profile")));
+markVisit();
+followQuery(false, drawProfile);
 document.title = `${location.hostname} · pmu_exporter`;
 draw();
 poll(draw);

@@ -127,7 +127,11 @@ const HOTSPOT_EVENTS = {
   load_latency: { name: "Waiting for loads", share: "of the waiting for loads" },
   l3_misses: { name: "L3 misses", share: "of the L3 misses" },
   branch_misses: { name: "Branch misses", share: "of the mispredicted branches" },
+  off_cpu: { name: "Blocked time (off CPU)", share: "of the time that threads were blocked" },
 };
+
+/** What a blocked thread waits for. @type {Partial<Record<string, string>>} */
+const WAITS = { lock: "A lock", io: "I/O", sleep: "A sleep", other: "Other" };
 
 /** What a problem does to the figures that remain. @type {Partial<Record<string, string>>} */
 const REASON_EFFECTS = {

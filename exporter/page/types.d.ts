@@ -170,4 +170,106 @@ interface State {
   newsMs: number;
 }
 
+type Filter = "process" | "thread" | "cgroup";
+
+interface ProfileRow extends Partial<Record<Filter, string>> {
+  ratio: number;
+  function?: string;
+  file?: string;
+  line?: number;
+  wait?: string;
+}
+
+/** What api/v1/hotspots gives as JSON. */
+interface ProfileReport {
+  event: string;
+  seconds: number;
+  age_seconds: number;
+  samples: number;
+  unit: string;
+  hotspots: ProfileRow[];
+  notes: string[];
+}
+
+/** A profile as it was fetched, and as the browser stores it. Times are by Date.now(). */
+interface Recording {
+  query: string;
+  takenMs: number;
+  /** When it became "before". */
+  keptMs?: number;
+  report: ProfileReport;
+  folded: string;
+}
+
+interface Frame {
+  name: string;
+  /** "render.c:14". */
+  source?: string;
+  isKernel: boolean;
+}
+
+interface Stack {
+  /** The process, and then its code from the outermost call on. */
+  frames: Frame[];
+  weight: number;
+}
+
+interface Profile {
+  recording: Recording;
+  stacks: Stack[];
+  weight: number;
+}
+
+/** A profile on show. */
+interface Side {
+  id: "only" | "before" | "after";
+  name: string;
+  profile: Profile;
+  /** The names down to the box that it is zoomed to, and that box's stacks. */
+  path: string[];
+  zoomed: Stack[];
+  /** What the tables add up: the stacks of the zoom's process, or all. */
+  stacks: Stack[];
+  /** Turns a weight into a value that compares with the other side's. */
+  divisor: number;
+  amount(weight: number): string;
+  format(value: number): string;
+}
+
+type Matcher = (name: string) => boolean;
+
+/** The weight that fills a graph's width, and about how wide that is. */
+interface Scale {
+  span: number;
+  pixels: number;
+}
+
+/** A rectangle of a flame graph. */
+interface Box {
+  path: string[];
+  stacks: Stack[];
+  weight: number;
+  /** The weight to its left. */
+  start: number;
+  /** How many narrow boxes it stands for. */
+  pooled?: number;
+}
+
+/** Everything that the flame graph's view is drawn from. */
+interface Profiling {
+  query?: string;
+  profile?: Profile;
+  failure?: string;
+  isLoading: boolean;
+  /** Counts the loads, so that a late answer to an earlier one is dropped. */
+  loads: number;
+  suggestions: Partial<Record<Filter, string[]>>;
+  /** The last few profiles by query, for Back. */
+  recent: Map<string, Profile>;
+  before?: Profile;
+  beforeRead?: Promise<void>;
+  /** Whether the browser refused to store "before". */
+  isUnsaved?: boolean;
+}
+
 type Child = Node | string | false | undefined | Child[];

@@ -23,8 +23,8 @@ function codeFinding(scope, reading) {
   const event = tellingEvent(scope, reading);
   const top = hotspotsOf(reading, event).at(0);
   if (!event || !top || scope.diagnosis.state === "idle") return undefined;
-  const href = `api/v1/hotspots?${scope.diagnosis.hotspots_query}&format=text`;
-  const lines = el("a", { href }, "The hottest lines");
+  const href = flameAddress({ event, cgroup: tellingCgroup(scope) });
+  const lines = el("a", { href }, "Flame graph and hottest lines");
   if (scope.kind === "cgroup") return finding("Code", lines);
   return finding(
     "Code",
@@ -32,7 +32,7 @@ function codeFinding(scope, reading) {
     el("code", {}, top.function),
     " in ",
     el("code", {}, top.process),
-    ` has ${percent(top.ratio)} ${HOTSPOT_EVENTS[event].share}`,
+    ` has ${percent(top.ratio)} ${eventTerms(event).share}`,
     scope.kind === "host" ? ". " : " on the whole machine. ",
     lines,
   );

@@ -52,18 +52,27 @@ function sortingHeading(key, name, current, reversed) {
   return el("th", attributes, el("a", { href }, name));
 }
 
-/** @param {Scope} workload @param {string[]} keys @param {Scope | undefined} scope */
-function workloadRow(workload, keys, scope) {
+/** The root and "other" have no link, as no filter selects just them. @param {Scope} workload */
+function flameCell(workload) {
+  const cgroup = tellingCgroup(workload);
+  const href = flameAddress({ event: "time", cgroup });
+  const label = `Flame graph of ${workload.name}`;
+  return el("td.code", {}, cgroup && el("a", { href, "aria-label": label }, "Flame graph"));
+}
+
+/** @param {Scope} workload @param {string[]} keys @param {Scope | undefined} scope @param {boolean} hasCode */
+function workloadRow(workload, keys, scope, hasCode) {
   const cells = keys.map((key) => {
     const value = WORKLOAD_COLUMNS[key].value(workload);
     return el(`td.${key}`, {}, value === undefined ? "–" : WORKLOAD_COLUMNS[key].format(value));
   });
   const name = el("th.name", { scope: "row" }, scopeLink(workload));
-  return el("tr", { "aria-current": String(workload === scope) }, name, cells);
+  const code = hasCode && flameCell(workload);
+  return el("tr", { "aria-current": String(workload === scope) }, name, code, cells);
 }
 
-/** @param {Scope | undefined} scope @param {Reading} reading */
-function workloadsCard(scope, { cgroups }) {
+/** @param {Scope | undefined} scope @param {Reading} reading @param {Status} status */
+function workloadsCard(scope, { cgroups }, { collectors }) {
   if (!cgroups.length) return undefined;
   const keys = Object.keys(WORKLOAD_COLUMNS).filter((key) =>
     known(cgroups.map(WORKLOAD_COLUMNS[key].value)),
@@ -76,7 +85,9 @@ function workloadsCard(scope, { cgroups }) {
   const headings = ["name", ...keys].map((key) =>
     sortingHeading(key, WORKLOAD_COLUMNS[key]?.name ?? "Workload", current, reversed),
   );
-  const rows = shown.map((workload) => workloadRow(workload, keys, scope));
+  const hasCode = collectors.hotspots.state !== "disabled";
+  if (hasCode) headings.splice(1, 0, el("th", { scope: "col" }, "Code"));
+  const rows = shown.map((workload) => workloadRow(workload, keys, scope, hasCode));
   return card(
     "workloads",
     "Containers and services",

@@ -1,0 +1,66 @@
+// The one or two profiles that are on show, and the scale on which they are compared.
+"use strict";
+
+/** @type {Record<string, {name: string, divisor(profile: Profile): number}>} */
+const MEASURES = {
+  total: { name: "Totals", divisor: () => 1 },
+  rate: { name: "Per second", divisor: ({ recording }) => recording.report.seconds },
+  share: { name: "Shares", divisor: ({ weight }) => weight || 1 },
+};
+
+/** @param {number} weight @param {string} unit */
+function amountText(weight, unit) {
+  if (unit !== "milliseconds") return `${inUnit("")(weight).trim()} ${unit}`;
+  return weight < 999.5 ? `${Math.round(weight)} ms` : `${digits(weight / 1000)} s`;
+}
+
+/** The weights of hardware events depend on their turns, so their shares compare best. @param {Profile} profile */
+function chosenMeasure({ recording }) {
+  const usual = recording.report.unit === "milliseconds" ? "total" : "share";
+  return Object.keys(MEASURES).find((key) => key === chosen("measure")) ?? usual;
+}
+
+/** The zoom. Two builds may differ in name, so a profile's only process stands for any. @param {Profile} profile @param {boolean} isCompared */
+function zoomIn({ stacks }, isCompared) {
+  const path = chosen("zoom")?.split(";").filter(Boolean) ?? [];
+  const processes = [...splitAt(stacks, 0).keys()];
+  if (isCompared && path.length && processes.length === 1) path[0] = processes[0];
+  return path;
+}
+
+/** @param {Side["id"]} id @param {string} name @param {Profile} profile @returns {Side} */
+function sideOf(id, name, profile) {
+  const measure = id === "only" ? "total" : chosenMeasure(profile);
+  const path = zoomIn(profile, id !== "only");
+  const amount = (/** @type {number} */ weight) =>
+    amountText(weight, profile.recording.report.unit);
+  return {
+    id,
+    name,
+    profile,
+    path,
+    zoomed: stacksUnder(profile.stacks, path),
+    stacks: stacksUnder(profile.stacks, path.slice(0, 1)),
+    divisor: MEASURES[measure].divisor(profile),
+    amount,
+    format: (value) => {
+      if (measure === "share") return percent(value);
+      return amount(value) + (measure === "rate" ? "/s" : "");
+    },
+  };
+}
+
+/** "Before", if the address asks for it and it is of the chosen event. */
+function comparedProfile() {
+  const { before } = profiling;
+  const isAlike = before?.recording.report.event === (chosen("event") || "time");
+  return chosen("compare") && isAlike ? before : undefined;
+}
+
+/** @returns {Side[]} */
+function shownSides() {
+  const [before, { profile }] = [comparedProfile(), profiling];
+  if (!before) return profile ? [sideOf("only", "The", profile)] : [];
+  const first = sideOf("before", "Before", before);
+  return profile ? [first, sideOf("after", "After", profile)] : [first];
+}
