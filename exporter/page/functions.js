@@ -9,6 +9,11 @@ function functionLink(name, process) {
   return el("a", { href: choosingAll(changes), title: name }, el("code", {}, name));
 }
 
+/** Without its folders, and wrapped, so that the line's number is never cut off. @param {string} source */
+function sourceLabel(source) {
+  return el("code.place", { title: source }, source.slice(source.lastIndexOf("/") + 1));
+}
+
 /** The variance of a value, if it is made of samples of average weight. @param {Side} side @param {number} value */
 function varianceOf({ profile, divisor }, value) {
   return (value * profile.weight) / (profile.recording.report.samples || 1) / divisor;
@@ -87,7 +92,6 @@ function functionCard(sides) {
     const found = weightTable(key, heading, sides, weights, label, details[0].weight);
     return found ?? el("p.note", { id: key }, none);
   };
-  const source = (/** @type {string} */ line) => el("code", { title: line }, line);
   return card(
     "function",
     [el("code", { tabindex: "-1" }, name), el("small", {}, processText(sides))],
@@ -96,7 +100,7 @@ function functionCard(sides) {
       el(
         "div.parts",
         {},
-        part("lines", "Line, with its calls", source, "No source lines are known for it."),
+        part("lines", "Line, with its calls", sourceLabel, "No source lines are known for it."),
         part("callers", "Called by", functionLink, "No caller was sampled."),
         part("callees", "Calls", functionLink, "No call from it was sampled."),
       ),
@@ -135,13 +139,10 @@ function functionsCard(sides) {
 
 /** @param {ProfileRow} row @param {boolean} hasWaits */
 function lineRow({ file, line, function: name, process, wait, ratio }, hasWaits) {
-  const source = file ? `${file}:${line}` : "–";
-  // The end of a path says most, and is what a narrow cell would cut off.
-  const short = source.slice(source.lastIndexOf("/") + 1);
   return el(
     "tr",
     {},
-    el("td.name.source", { title: source }, el("code", {}, short)),
+    el("td.source", {}, file ? sourceLabel(`${file}:${line}`) : "–"),
     el("td.name", {}, name && functionLink(name, process)),
     el("td.name.process", { title: process ?? "" }, process),
     hasWaits && el("td.name.wait", {}, wait && (WAITS[wait] ?? wait)),

@@ -389,6 +389,10 @@ class TestIntelServer:
         wait_for_text(browser, "#hotspots .process", "<script>")
         assert browser.texts(f"#hotspots [aria-current=true][href$={event}]")
         assert browser.texts("#page script") == []
+        browser.click("#hotspots .note a")
+        wait_for_text(browser, ".graph", "<script>")
+        assert browser.texts(f"#event-tabs [aria-current=true][href*={event}]")
+        assert browser.texts("#profile script") == []
         assert_sound(browser)
 
     def test_page_fits_256_cpus_on_a_dark_phone_behind_a_proxy(self, guest, browser):
