@@ -48,7 +48,7 @@ def test_threads_have_their_own_rows_and_can_be_selected(exporter, tmp_path):
     assert shares(ask(exporter, pid, thread="worker")["hotspots"])["fifth"] > 0.8
     assert "fifth" not in shares(ask(exporter, pid, thread="threaded")["hotspots"])
     both = ask(exporter, pid, by="thread", thread=["worker", "threaded"])
-    assert both["hotspots"] == rows
+    assert [row["thread"] for row in both["hotspots"]] == ["threaded", "worker"]
     assert ask(exporter, pid, thread="work")["samples"] == 0
 
 

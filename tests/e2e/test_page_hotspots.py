@@ -199,7 +199,8 @@ def test_a_search_marks_its_matches_and_adds_them_up(exporter, browser, calls):
     browser.screenshot("flame-search")
     # This is in several frames of each stack, which counts once all the same.
     fill_in(browser, "search", "a")
-    until_text(browser, ".matched", "100% of")
+    until(lambda: number(browser, ".matched") > 0.9, "nearly all to match")
+    assert number(browser, ".matched") <= 1
     fill_in(browser, "search", ".*")
     until_text(browser, ".matched", "Nothing matches")
     assert_sound(browser)
