@@ -194,6 +194,7 @@ def ratios(rates):
         return sum(rates[name] for name in names) if all(name in rates for name in names) else None
 
     found = [
+        ("activity_hertz", {}, add("cycles"), 1),
         ("instructions_per_cycle", {}, add("instructions"), add("cycles")),
         ("branch_miss_ratio", {}, add("branch_misses"), add("branches")),
         (
@@ -317,7 +318,7 @@ class Truth:
 
 def is_hardware(name):
     ignored = ("samples_total", "coverage_ratio", "error_ratio", "custom_events_total")
-    ignored += ("_info", "_up", "_seconds", "_custom_metric")
+    ignored += ("_info", "_up", "_seconds", "_custom_metric", "busy_ratio")
     return (
         name.startswith("pmu_")
         and name not in SOFTWARE
