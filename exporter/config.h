@@ -41,7 +41,7 @@ struct config {
     bool slice_given;
     struct cpuset cpus, excluded_cpus;
     bool cpus_given, excluded_cpus_given;
-    bool by_node, hide_cpu_activity, exclude_guests;
+    bool by_node, hide_cpu_activity, exclude_guests, off_cpu;
 
     uint32_t collectors, collectors_on, collectors_off;
     bool no_default_collectors;

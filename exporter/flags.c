@@ -73,6 +73,7 @@ static int set_count(const char *text, unsigned least, unsigned most, unsigned *
 /* For a flag that can't be wrong. */
 #define PLAIN_SETTER(name, assignment) SETTER(name, (config->assignment, 0))
 
+PLAIN_SETTER(set_off_cpu, off_cpu = true)
 PLAIN_SETTER(set_web_config, web_config_file = *value ? value : NULL)
 PLAIN_SETTER(set_systemd_socket, systemd_socket = true)
 PLAIN_SETTER(set_no_defaults, no_default_collectors = true)
@@ -196,6 +197,8 @@ const struct flag config_flags[] = {
     {"hotspots.unwind-rate", "NUMBER", "397",
      "The most stacks a second that are copied and unwound, on all CPUs together.",
      set_unwind_rate},
+    {"hotspots.off-cpu", NULL, NULL,
+     "Also record where threads wait, for event=off_cpu. Needs --collector.hotspots.", set_off_cpu},
     {"format", "table|json|prometheus", "table", "What once prints; verify has table and json.",
      set_format},
     {"path.sysfs", "DIR", "/sys", "Where sysfs is mounted.", set_sysfs},

@@ -7,8 +7,10 @@ int hotspots_link_start(struct hotspots_link *link, const struct config *config,
     if (!(config->collectors & PMU_BIT(PMU_HOTSPOTS)))
         return 0;
     struct pmu_profiler_options options = {config->exclude_guests};
-    if (config->command == COMMAND_SERVE) /* The other commands show no callers. */
+    if (config->command == COMMAND_SERVE) { /* The other commands show no callers or waits. */
         options.copies_per_second = config->unwind_rate;
+        options.off_cpu = config->off_cpu;
+    }
     return hotspots_start(&config->paths, config->hide_cpu_activity, options, &link->hotspots, err);
 }
 

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "exporter/hotspots/hotspots.h"
 #include "http/server.h"
 #include "pmu/machine/kernel.h"
 #include "pmu/machine/topology.h"
@@ -101,13 +102,17 @@ static bool rings_fit_limit(const struct config *config)
 {
     rlim_t rings = config->collectors & PMU_BIT(PMU_LATENCY) ? 1 : 0;
     if (!without_hotspots(config))
-        rings = PMU_SAMPLERS;
+        rings = PMU_SAMPLERS - 1; /* That of PMU_OFF_CPU has another size. */
     struct cpuset present = {0};
     struct error err;
     struct rlimit limit = {0};
     pmu_present_cpus(&config->paths, &present, &err);
     getrlimit(RLIMIT_MEMLOCK, &limit);
-    return rings * cpuset_count(&present) * pmu_ring_locked_size(LARGEST_RING) <= limit.rlim_max;
+    int n_cpus = cpuset_count(&present);
+    rlim_t each = rings * pmu_ring_locked_size(LARGEST_RING);
+    if (config->off_cpu)
+        each += hotspots_off_cpu_locked_size(n_cpus);
+    return each * n_cpus <= limit.rlim_max;
 }
 
 static bool helper_keeps_user(const struct config *config)

@@ -164,7 +164,12 @@ void publisher_name_event(const struct config *config, int index, struct error *
 
 static size_t client_descriptors(enum pmu_collector collector, int n_cpus)
 {
-    return collector == PMU_HOTSPOTS ? hotspots_descriptors(n_cpus) : 0;
+    return collector == PMU_HOTSPOTS ? hotspots_descriptors(n_cpus, false) : 0;
+}
+
+static size_t client_descriptors_with_waits(enum pmu_collector collector, int n_cpus)
+{
+    return collector == PMU_HOTSPOTS ? hotspots_descriptors(n_cpus, true) : 0;
 }
 
 struct pmu_options publisher_options(const struct config *config, const struct pmu_catalog *catalog)
@@ -185,7 +190,7 @@ struct pmu_options publisher_options(const struct config *config, const struct p
         .sample_rate = config->latency_rate,
         .hide_cpus = config->hide_cpu_activity,
         .descriptors = budget_claim().counters,
-        .client_descriptors = client_descriptors,
+        .client_descriptors = config->off_cpu ? client_descriptors_with_waits : client_descriptors,
         .limit_for = budget_limit_for,
     };
 }

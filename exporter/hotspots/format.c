@@ -9,7 +9,7 @@
 
 enum { DEFAULT_LIMIT = 20, MAX_REPLY_BYTES = 8 << 20, MAX_COLUMN_WIDTH = 60 };
 
-enum column { CGROUP, PROCESS, THREAD, MODULE, ADDRESS, SOURCE, FUNCTION, N_COLUMNS };
+enum column { CGROUP, PROCESS, THREAD, WAIT, MODULE, ADDRESS, SOURCE, FUNCTION, N_COLUMNS };
 
 enum {
     SOURCE_VIEWS = 1 << PMU_BY_LINE | 1 << PMU_BY_ADDRESS,
@@ -23,6 +23,7 @@ static const struct {
     [CGROUP] = {"CGROUP", 1 << PMU_BY_CGROUP},
     [PROCESS] = {"PROCESS", 1 << PMU_BY_PROCESS | 1 << PMU_BY_THREAD | CODE_VIEWS},
     [THREAD] = {"THREAD", 1 << PMU_BY_THREAD},
+    [WAIT] = {"WAIT", CODE_VIEWS},
     [MODULE] = {"MODULE", CODE_VIEWS},
     [ADDRESS] = {"ADDRESS", 1 << PMU_BY_ADDRESS},
     [SOURCE] = {"SOURCE", SOURCE_VIEWS},
@@ -84,6 +85,7 @@ static void add_json_row(struct report_writer *writer, const struct pmu_row *row
     put_known_text(out, "cgroup", row->cgroup);
     put_known_text(out, "process", row->process);
     put_known_text(out, "thread", row->thread);
+    put_known_text(out, "wait", row->wait);
     if (row->depth) {
         const struct pmu_location *location = row->locations[0];
         put_known_text(out, "module", location->module);
@@ -164,6 +166,8 @@ static int add_cell(struct report_writer *writer, const struct pmu_row *row, enu
         text = row->process;
     else if (column == THREAD)
         text = row->thread;
+    else if (column == WAIT)
+        text = row->wait;
     else
         text = describe(writer, row->locations[0], column);
 
@@ -224,7 +228,8 @@ static void write_text(struct report_writer *writer)
                   report->samples, report->weight, pmu_sample_sources[query->event].unit);
     int widths[N_COLUMNS] = {0};
     for (enum column column = 0; column < N_COLUMNS; column++)
-        if (columns[column].views & 1U << query->view)
+        if (columns[column].views & 1U << query->view &&
+            (column != WAIT || query->event == PMU_OFF_CPU))
             widths[column] = measure_column(writer, column);
 
     int digits = MAX(snprintf(NULL, 0, "%.0f", report->weight), (int)strlen("WEIGHT"));

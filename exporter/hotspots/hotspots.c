@@ -6,6 +6,7 @@
 #include "pmu/base/clock.h"
 #include "pmu/profile/background.h"
 #include "pmu/profile/borrowed.h"
+#include "pmu/profile/switch_sampler.h"
 
 #define SYMBOLIZE_COMMAND "symbolize"
 #define UNWIND_COMMAND "unwind"
@@ -20,7 +21,7 @@ enum {
 
 struct hotspots {
     struct pmu_paths paths;
-    bool hide_cpus;
+    bool hide_cpus, off_cpu;
     struct pmu_profiler *profiler;
     struct top_list top;
     struct pmu_symbolizer *unwinder;
@@ -40,8 +41,12 @@ int hotspots_start(const struct pmu_paths *paths, bool hide_cpus,
     struct hotspots *hotspots = malloc(sizeof(*hotspots));
     if (!hotspots)
         return error_no_memory(err);
-    *hotspots = (struct hotspots){*paths, hide_cpus, .report_lock = PTHREAD_MUTEX_INITIALIZER,
+    *hotspots = (struct hotspots){*paths, hide_cpus, options.off_cpu,
+                                  .report_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .obstacle_lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!options.off_cpu)
+        error_set(&hotspots->obstacles[PMU_OFF_CPU], 0, "give --hotspots.off-cpu",
+                  "waits are recorded only on request");
     hotspots->symbolizer =
         pmu_symbolizer_new(&hotspots->paths, SYMBOLIZE_COMMAND, HELPER_TIMEOUT_MS);
     hotspots->unwinder = pmu_symbolizer_new(&hotspots->paths, UNWIND_COMMAND, HELPER_TIMEOUT_MS);
@@ -79,9 +84,14 @@ void hotspots_stop(struct hotspots *hotspots)
     free(hotspots);
 }
 
-size_t hotspots_descriptors(int n_cpus)
+size_t hotspots_descriptors(int n_cpus, bool off_cpu)
 {
-    return 2 * n_cpus + PMU_HELD_DESCRIPTORS + OTHER_DESCRIPTORS;
+    return (2 + off_cpu) * n_cpus + PMU_HELD_DESCRIPTORS + OTHER_DESCRIPTORS;
+}
+
+size_t hotspots_off_cpu_locked_size(int n_cpus)
+{
+    return pmu_ring_locked_size(pmu_switch_ring_bytes(n_cpus));
 }
 
 static struct error get_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event)
@@ -90,6 +100,17 @@ static struct error get_obstacle(struct hotspots *hotspots, enum pmu_sampler_id 
     struct error why = hotspots->obstacles[event];
     pthread_mutex_unlock(&hotspots->obstacle_lock);
     return why;
+}
+
+/* `why` is the reason if there are no CPUs. A failure here doesn't harm the other events. */
+static void watch_switches(struct hotspots *hotspots, const struct cpuset *cpus,
+                           const struct cpuset *reopen, const struct error *why)
+{
+    struct error err;
+    int n_watched;
+    if (pmu_profiler_watch_switches(hotspots->profiler, cpus, reopen, &n_watched, &err) < 0)
+        why = &err;
+    hotspots_set_obstacle(hotspots, PMU_OFF_CPU, n_watched ? NULL : why);
 }
 
 int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
@@ -103,6 +124,8 @@ int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
     if (!why.remedy[0])
         error_remedy(&why, "/api/v1/status says more");
     hotspots_set_obstacle(hotspots, PMU_TIME, *n_watched ? NULL : &why);
+    if (hotspots->off_cpu)
+        watch_switches(hotspots, cpus, reopen, &why);
     return rc;
 }
 

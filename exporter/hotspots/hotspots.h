@@ -1,5 +1,6 @@
-/* The hotspots collector as the rest of the exporter sees it. It samples `time` itself, on its own
- * thread, and is handed the hardware samples. Only serving and reports wait for a symbol. */
+/* The hotspots collector as the rest of the exporter sees it. It samples `time` and `off_cpu`
+ * itself, on its own thread, and is handed the hardware samples. Only serving and reports wait for
+ * a symbol. */
 #pragma once
 
 #include "http/server.h"
@@ -16,7 +17,10 @@ void hotspots_stop(struct hotspots *hotspots); /* Accepts NULL. */
 void hotspots_cancel(struct hotspots *hotspots);
 
 /* The descriptors that it takes to watch that many CPUs. */
-size_t hotspots_descriptors(int n_cpus);
+size_t hotspots_descriptors(int n_cpus, bool off_cpu);
+
+/* The memory that `off_cpu` would like to lock for each of that many CPUs. */
+size_t hotspots_off_cpu_locked_size(int n_cpus);
 
 /* Samples exactly these CPUs from now on; the empty set gives everything up. Events of the CPUs in
  * `reopen` have died and are opened anew. Call it again to retry. Returns 0, or the first failure

@@ -159,21 +159,36 @@ static uint64_t location_id(struct writer *writer, const struct pmu_location *lo
     return id;
 }
 
-static void add_sample(struct writer *writer, const struct pmu_row *row, bool is_time)
+static void add_label(struct writer *writer, struct buffer *sample, const char *key,
+                      const char *text)
 {
-    struct buffer sample = {0}, locations = {0}, values = {0}, label = {0};
+    struct buffer label = {0};
+    put_number(&label, LABEL_KEY, string_index(writer, key));
+    put_number(&label, LABEL_TEXT, string_index(writer, text));
+    put_part(sample, SAMPLE_LABEL, &label);
+}
+
+static bool is_in_nanoseconds(enum pmu_sampler_id event)
+{
+    return event == PMU_TIME || event == PMU_OFF_CPU;
+}
+
+static void add_sample(struct writer *writer, const struct pmu_row *row, enum pmu_sampler_id event)
+{
+    struct buffer sample = {0}, locations = {0}, values = {0};
+    bool is_time = event == PMU_TIME;
     for (size_t i = 0; i < row->depth; i++)
         put_varint(&locations, location_id(writer, row->locations[i]));
-    double value = is_time ? row->weight * NS_PER_MS : row->weight;
+    double value = is_in_nanoseconds(event) ? row->weight * NS_PER_MS : row->weight;
     /* Readers multiply the count by the period, so it includes the samples that these stand for. */
     put_varint(&values,
                is_time ? (uint64_t)llround(value / (double)PMU_TIMER_PERIOD_NS) : row->samples);
     put_varint(&values, llround(value));
-    put_number(&label, LABEL_KEY, string_index(writer, "process"));
-    put_number(&label, LABEL_TEXT, string_index(writer, row->process));
     put_part(&sample, SAMPLE_LOCATION, &locations);
     put_part(&sample, SAMPLE_VALUE, &values);
-    put_part(&sample, SAMPLE_LABEL, &label);
+    add_label(writer, &sample, "process", row->process);
+    if (row->wait)
+        add_label(writer, &sample, "wait", row->wait);
     put_part(&writer->profile, SAMPLE, &sample);
 }
 
@@ -190,7 +205,7 @@ static void add_header(struct writer *writer, enum pmu_sampler_id event)
 {
     const struct pmu_report *report = writer->report;
     const char *type = event == PMU_TIME ? "cpu" : pmu_sampler_name(event);
-    const char *unit = event == PMU_TIME ? "nanoseconds" : pmu_sample_sources[event].unit;
+    const char *unit = is_in_nanoseconds(event) ? "nanoseconds" : pmu_sample_sources[event].unit;
     string_index(writer, "");
     add_value_type(writer, SAMPLE_TYPE, "samples", "count");
     add_value_type(writer, SAMPLE_TYPE, type, unit);
@@ -224,7 +239,7 @@ void hotspots_write_pprof(const struct pmu_report *report, const struct pmu_quer
     add_header(&writer, query->event);
     size_t n_rows = 0;
     while (n_rows < report->n_rows && writer.profile.size < MAX_PROFILE_BYTES)
-        add_sample(&writer, &report->rows[n_rows++], query->event == PMU_TIME);
+        add_sample(&writer, &report->rows[n_rows++], query->event);
     if (n_rows < report->n_rows)
         put_number(
             &writer.profile, COMMENT,

@@ -30,6 +30,11 @@ static void forget(struct pmu_cache *cache, struct pmu_cached *entry)
     free(entry);
 }
 
+void pmu_cache_remove(struct pmu_cache *cache, void *entry)
+{
+    forget(cache, entry);
+}
+
 void pmu_cache_prune(struct pmu_cache *cache, bool (*is_over)(const void *entry, int64_t time),
                      int64_t time)
 {

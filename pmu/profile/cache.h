@@ -29,6 +29,8 @@ void *pmu_cache_find(struct pmu_cache *cache, uint64_t key);
 /* Returns a zeroed entry in place of any with that key, or NULL. */
 void *pmu_cache_add(struct pmu_cache *cache, uint64_t key, size_t size);
 
+void pmu_cache_remove(struct pmu_cache *cache, void *entry);
+
 /* Says how much an entry now takes, with what it points to. */
 void pmu_cache_charge(struct pmu_cache *cache, void *entry, size_t size);
 

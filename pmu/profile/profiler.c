@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "pmu/machine/kernel.h"
+#include "pmu/profile/waits.h"
 
 #define CLEANUP_NS (10 * NS_PER_SECOND)
 
@@ -13,6 +14,7 @@ enum { ROUND_MS = 250 };
 struct pmu_profiler {
     const struct pmu_paths *paths;
     struct pmu_timer_sampler *timer;
+    struct pmu_switch_sampler *switches; /* NULL unless waits are recorded. */
     struct pmu_hit_queue queue;
     int64_t last_watch_ns;
     _Atomic int64_t delivered_ns; /* Hardware samples from before this have been handed over. */
@@ -86,6 +88,10 @@ void pmu_profiler_flush(struct pmu_profiler *profiler)
     /* Taken first, so that the records which they depend on are in the rings. */
     AUTO(buffer_free) struct buffer hits = pmu_hit_queue_take(&profiler->queue);
     pmu_timer_sampler_drain(profiler->timer, pmu_recorder_add_record, recorder);
+    if (profiler->switches) {
+        pmu_switch_sampler_drain(profiler->switches, now, pmu_waits_add_switch, recorder->waits);
+        pmu_waits_advance(recorder->waits, now);
+    }
     for (size_t at = 0; at < hits.size; at += sizeof(struct pmu_hit))
         pmu_recorder_add_hit(recorder, (const struct pmu_hit *)(hits.data + at));
     for (int event = 0; event < PMU_SAMPLERS; event++)
@@ -113,6 +119,14 @@ static int start_thread(struct pmu_profiler *profiler, struct error *err)
     return code ? error_system(err, code, NULL, "cannot start the profiler's thread") : 0;
 }
 
+static int start_waits(struct pmu_profiler *profiler, unsigned unwindings_per_second,
+                       struct error *err)
+{
+    profiler->recorder->waits = pmu_waits_new(profiler->recorder, unwindings_per_second);
+    profiler->switches = pmu_switch_sampler_new(profiler->timer, unwindings_per_second > 0);
+    return profiler->recorder->waits && profiler->switches ? 0 : error_no_memory(err);
+}
+
 int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler_options options,
                        struct pmu_profiler **out, struct error *err)
 {
@@ -126,7 +140,10 @@ int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler_option
     int rc = profiler->recorder ? 0 : error_no_memory(err);
     if (profiler->recorder)
         profiler->recorder->exclude_guests = options.exclude_guests;
-    rc = rc ?: pmu_timer_sampler_new(options.copies_per_second, &profiler->timer, err);
+    unsigned for_waits = options.off_cpu ? options.copies_per_second / 2 : 0;
+    rc = rc ?: pmu_timer_sampler_new(options.copies_per_second - for_waits, &profiler->timer, err);
+    if (!rc && options.off_cpu)
+        rc = start_waits(profiler, for_waits, err);
     rc = rc ?: start_thread(profiler, err);
     if (rc < 0)
         pmu_profiler_stop(profiler);
@@ -144,7 +161,10 @@ void pmu_profiler_stop(struct pmu_profiler *profiler)
         pmu_timer_sampler_wake(profiler->timer);
         pthread_join(profiler->thread, NULL);
     }
+    pmu_switch_sampler_free(profiler->switches);
     pmu_timer_sampler_free(profiler->timer);
+    if (profiler->recorder)
+        pmu_waits_free(profiler->recorder->waits);
     pmu_recorder_free(profiler->recorder);
     buffer_free(&profiler->queue.hits);
     free(profiler);
@@ -158,6 +178,12 @@ int pmu_profiler_watch(struct pmu_profiler *profiler, const struct cpuset *cpus,
     int rc = pmu_timer_sampler_watch(profiler->timer, cpus, reopen, err);
     *n_watched = pmu_timer_sampler_count_watched(profiler->timer);
     return rc;
+}
+
+int pmu_profiler_watch_switches(struct pmu_profiler *profiler, const struct cpuset *cpus,
+                                const struct cpuset *reopen, int *n_watched, struct error *err)
+{
+    return pmu_switch_sampler_watch(profiler->switches, cpus, reopen, n_watched, err);
 }
 
 void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id event, int cpu,

@@ -12,6 +12,7 @@ struct pmu_profiler;
 struct pmu_profiler_options {
     bool exclude_guests;
     unsigned copies_per_second; /* Of stacks, for the whole machine. */
+    bool off_cpu;               /* Waits then get half of those. */
 };
 
 /* `paths` must outlive the profiler. */
@@ -23,6 +24,10 @@ void pmu_profiler_stop(struct pmu_profiler *profiler); /* Accepts NULL. */
  * over: the time between two calls tells how late they may be. */
 int pmu_profiler_watch(struct pmu_profiler *profiler, const struct cpuset *cpus,
                        const struct cpuset *reopen, int *n_watched, struct error *err);
+
+/* The same for the switches behind PMU_OFF_CPU, which the options must have asked for. */
+int pmu_profiler_watch_switches(struct pmu_profiler *profiler, const struct cpuset *cpus,
+                                const struct cpuset *reopen, int *n_watched, struct error *err);
 
 void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id event, int cpu,
                              const struct pmu_sample *sample);

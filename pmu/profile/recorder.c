@@ -140,9 +140,8 @@ static const char *thread_name(struct pmu_recorder *recorder, const struct pmu_i
     return pmu_threads_find(&recorder->threads, pid, tid, recorder->processes.missed_before);
 }
 
-/* Also leaves the stack in `whole`. */
-static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
-                      const uint64_t *chain, size_t length, struct pmu_whole_stack *whole)
+void pmu_recorder_describe(struct pmu_recorder *recorder, const struct pmu_hit *hit,
+                           const uint64_t *chain, size_t length, struct pmu_whole_stack *whole)
 {
     struct pmu_image *image = NULL;
     if (is_visible(hit->pid))
@@ -162,6 +161,13 @@ static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
     whole->stack.depth = MAX(depth, 1);
 
     pmu_cgroups_find(&recorder->cgroups, hit->cgroup); /* Learn its path while it exists. */
+}
+
+/* Also leaves the stack in `whole`. */
+static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
+                      const uint64_t *chain, size_t length, struct pmu_whole_stack *whole)
+{
+    pmu_recorder_describe(recorder, hit, chain, length, whole);
     pmu_store_add(&recorder->stores[hit->event], hit->time, &whole->stack, recorder->counts);
 }
 
@@ -170,17 +176,14 @@ void pmu_recorder_add_hit(struct pmu_recorder *recorder, const struct pmu_hit *h
     add_stack(recorder, hit, NULL, 0, &(struct pmu_whole_stack){0});
 }
 
-/* If the helper falls behind, the stacks that it does unwind stand for more. */
-static void add_copy(struct pmu_recorder *recorder, const struct pmu_hit *hit,
-                     const struct pmu_sample *sample, const struct pmu_whole_stack *whole)
+struct pmu_copied_sample *pmu_recorder_queue_copy(struct pmu_recorder *recorder,
+                                                  const struct pmu_hit *hit,
+                                                  const struct pmu_sample *sample,
+                                                  const struct pmu_whole_stack *whole)
 {
-    if (!sample->registers || hit->in_guest || !is_visible(hit->pid)) {
-        pmu_store_add(&recorder->unwound, hit->time, &whole->stack, NULL);
-        return;
-    }
     struct pmu_copied_sample *copy = recorder->n_copies < MAX_COPIES ? malloc(sizeof(*copy)) : NULL;
     if (!copy)
-        return;
+        return NULL;
     copy->hit = *hit;
     copy->by_frame_pointers = *whole;
     copy->stack.size = MIN(sample->stack_size, sizeof(copy->stack.bytes));
@@ -188,6 +191,17 @@ static void add_copy(struct pmu_recorder *recorder, const struct pmu_hit *hit,
     memcpy(copy->stack.bytes, sample->stack, copy->stack.size);
     STAILQ_INSERT_TAIL(&recorder->copies, copy, next);
     recorder->n_copies++;
+    return copy;
+}
+
+/* If the helper falls behind, the stacks that it does unwind stand for more. */
+static void add_copy(struct pmu_recorder *recorder, const struct pmu_hit *hit,
+                     const struct pmu_sample *sample, const struct pmu_whole_stack *whole)
+{
+    if (!sample->registers || hit->in_guest || !is_visible(hit->pid))
+        pmu_store_add(&recorder->unwound, hit->time, &whole->stack, NULL);
+    else
+        pmu_recorder_queue_copy(recorder, hit, sample, whole);
 }
 
 struct pmu_copied_sample *pmu_recorder_take_copy(struct pmu_recorder *recorder)

@@ -8,10 +8,17 @@
 #include "pmu/profile/threads.h"
 #include "pmu/profile/timer_sampler.h"
 
+/* The waits that a sample of PMU_OFF_CPU stands for. The times are 0 for one that goes on. */
+struct pmu_wait_span {
+    uint64_t site;
+    int64_t first_ns, last_ns;
+};
+
 /* A sample whose stack waits to be unwound. The copy is a secret: only the helper looks into it. */
 struct pmu_copied_sample {
     STAILQ_ENTRY(pmu_copied_sample) next;
     struct pmu_hit hit;
+    struct pmu_wait_span span;
     struct pmu_whole_stack by_frame_pointers;
     struct pmu_stack_copy stack;
 };
@@ -24,6 +31,7 @@ struct pmu_recorder {
     struct pmu_cgroups cgroups;
     struct pmu_store stores[PMU_SAMPLERS];
     struct pmu_store unwound; /* Again, those samples of PMU_TIME that came with a copy. */
+    struct pmu_waits *waits;  /* The profiler's; NULL unless it records PMU_OFF_CPU. */
     STAILQ_HEAD(, pmu_copied_sample) copies;
     size_t n_copies;
     struct pmu_sample_counts counts[CPUSET_SIZE]; /* Any thread may use these. */
@@ -37,6 +45,16 @@ pmu_record_visitor pmu_recorder_add_record; /* Its context is the recorder. */
 
 /* The records up to the hit's time must have been added. */
 void pmu_recorder_add_hit(struct pmu_recorder *recorder, const struct pmu_hit *hit);
+
+/* Makes a hit's stack from the kernel's call chain, and stores nothing. */
+void pmu_recorder_describe(struct pmu_recorder *recorder, const struct pmu_hit *hit,
+                           const uint64_t *chain, size_t length, struct pmu_whole_stack *whole);
+
+/* Queues a sample that has registers for unwinding, and returns it. NULL if there is no room. */
+struct pmu_copied_sample *pmu_recorder_queue_copy(struct pmu_recorder *recorder,
+                                                  const struct pmu_hit *hit,
+                                                  const struct pmu_sample *sample,
+                                                  const struct pmu_whole_stack *whole);
 
 /* Gives the caller the copy that has waited longest, to free. NULL if there is none. */
 struct pmu_copied_sample *pmu_recorder_take_copy(struct pmu_recorder *recorder);

@@ -6,6 +6,7 @@
 #include "pmu/base/clock.h"
 #include "pmu/machine/kernel.h"
 #include "pmu/profile/neighbours.h"
+#include "pmu/profile/wait_rows.h"
 
 enum { MAX_STACK_BYTES = 4 << 20 };
 
@@ -38,6 +39,7 @@ static int compare_names(const void *left, const void *right, void *query)
     const struct pmu_row *a = left, *b = right;
     int order = compare_text(a->process, b->process) ?: compare_text(a->cgroup, b->cgroup);
     order = order ?: compare_text(a->thread, b->thread);
+    order = order ?: compare_text(a->wait, b->wait);
     for (size_t i = 0; !order && i < MIN(a->depth, b->depth); i++)
         order = compare_locations(a->locations[i], b->locations[i], query);
     return order ?: COMPARE(a->depth, b->depth);
@@ -129,6 +131,12 @@ static int shown_depth(const struct pmu_query *query)
     return query->with_callers ? PMU_MAX_DEPTH : 1;
 }
 
+/* A wait's row is found among its callers. */
+static bool explains_waits(const struct pmu_query *query)
+{
+    return query->event == PMU_OFF_CPU && shown_depth(query);
+}
+
 static void set_window(struct pmu_report *report, const struct pmu_selection *selection)
 {
     int64_t age_ns = kernel_now_ns() - selection->end_ns;
@@ -152,6 +160,14 @@ static int take_unwound(struct pmu_report *report, const struct pmu_selection *s
     return 0;
 }
 
+/* Returns the number of the waits that go on, or -ENOMEM. */
+static int64_t add_open_waits(struct pmu_report *report, const struct pmu_selection *selection,
+                              const struct pmu_waits *waits)
+{
+    pmu_report_note_gaps(report, pmu_waits_gaps(waits, selection));
+    return pmu_waits_select(waits, selection, &report->stacks, MAX_STACK_BYTES);
+}
+
 static int select_stacks(struct pmu_report *report, const struct pmu_query *query,
                          struct pmu_profiler *profiler)
 {
@@ -161,7 +177,8 @@ static int select_stacks(struct pmu_report *report, const struct pmu_query *quer
                                       .keep_cgroups = query->view == PMU_BY_CGROUP,
                                       .keep_threads = query->view == PMU_BY_THREAD,
                                       .hide_cpus = query->hide_cpus};
-    selection.max_depth = query->functions.count ? PMU_MAX_DEPTH : shown_depth(query);
+    bool needs_callers = query->functions.count || explains_waits(query);
+    selection.max_depth = needs_callers ? PMU_MAX_DEPTH : shown_depth(query);
 
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
     struct cgroup_search search = {&recorder->cgroups, &query->cgroups};
@@ -171,6 +188,10 @@ static int select_stacks(struct pmu_report *report, const struct pmu_query *quer
     set_window(report, &selection);
     int64_t samples = pmu_store_select(&recorder->stores[query->event], &selection, &report->stacks,
                                        MAX_STACK_BYTES);
+    if (samples >= 0 && query->event == PMU_OFF_CPU && recorder->waits) {
+        int64_t open = add_open_waits(report, &selection, recorder->waits);
+        samples = open < 0 ? open : samples + open;
+    }
     pmu_profiler_unlock(profiler);
     report->samples = MAX(samples, 0);
     if (samples > 0 && query->event == PMU_TIME && selection.max_depth > 1)
@@ -196,6 +217,8 @@ int pmu_report_make(struct pmu_report *report, const struct pmu_query *query,
     rc = rc ?: make_rows(report, query, profiler);
     if (!rc && query->functions.count)
         rc = pmu_report_narrow(report, &query->functions);
+    if (!rc && explains_waits(query))
+        rc = pmu_report_explain_waits(report, query->with_callers);
     if (rc < 0)
         return rc;
     array_foreach (row, report->rows, report->n_rows)

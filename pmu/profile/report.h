@@ -34,6 +34,7 @@ struct pmu_row {
     size_t depth;                          /* 0 by process, thread and cgroup. */
     const struct pmu_location **locations; /* Innermost first. */
     const char *thread;                    /* NULL unless by thread. */
+    const char *wait; /* "lock", "io", "sleep" or "other" for frames of PMU_OFF_CPU; else NULL. */
 };
 
 /* The callers or the callees of a query's functions, heaviest first. */

@@ -33,6 +33,20 @@ void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_st
         counts[stack->cpu].lost += stack->samples;
 }
 
+void pmu_store_spread(struct pmu_store *store, int64_t start_ns, int64_t end_ns,
+                      const struct pmu_stack *stack)
+{
+    struct pmu_whole_stack part = {*stack};
+    memcpy(part.frames, pmu_stack_frames(stack), stack->depth * sizeof(*part.frames));
+    int64_t from = MAX(start_ns, (end_ns / NS_PER_SECOND - PMU_STORE_SECONDS) * NS_PER_SECOND);
+    for (int64_t to; from < end_ns; from = to) {
+        to = MIN((from / NS_PER_SECOND + 1) * NS_PER_SECOND, end_ns);
+        part.stack.weight = stack->weight * (double)(to - from) / (double)(end_ns - start_ns);
+        part.stack.samples = to == end_ns ? stack->samples : 0;
+        pmu_store_add(store, from, &part.stack, NULL);
+    }
+}
+
 static bool is_process(const struct pmu_stack *stack, const char *process)
 {
     uint64_t pid;
@@ -78,10 +92,8 @@ static void hide_cpu(struct pmu_stack *stack)
         stack->pid = 0;
 }
 
-/* Copies a stack if it is selected. What the selection doesn't tell apart is left out, so that more
- * stacks merge. */
-static bool select_stack(const struct pmu_stack *stack, const struct pmu_selection *selection,
-                         struct pmu_whole_stack *copy)
+bool pmu_selection_copy(const struct pmu_selection *selection, const struct pmu_stack *stack,
+                        struct pmu_whole_stack *copy)
 {
     copy->stack = *stack;
     if (selection->hide_cpus)
@@ -104,7 +116,7 @@ static bool select_stack(const struct pmu_stack *stack, const struct pmu_selecti
 int64_t pmu_store_select(const struct pmu_store *store, const struct pmu_selection *selection,
                          struct pmu_stacks *out, size_t limit)
 {
-    int64_t first = selection->end_ns / NS_PER_SECOND - selection->seconds, samples = 0;
+    int64_t first = pmu_selection_first_second(selection), samples = 0;
     for (size_t i = 0; i < COUNT_OF(store->seconds); i++) {
         const struct pmu_stacks *stacks = &store->seconds[i].stacks;
         if (store->seconds[i].number < first)
@@ -112,7 +124,7 @@ int64_t pmu_store_select(const struct pmu_store *store, const struct pmu_selecti
         out->n_lost += stacks->n_lost;
         for (const struct pmu_stack *stack = NULL; (stack = pmu_stacks_next(stacks, stack));) {
             struct pmu_whole_stack copy;
-            if (!select_stack(stack, selection, &copy))
+            if (!pmu_selection_copy(selection, stack, &copy))
                 continue;
             if (!pmu_stacks_add(out, &copy.stack, limit, NULL))
                 return -ENOMEM;

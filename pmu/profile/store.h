@@ -1,6 +1,7 @@
 /* One event's samples of the last five minutes, second by second. Not thread-safe. */
 #pragma once
 
+#include "pmu/base/macros.h"
 #include "pmu/profile/stacks.h"
 
 enum { PMU_STORE_SECONDS = 300 };
@@ -35,9 +36,23 @@ struct pmu_selection {
     const struct pmu_filter *threads; /* Names. May be NULL. */
 };
 
+static inline int64_t pmu_selection_first_second(const struct pmu_selection *selection)
+{
+    return selection->end_ns / NS_PER_SECOND - selection->seconds;
+}
+
+/* Copies a stack if it is selected. What the selection doesn't tell apart is left out, so that more
+ * stacks merge. */
+bool pmu_selection_copy(const struct pmu_selection *selection, const struct pmu_stack *stack,
+                        struct pmu_whole_stack *copy);
+
 /* Samples may come in any order. What is dropped is added to `counts`. */
 void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
                    struct pmu_sample_counts *counts);
+
+/* Divides a stack's weight evenly over a stretch of time. Its samples count at the end. */
+void pmu_store_spread(struct pmu_store *store, int64_t start_ns, int64_t end_ns,
+                      const struct pmu_stack *stack);
 
 /* Remembers that samples of about that time never arrived. */
 void pmu_store_add_loss(struct pmu_store *store, int64_t time_ns, uint64_t samples);

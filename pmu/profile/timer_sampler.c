@@ -163,8 +163,7 @@ static int open_cpu(struct pmu_timer_sampler *timer, int cpu, struct error *err)
         kernel_perf_close(opened->fd);
         return error_system(err, -rc, NULL, "cannot sample the time of CPU %d", cpu);
     }
-    /* If this fails, the ring is still drained on the timeout. */
-    epoll_ctl(timer->epoll, EPOLL_CTL_ADD, opened->fd, &(struct epoll_event){EPOLLIN | EPOLLET});
+    pmu_timer_sampler_wake_on(timer, opened->fd);
     pthread_mutex_lock(&timer->lock);
     cpuset_add(&timer->watched, cpu);
     pthread_mutex_unlock(&timer->lock);
@@ -229,6 +228,12 @@ void pmu_timer_sampler_wait(struct pmu_timer_sampler *timer, int timeout_ms)
 void pmu_timer_sampler_wake(struct pmu_timer_sampler *timer)
 {
     eventfd_write(timer->wake, 1);
+}
+
+void pmu_timer_sampler_wake_on(struct pmu_timer_sampler *timer, int fd)
+{
+    /* If this fails, the ring is still drained on the timeout. */
+    epoll_ctl(timer->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN | EPOLLET});
 }
 
 static void enqueue(void *context, const struct perf_event_header *header)

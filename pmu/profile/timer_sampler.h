@@ -49,6 +49,9 @@ unsigned pmu_timer_sampler_count_openings(const struct pmu_timer_sampler *timer)
 void pmu_timer_sampler_wait(struct pmu_timer_sampler *timer, int timeout_ms);
 void pmu_timer_sampler_wake(struct pmu_timer_sampler *timer); /* From any thread. */
 
+/* Makes the wait end for another event's ring too, until that event is closed. */
+void pmu_timer_sampler_wake_on(struct pmu_timer_sampler *timer, int fd);
+
 /* Passes on the records of all CPUs up to now, in the order of their times. */
 void pmu_timer_sampler_drain(struct pmu_timer_sampler *timer, pmu_record_visitor *visit,
                              void *context);

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#include "pmu/profile/waits.h"
+
 enum { MAX_ROUNDS = 32 };
 
 struct job {
@@ -114,11 +116,37 @@ static void unwind(struct job *job)
     }
 }
 
+/* Continues an unwound stack with the frames beyond its last one in `chain`, if that has it. */
+static void extend(struct pmu_whole_stack *whole, const struct pmu_whole_stack *chain)
+{
+    size_t i = 0;
+    while (i < chain->stack.depth &&
+           pmu_frame_compare(&chain->frames[i], &whole->frames[whole->stack.depth - 1]) != 0)
+        i++;
+    while (++i < chain->stack.depth && whole->stack.depth < PMU_MAX_DEPTH)
+        whole->frames[whole->stack.depth++] = chain->frames[i];
+}
+
+/* Frame pointers may reach further, but they skip the caller of the C library, which is the very
+ * frame that names a wait. So they only add to what was unwound. */
+static void store_wait(struct job *job)
+{
+    if (job->unwound.stack.depth && !job->is_whole)
+        extend(&job->unwound, &job->sample->by_frame_pointers);
+    pmu_waits_unwound(pmu_profiler_lock(job->profiler)->waits, job->sample,
+                      job->unwound.stack.depth ? &job->unwound.stack : NULL);
+    pmu_profiler_unlock(job->profiler);
+}
+
 static void store_stack(struct pmu_profiler *profiler, struct pmu_symbolizer *symbolizer,
                         const struct pmu_copied_sample *sample)
 {
     struct job job = {profiler, symbolizer, sample, .request.stack = sample->stack};
     unwind(&job);
+    if (sample->hit.event == PMU_OFF_CPU) {
+        store_wait(&job);
+        return;
+    }
     /* The kernel follows frame pointers further than the copy reaches. */
     const struct pmu_stack *best = &sample->by_frame_pointers.stack;
     if (job.is_whole || job.unwound.stack.depth > best->depth)

@@ -23,4 +23,5 @@ const struct pmu_sample_source pmu_sample_sources[PMU_SAMPLERS] = {
                   .unit = "milliseconds",
                   .weight_per_event = 1.0 / NS_PER_MS,
                   .bytes_per_second = 96 << 10},
+    [PMU_OFF_CPU] = {.name = "off_cpu", .unit = "milliseconds", .bytes_per_second = 128 << 10},
 };

@@ -4,7 +4,14 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum pmu_sampler_id { PMU_LOAD_LATENCY, PMU_BRANCH_MISSES, PMU_L3_MISSES, PMU_TIME, PMU_SAMPLERS };
+enum pmu_sampler_id {
+    PMU_LOAD_LATENCY,
+    PMU_BRANCH_MISSES,
+    PMU_L3_MISSES,
+    PMU_TIME,
+    PMU_OFF_CPU,
+    PMU_SAMPLERS
+};
 
 struct pmu_sample_source {
     const char *name; /* In catalogs and in requests for a profile. */

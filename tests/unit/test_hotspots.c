@@ -10,7 +10,7 @@ static struct error err;
 static const struct {
     const char *name, *value, *says;
 } bad_parameters[] = {
-    {"event", "cycles", "event must be load_latency, branch_misses, l3_misses or time"},
+    {"event", "cycles", "event must be load_latency, branch_misses, l3_misses, time or off_cpu"},
     {"by", "", "by must be function, line, address, process, cgroup or thread"},
     {"format", "JSON", "not \"JSON\""},
     {"seconds", "301", "from 1 to 300"},

@@ -42,6 +42,16 @@ int kernel_perf_redirect(int fd, int ring_fd)
     return 0;
 }
 
+int kernel_perf_refresh(int fd, int records)
+{
+    ck_abort_msg("timer %d is limited to %d records", fd, records);
+}
+
+int kernel_perf_ioctl(int fd, unsigned long request, void *argument)
+{
+    ck_abort_msg("timer %d gets request %lx with %p", fd, request, argument);
+}
+
 int kernel_perf_map(int fd, size_t size, void **out)
 {
     if (kernel.most_locked && size > kernel.most_locked)
