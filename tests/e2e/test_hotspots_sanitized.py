@@ -19,7 +19,7 @@ def built_with(sanitizer):
     return binary
 
 
-def exercise(client, events, send_signal):
+def exercise(client, events, send_signal, also=("time",)):
     """Asks from several threads, through a reload and a pause, until each event has a gauge."""
 
     def ask(event):
@@ -35,8 +35,8 @@ def exercise(client, events, send_signal):
         return all(metrics.total("pmu_hotspot_ratio", event=event, **labels) for event in events)
 
     is_done = False
-    with ThreadPoolExecutor(len(events) + 1) as pool:
-        askers = pool.map(ask, [*events, "time"])
+    with ThreadPoolExecutor(len(events) + len(also)) as pool:
+        askers = pool.map(ask, [*events, *also])
         try:
             client.metrics_when(has_gauges, "a gauge for each event")
             send_signal("HUP")
@@ -53,10 +53,12 @@ def exercise(client, events, send_signal):
 
 @pytest.mark.parametrize("sanitizer", ["tsan", "asan"])
 def test_the_timers_samples(tmp_path, sanitizer):
-    flags = ["--collector.disable-defaults", "--collector.hotspots", "--interval=100ms"]
+    flags = ["--collector.disable-defaults", "--collector.hotspots", "--interval=100ms",
+             "--hotspots.off-cpu"]
     with running(build("phases.c", tmp_path / "phases"), "10000"), \
             Exporter(*flags, binary=built_with(sanitizer)) as exporter:
-        exercise(exporter, ["time"], lambda name: output("kill", f"-{name}", exporter.process.pid))
+        exercise(exporter, ["time"], lambda name: output("kill", f"-{name}", exporter.process.pid),
+                 also=["time", "off_cpu"])
     assert "Sanitizer" not in exporter.log
 
 
