@@ -19,11 +19,13 @@ struct pool {
     double weight, priority;
     double due_weight; /* From which it is worth an unwinding. */
     uint32_t samples;
+    bool is_shared;
 };
 
 struct last_stack {
     struct pmu_cached cached;
     double weight, unchecked_weight; /* That it has stood for: in all, and since an unwinding. */
+    bool is_shared;                  /* The site has had another stack. */
     size_t depth;
     struct pmu_frame frames[];
 };
@@ -124,15 +126,17 @@ void pmu_wait_stacks_renew(struct pmu_wait_stacks *stacks, int64_t now)
 }
 
 /* Whether to close a pool before the round ends. Pools grow as the budget runs down, because many
- * of one size give better shares than tiny ones followed by a huge one. A quarter of the budget is
- * left for new sites. */
+ * of one size give better shares than tiny ones followed by a huge one. Sites that are known to
+ * be shared get the most, and a quarter is left for new ones. */
 static bool is_full(const struct pmu_wait_stacks *stacks, const struct pool *pool)
 {
     if (pool->weight < pool->due_weight)
         return false;
     double left =
         stacks->unwindings_per_second ? stacks->credit / stacks->unwindings_per_second : 1;
-    return left > 0.25 && pool->weight >= LEAST_TRUSTED_MS * exp2(8 * (1 - left));
+    if (left <= (pool->is_shared ? 0.25 : 0.6))
+        return false;
+    return pool->weight >= LEAST_TRUSTED_MS * exp2((pool->is_shared ? 4 : 12) * (1 - left));
 }
 
 static void open_pool(struct pmu_wait_stacks *stacks, struct pool *pool, int64_t start_ns)
@@ -140,6 +144,7 @@ static void open_pool(struct pmu_wait_stacks *stacks, struct pool *pool, int64_t
     const struct last_stack *last = pmu_cache_find(&stacks->last_stacks, pool->cached.key);
     pool->span = (struct pmu_wait_span){pool->cached.key, start_ns};
     pool->due_weight = FIRST_POOL_MS;
+    pool->is_shared = last && last->is_shared;
     if (last)
         pool->due_weight =
             MIN(MAX(TRUSTED_SHARE * last->weight, LEAST_TRUSTED_MS), MOST_TRUSTED_MS) -
@@ -210,8 +215,10 @@ static void remember(struct pmu_wait_stacks *stacks, uint64_t site, const struct
     struct last_stack *last = pmu_cache_find(&stacks->last_stacks, site);
     if (last && last->depth == stack->depth && !memcmp(last->frames, pmu_stack_frames(stack), size))
         return;
+    bool is_shared = last;
     last = pmu_cache_add(&stacks->last_stacks, site, sizeof(*last) + size);
     if (last) {
+        last->is_shared = is_shared;
         last->depth = stack->depth;
         memcpy(last->frames, pmu_stack_frames(stack), size);
     }

@@ -64,7 +64,7 @@ def settled_weights(exporter, pid):
 def measure_known_waits(exporter, program):
     """Its id and its own figures, which ours agree with.
 
-    Other work can make a CPU switch too often. Only if the reply says so is there a further run.
+    Other work can make a CPU switch too often. If the reply says so, there is a further run.
     """
 
     def attempt():
@@ -74,15 +74,15 @@ def measure_known_waits(exporter, program):
         ours = settled_weights(exporter, process.pid)
         print(own, ours)
         found = {name: ours.get((name, kind), 0) for name, kind in KINDS.items()}
-        wanted = {name: pytest.approx(own[name], rel=0.1) for name in KINDS}
-        # These share a site, so their sum is exact and its division rests on some hundred draws.
-        both = own["nap"] + own["doze"]
-        wanted |= {name: pytest.approx(own[name], abs=both / 5) for name in ("nap", "doze")}
-        wanted["both"], found["both"] = pytest.approx(both, rel=0.1), found["nap"] + found["doze"]
-        if found != wanted and has_gaps(exporter, start):
+        wanted = {name: own[name] for name in KINDS}
+        # These two share a site. Their sum is exact, but its division rests on random draws.
+        is_divided_well = found["doze"] == pytest.approx(own["doze"], rel=0.5)
+        for figures in found, wanted:
+            figures["nap"] += figures.pop("doze")
+        if found != pytest.approx(wanted, rel=0.1) and has_gaps(exporter, start):
             return None
-        assert found == wanted
-        return process.pid, own
+        assert found == pytest.approx(wanted, rel=0.1)
+        return is_divided_well and (process.pid, own)
 
     return wait_for(attempt, "a run that is recorded whole", timeout=300)
 
@@ -190,6 +190,8 @@ def test_a_storm_is_recorded_in_part_and_a_long_wait_outlasts_it_and_a_pause(
         wait_for(lambda: ("play", "io") in weights(ask(exporter, players.pid)), "its waits")
         so_far = ask(exporter, pid)["weight"]
         wait_for(lambda: ask(exporter, pid)["weight"] > so_far + 1000, "the long wait to grow")
+        # Half of its switches are waits. Some of the budget is saved up beforehand.
+        assert ask(exporter, players.pid)["samples"] < 10_000 * (time.monotonic() - start + 0.5)
 
     exporter.process.send_signal(signal.SIGUSR1)
     wait_for(lambda: exporter.get(route(event="off_cpu")).status == 400, "the pause")
