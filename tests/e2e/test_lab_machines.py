@@ -12,6 +12,9 @@ from harness.truth import MACHINES, Truth, assert_converges, differences, latenc
 from harness.truth import without
 
 pytestmark = pytest.mark.slow
+ONE_OF_EACH_KIND = [
+    "haswell-ep", "cascade-lake", "sapphire-rapids", "meteor-lake", "zen4", "cloud-vm", "no-pmu",
+]
 
 
 def check(guest, truth, *flags):
@@ -56,13 +59,16 @@ def test_the_table_has_every_machine():
     assert set(MACHINES) == {file.stem for file in LAB.glob("machines/*.machine")}
 
 
-@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("machine", [
+    name if name in ONE_OF_EACH_KIND else pytest.param(name, marks=pytest.mark.variant)
+    for name in MACHINES
+])
 def test_machine(machine):
     interval = [] if machine.startswith("haswell") else ["--interval=2s"]
     with Guest(machine) as guest:
         check(guest, Truth(machine), *interval)
         check(guest, Truth(machine), *interval, "--slice=0")
-        state = {"alder-lake": "partial", "zen4": "down"}.get(machine)
+        state = {"meteor-lake": "partial", "zen4": "down"}.get(machine)
         if state:
             check_custom_metrics(guest, Truth(machine), state)
 
