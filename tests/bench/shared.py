@@ -1,11 +1,11 @@
 """What the collector `cgroups` costs the workloads and the exporter."""
 
-import random
+import os
+import signal
 import statistics
 import subprocess
 import tempfile
-import time
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 
 from harness import BUILD
 from harness.bursts import TYPICAL_COSTS
@@ -14,46 +14,93 @@ from harness.tenants import build_tenant, host_slice, id_of
 from measure import report, running
 from quiet import report_share
 
-CPU, ELSEWHERE = "1", ["taskset", "-c", "0"]
-ROUNDS = 41
+CPU, EVENTS = "1", 6
+PASSES = "12000"  # Each is two switches. Together they take about a turn.
+
+
+def perf_events(pid):
+    return subprocess.getoutput(f"ls -l /proc/{pid}/fd").count("perf_event")
+
+
+def await_events(process, least):
+    while perf_events(process.pid) < least:
+        assert process.poll() is None
+
+
+def pause(exporter):
+    exporter.process.send_signal(signal.SIGUSR1)
+    while perf_events(exporter.process.pid):
+        pass
+
+
+def resume(exporter):
+    exporter.process.send_signal(signal.SIGUSR2)
+    await_events(exporter.process, 1)
 
 
 @contextmanager
-def ours():
+def counting(exporter):
+    resume(exporter)
+    yield
+    pause(exporter)
+
+
+@contextmanager
+def instead_of(plain, exporter):
     """This machine has no counters, so a stand-in traces groups beside the exporter."""
-    command = [*ELSEWHERE, BUILD / "tests/trace_turns", CPU]
-    with Exporter("--collector.cgroups", prefix=ELSEWHERE):
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as tracer:
-            try:
-                yield
-                assert int(tracer.stdout.readline()) > 20, "no records came"
-            finally:
-                tracer.terminate()
+    pause(plain)
+    with counting(exporter), running(BUILD / "tests/trace_turns", CPU) as tracer:
+        await_events(tracer, EVENTS)
+        yield
+        assert tracer.poll() is None
+    resume(plain)
+
+
+@contextmanager
+def perf_stat(folders):
+    events = "{%s}" % ",".join(["msr/tsc/"] * EVENTS)
+    cgroups = ",".join(id_of(folder)[1:] for folder in folders)
+    command = ["perf", "stat", "-C", CPU, "-e", events, "--for-each-cgroup", cgroups]
+    with running(*command) as perf:
+        await_events(perf, 2 * EVENTS)
+        yield
+
+
+def slowdown_percent(relay, watcher, rounds):
+    """A shared machine's speed drifts by more than the cost, so each run lies between bare ones."""
+
+    def switch_ns():
+        subprocess.check_output(relay)  # The exporter's periods settle.
+        return float(subprocess.check_output(relay))
+
+    bare, added = [switch_ns()], []
+    for _ in range(rounds):
+        with watcher():
+            watched = switch_ns()
+        bare.append(switch_ns())
+        added.append(100 * (watched / statistics.mean(bare[-2:]) - 1))
+    print(f"  quartiles {statistics.quantiles(added)} on a switch of {statistics.median(bare)} ns")
+    return statistics.median(added)
 
 
 def switches():
+    everywhere = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {0})
     with host_slice() as top, tempfile.TemporaryDirectory() as scratch:
         folders = [top / "a.service", top / "b.service"]
         for folder in folders:
             folder.mkdir()
         relay = ["taskset", "-c", CPU, build_tenant(scratch), "relay"]
-        relay += [folders[0], "a", folders[1], "b", "100000"]
-        perf = [*ELSEWHERE, "perf", "stat", "-C", CPU, "-e", "{%s}" % ",".join(["msr/tsc/"] * 6)]
-        perf += ["--for-each-cgroup", ",".join(id_of(folder)[1:] for folder in folders)]
-        watchers = {"none": nullcontext, "ours": ours, "perf": lambda: running(*perf)}
-        added = {"ours": [], "perf": []}
-        for _ in range(ROUNDS):
-            ns = {}
-            for name in random.sample(list(watchers), len(watchers)):
-                with watchers[name]():
-                    time.sleep(0.2)
-                    ns[name] = float(subprocess.check_output(relay))
-            for name, values in added.items():
-                values.append(ns[name] - ns["none"])
-    report("Added to a switch between two cgroups, against perf", "ns",
-           *(statistics.median(values) for values in added.values()), 1 / 10)
-    print("  quartiles:", {name: statistics.quantiles(values) for name, values in added.items()},
-          f"on a bare switch of {ns['none']} ns")
+        relay += [folders[0], "a", folders[1], "b", PASSES]
+        with Exporter() as plain, Exporter("--collector.cgroups") as exporter:
+            pause(exporter)
+            own = slowdown_percent(relay, lambda: instead_of(plain, exporter), 601)
+            theirs = slowdown_percent(relay, lambda: perf_stat(folders), 101)
+            pause(plain)
+            without = slowdown_percent(relay, lambda: counting(plain), 301)
+    os.sched_setaffinity(0, everywhere)
+    report("Added to a switch between two cgroups, against perf", "%", own, theirs, 1 / 10)
+    print(f"  Both come on top of the {without:.1f}% of the exporter's default collectors")
 
 
 def exporter_with_500_cgroups():
