@@ -6,38 +6,45 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool has_file(const char *mount, const char *name)
+struct search {
+    const char *sysfs;
+    bool is_unsure; /* A file that may be there couldn't be opened, as for want of descriptors. */
+};
+
+static bool has_file(struct search *search, const char *mount, const char *name)
 {
     AUTO(file_close) int fd = file_open(O_PATH, "%s/%s", mount, name);
+    search->is_unsure |= fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM;
     return fd >= 0;
 }
 
 /* Leaves `mount` empty if there is no such hierarchy. */
-static bool find_mount(char mount[PATH_MAX], const char *sysfs, const char *name)
+static bool find_mount(struct search *search, char mount[PATH_MAX], const char *name)
 {
-    snprintf(mount, PATH_MAX, "%s/fs/cgroup%s", sysfs, name);
-    if (!has_file(mount, "cgroup.procs"))
+    snprintf(mount, PATH_MAX, "%s/fs/cgroup%s", search->sysfs, name);
+    if (!has_file(search, mount, "cgroup.procs"))
         *mount = '\0';
     return *mount;
 }
 
-static bool find_v2(char mount[PATH_MAX], const char *sysfs)
+static bool find_v2(struct search *search, char mount[PATH_MAX])
 {
-    return find_mount(mount, sysfs, "") || find_mount(mount, sysfs, "/unified");
+    return find_mount(search, mount, "") || find_mount(search, mount, "/unified");
 }
 
 bool pmu_hierarchy_find(const char *sysfs, struct pmu_hierarchy *out)
 {
+    struct search search = {sysfs};
     /* Samples name the cgroups of v2 unless the perf_event controller is bound to v1. */
-    bool ids_v2 = !find_mount(out->ids, sysfs, "/perf_event") && find_v2(out->ids, sysfs);
-    out->times_v1 = !ids_v2 && (find_mount(out->times, sysfs, "/cpuacct") ||
-                                find_mount(out->times, sysfs, "/cpu,cpuacct"));
-    if (!out->times_v1 && !find_v2(out->times, sysfs))
+    bool ids_v2 = !find_mount(&search, out->ids, "/perf_event") && find_v2(&search, out->ids);
+    out->times_v1 = !ids_v2 && (find_mount(&search, out->times, "/cpuacct") ||
+                                find_mount(&search, out->times, "/cpu,cpuacct"));
+    if (!out->times_v1 && !find_v2(&search, out->times))
         return false;
     /* Only a root has the first of these, and only a root lacks the second. */
-    out->partial = out->times_v1 ? !has_file(out->times, "release_agent")
-                                 : has_file(out->times, "cgroup.type");
-    return true;
+    out->partial = out->times_v1 ? !has_file(&search, out->times, "release_agent")
+                                 : has_file(&search, out->times, "cgroup.type");
+    return !search.is_unsure;
 }
 
 /* A cgroup's id is its folder's inode number. */
