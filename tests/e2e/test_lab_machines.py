@@ -41,20 +41,6 @@ def check(guest, truth, *flags):
         assert after.problem(collector) == (None if family in counted else absence)
 
 
-def check_custom_metrics(guest, truth, state):
-    """`state` is that of the one metric whose counter some CPUs lack."""
-    guest.start("--interval=2s", *custom_metrics.FLAGS)
-    assert_converges(guest, lambda _, after: custom_metrics.differences(truth, after), in_a_row=2)
-
-    def is_explained():  # On a busy host, the reason may be `stopped` for an interval.
-        status = guest.json("/api/v1/status")["custom_metrics"]["fill_buffer_share"]
-        return (status["state"], status["reason"]) == (state, "unsupported")
-
-    wait_for(is_explained, "the metric's reason")
-    (warning,) = set(re.findall('msg="metric .*', guest.log))
-    assert "metric fill_buffer_share: " in warning and "fill_buffer_hits: the catalog" in warning
-
-
 def test_the_table_has_every_machine():
     assert set(MACHINES) == {file.stem for file in LAB.glob("machines/*.machine")}
 
@@ -68,9 +54,26 @@ def test_machine(machine):
     with Guest(machine) as guest:
         check(guest, Truth(machine), *interval)
         check(guest, Truth(machine), *interval, "--slice=0")
-        state = {"meteor-lake": "partial", "zen4": "down"}.get(machine)
-        if state:
-            check_custom_metrics(guest, Truth(machine), state)
+
+
+@pytest.mark.parametrize("machine, state", [("alder-lake", "partial"), ("zen4", "down")])
+def test_custom_metrics(machine, state):
+    """`state` is that of the one metric whose counter some CPUs lack."""
+    truth = Truth(machine)
+    with Guest(machine) as guest:
+        guest.start("--interval=2s", *custom_metrics.FLAGS)
+        assert_converges(
+            guest, lambda _, after: custom_metrics.differences(truth, after), in_a_row=2
+        )
+
+        def is_explained():  # On a busy host, the reason may be `stopped` for an interval.
+            status = guest.json("/api/v1/status")["custom_metrics"]["fill_buffer_share"]
+            return (status["state"], status.get("reason")) == (state, "unsupported")
+
+        wait_for(is_explained, "the metric's reason")
+        (warning,) = set(re.findall('msg="metric .*', guest.log))
+        assert "metric fill_buffer_share: " in warning
+        assert "fill_buffer_hits: the catalog" in warning
 
 
 def chips():

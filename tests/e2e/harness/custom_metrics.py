@@ -17,7 +17,7 @@ METRICS = {
         ["branch_misses", "branches", "instructions"],
         lambda misses, branches, instructions: (misses - branches) / instructions,
     ),
-    # AMD and E-cores lack it.
+    # AMD and Alder Lake's E-cores lack it.
     "fill_buffer_share": (
         "share(fill_buffer_hits, memory_accesses.load)",
         ["fill_buffer_hits", "memory_accesses.load"],
