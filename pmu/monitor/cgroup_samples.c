@@ -2,10 +2,10 @@
 
 #include "pmu/machine/kernel.h"
 
-#define FIELDS (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_CGROUP)
+#define FIELDS (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_READ | PERF_SAMPLE_CGROUP)
 
 /* An event may have a burst of records on top of its steady rate. */
-enum { RING_BYTES = 16 << 10, RECORDS_PER_SECOND = 50, BURST = 256, BURST_LEVELS = 3 };
+enum { RING_BYTES = 32 << 10, RECORDS_PER_SECOND = 50, BURST = 256, BURST_LEVELS = 2 };
 
 /* Primes: with an even period, two cgroups that alternate would always show the same one. */
 static const uint64_t periods[] = {1, 7, 13, 29, 59, 127, 251, 509, 1021, 2039, 4093, 8191, 16381};
@@ -77,26 +77,27 @@ void pmu_cgroup_samples_start(struct pmu_cgroup_samples *samples)
         samples->events[i].since_ns = kernel_now_ns();
 }
 
-static void pass_on(const struct pmu_cgroup_samples *samples,
-                    const struct pmu_recent_sample *sample, double times)
+/* A sample stands for what was counted since the last one, not for a period: a change of the period
+ * brings samples early. What is beyond a period belongs to samples that were lost. */
+static void take_count(struct pmu_cgroup_samples *samples, int index,
+                       const struct pmu_sample *sample)
 {
-    samples->observer->on_events(samples->observer->context, sample->cgroup, sample->counter,
-                                 times * (double)sample->period);
-}
-
-static void take_sample(struct pmu_cgroup_samples *samples, const struct pmu_sample *sample)
-{
-    for (int i = 0; i < PMU_SAMPLED_EVENTS; i++) {
-        struct pmu_sampled_event *event = &samples->events[i];
-        if (event->id != sample->event_id)
-            continue;
-        event->taken++;
-        struct pmu_recent_sample *recent =
-            &samples->recent[samples->n_taken++ % PMU_RECENT_SAMPLES];
-        *recent =
-            (struct pmu_recent_sample){sample->cgroup, periods[event->level], sampled[i].counter};
-        pass_on(samples, recent, 1);
-    }
+    const struct pmu_cgroup_observer *observer = samples->observer;
+    struct pmu_sampled_event *event = &samples->events[index];
+    uint64_t count = sample->group[2 + index];
+    uint64_t own = MIN(count - event->passed_on, periods[event->level]);
+    uint64_t lost = count - event->passed_on - own;
+    unsigned n_recent = MIN(event->n_samples, PMU_RECENT_SAMPLES);
+    for (unsigned i = 0; lost && i < n_recent; i++)
+        observer->on_events(observer->context, event->recent[i], sampled[index].counter,
+                            (double)lost / n_recent);
+    event->passed_on += lost;
+    if (event->id != sample->event_id)
+        return;
+    observer->on_events(observer->context, sample->cgroup, sampled[index].counter, (double)own);
+    event->passed_on = count;
+    event->recent[event->n_samples++ % PMU_RECENT_SAMPLES] = sample->cgroup;
+    event->taken++;
 }
 
 static void take_creation(const struct pmu_cgroup_samples *samples,
@@ -116,15 +117,12 @@ static void take_record(void *context, const struct perf_event_header *record)
 {
     struct pmu_cgroup_samples *samples = context;
     struct pmu_sample sample;
-    if (record->type == PERF_RECORD_SAMPLE && pmu_sample_parse(record, FIELDS, &sample))
-        take_sample(samples, &sample);
+    if (record->type == PERF_RECORD_SAMPLE && pmu_sample_parse(record, FIELDS, &sample) &&
+        sample.members == PMU_SAMPLED_EVENTS)
+        for (int i = 0; i < PMU_SAMPLED_EVENTS; i++)
+            take_count(samples, i, &sample);
     if (record->type == PERF_RECORD_CGROUP)
         take_creation(samples, record);
-    if (record->type != PERF_RECORD_LOST)
-        return;
-    unsigned count = MIN(samples->n_taken, PMU_RECENT_SAMPLES);
-    for (unsigned i = 0; i < count; i++)
-        pass_on(samples, &samples->recent[i], (double)pmu_record_lost(record) / count);
 }
 
 /* Periods fall by one level an interval, so that bursts don't cost an interrupt each. */
@@ -149,13 +147,14 @@ void pmu_cgroup_samples_take(struct pmu_cgroup_samples *samples, bool interval_e
         struct pmu_sampled_event *event = &samples->events[i];
         int level = wanted_level(event, now_ns, interval_ends);
         uint64_t period = periods[level];
-        if (level != event->level &&
-            !kernel_perf_ioctl(pmu_group_fd(samples->group, i), PERF_EVENT_IOC_PERIOD, &period)) {
-            /* What came meanwhile has the old period. */
-            pmu_ring_drain(&samples->ring, take_record, samples);
-            *event = (struct pmu_sampled_event){event->id, level, .since_ns = now_ns};
-        } else if (interval_ends) {
-            *event = (struct pmu_sampled_event){event->id, event->level, .since_ns = now_ns};
+        bool has_changed =
+            level != event->level &&
+            !kernel_perf_ioctl(pmu_group_fd(samples->group, i), PERF_EVENT_IOC_PERIOD, &period);
+        if (has_changed)
+            event->level = level;
+        if (has_changed || interval_ends) {
+            event->taken = 0;
+            event->since_ns = now_ns;
         }
     }
 }

@@ -16,13 +16,10 @@ struct pmu_cgroup_samples {
         uint64_t id;
         int level, taken; /* The index of its period; its records since `since_ns`. */
         int64_t since_ns;
+        uint64_t passed_on;                  /* The part of its count that has a cgroup. */
+        uint64_t recent[PMU_RECENT_SAMPLES]; /* Lost samples are taken to be of these cgroups. */
+        unsigned n_samples;
     } events[PMU_SAMPLED_EVENTS];
-
-    struct pmu_recent_sample {
-        uint64_t cgroup, period;
-        int counter;
-    } recent[PMU_RECENT_SAMPLES]; /* Lost records are taken to be like these. */
-    unsigned n_taken;
 };
 
 /* A failure is left in `problem`. A ring that is half full makes `watch` ready with that tag. */

@@ -33,6 +33,7 @@ struct event {
     bool is_stopwatch;
     int budget; /* Of one that records switches; -1 for no limit. */
     uint64_t switches;
+    uint64_t sampled; /* What its software samples have stood for. */
 
     int size, n_general, sampler, pacer, tracer;
     bool on, running, dead, is_slots, on_core;
@@ -169,6 +170,19 @@ static void write_sighting(int fd, int64_t at_ns)
     write_sample(fd, fields, events[fd].sample_type ? COUNT_OF(fields) : 0);
 }
 
+/* One period of an event in the group of switches, minor and major faults. */
+static void write_software_sample(int fd, int64_t at_ns)
+{
+    const struct event *leader = &events[events[fd].leader];
+    uint64_t fields[6 + PMU_GROUP_MAX] = {fd, leader->size, at_ns, at_ns};
+    int count = 4;
+    events[fd].sampled += events[fd].period;
+    for (const struct event *each = leader; each > events; each = &events[each->next])
+        fields[count++] = each->sampled;
+    fields[count++] = cgroup_at(leader->cpu, at_ns);
+    write_sample(fd, fields, count);
+}
+
 /* The timer's records, and as many of switches and faults as the exporter lets come at most. */
 static void name_cgroups(struct cpu *cpu, int64_t since_ns, int64_t now_ns)
 {
@@ -178,7 +192,7 @@ static void name_cgroups(struct cpu *cpu, int64_t since_ns, int64_t now_ns)
         if (events[cpu->timer].on && at_ns % (int64_t)events[cpu->timer].period == 0)
             write_sighting(cpu->timer, at_ns);
         for (int fd = cpu->sampled; fd && events[fd].next; fd = events[fd].next)
-            write_sample(fd, (uint64_t[]){fd, cgroup_at(events[fd].cpu, at_ns)}, 2);
+            write_software_sample(fd, at_ns);
     }
     cpu->named_ns = now_ns;
 }
@@ -187,7 +201,7 @@ static uint64_t member_count(const struct event *member, struct fake_work work, 
 {
     if (member->is_stopwatch)
         return running_ns;
-    if (member->sample_type & PERF_SAMPLE_READ)
+    if (member->sample_type == PMU_TRACE_FIELDS)
         return member->switches;
     return (uint64_t)fmin(fmax(count_of(member, work) - member->missed, 0),
                           member->type == UMC_TYPE ? 0x1p48 : INFINITY);
@@ -337,7 +351,7 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
         cpus[cpu].timer = fd;
     if (attr->cgroup && attr->sample_type & PERF_SAMPLE_IDENTIFIER)
         cpus[cpu].sampled = fd;
-    if (attr->sample_type & PERF_SAMPLE_READ)
+    if (attr->sample_type == PMU_TRACE_FIELDS)
         leader->tracer = fd;
     else if (attr->sample_period)
         *(is_pacer ? &leader->pacer : &leader->sampler) = fd;
