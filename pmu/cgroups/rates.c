@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "pmu/cgroups/series.h"
 #include "pmu/monitor/pacing.h"
 
 /* A run is one piece of evidence, and one more for each such stretch of its busy time. */
@@ -21,12 +22,18 @@ struct column {
     double count, base;       /* In this interval, weighted. The base is work or nanoseconds. */
     double seen_ns, evidence; /* In this interval. */
     double rate, rate_evidence;
+    struct {
+        int64_t interval;
+        double seen_ns, evidence;
+    } latest; /* The last interval in which it was seen. */
 };
 
 struct pmu_type_rates {
     double runs_ns, weighted_ns; /* In this interval, weighted by time and by work. */
     double share;                /* Of the workload's time, on this type of core. */
     struct column activity, columns[PMU_MAX_TRACED_EVENTS];
+    int64_t interval;                  /* Counted from 1. */
+    int64_t complete[CGROUP_COUNTERS]; /* The last by which all of a counter's events were seen. */
 };
 
 static struct pmu_type_rates *type_of(struct pmu_rates *rates, int index)
@@ -85,10 +92,11 @@ void pmu_rates_move(struct pmu_rates *to, struct pmu_rates *from)
     pmu_rates_free(from);
 }
 
-static void update_rate(struct column *column)
+static void update_rate(struct column *column, int64_t interval)
 {
     if (column->base <= 0)
         return;
+    column->latest = (typeof(column->latest)){interval, column->seen_ns, column->evidence};
     double earlier = fmin(column->rate_evidence, fmax(enough_evidence - column->evidence, 0));
     column->rate_evidence = earlier + column->evidence;
     column->rate = (earlier * column->rate + column->evidence * column->count / column->base) /
@@ -109,44 +117,50 @@ static void update_shares(struct pmu_rates *rates, const struct pmu_traced_types
             rates->types[i]->share = cpus[i] / all;
 }
 
-/* `per_ns` is NAN if one of the formula's events has never been seen. */
-static struct pmu_rate evaluate(const struct pmu_type_rates *type,
-                                const struct pmu_traced_events *traced,
-                                const struct pmu_formula *formula)
+/* `per_ns` is NAN if one of the formula's events has never been seen. A round may take several
+ * intervals, so the evidence comes in the one by which each event has been seen anew. */
+static struct pmu_rate evaluate(struct pmu_type_rates *type, const struct pmu_traced_events *traced,
+                                int counter)
 {
+    const struct pmu_formula *formula = traced->formulas[counter];
     struct pmu_rate rate = {.seen_ns = INFINITY, .evidence = INFINITY};
     int highest = 0;
     array_foreach (event, formula->events, formula->n_events)
         highest = MAX(highest, *event);
     double values[highest + 1];
+    int64_t oldest = type->interval;
     array_foreach (event, formula->events, formula->n_events) {
         const struct column *column = &type->columns[pmu_traced_column(traced, *event)];
         values[*event] = column->rate_evidence > 0 ? column->rate : NAN;
         if (column->is_paced)
             values[*event] *= type->activity.rate;
-        rate.seen_ns = fmin(rate.seen_ns, column->seen_ns);
-        rate.evidence = fmin(rate.evidence, column->evidence);
+        rate.seen_ns = fmin(rate.seen_ns, column->latest.seen_ns);
+        rate.evidence = fmin(rate.evidence, column->latest.evidence);
+        oldest = MIN(oldest, column->latest.interval);
     }
+    if (oldest > MAX(type->complete[counter], type->interval - PMU_CGROUP_INTERVALS))
+        type->complete[counter] = type->interval;
+    else
+        rate.seen_ns = rate.evidence = 0;
     rate.per_ns = pmu_formula_evaluate(formula, values, 1);
     return rate;
 }
 
-static struct pmu_rate rate_of(const struct pmu_rates *rates, const struct pmu_traced_types *traced,
+static struct pmu_rate rate_of(struct pmu_rates *rates, const struct pmu_traced_types *traced,
                                int counter)
 {
     struct pmu_rate sum = {.unknown = 1};
     double known = 0;
     for (int i = 0; i < traced->count; i++) {
-        const struct pmu_type_rates *type = rates->types[i];
-        const struct pmu_formula *formula = traced->types[i].events->formulas[counter];
+        struct pmu_type_rates *type = rates->types[i];
         if (!type)
             continue;
         /* The host's total has nothing from a type that lacks the counter. */
-        if (!formula) {
+        if (!traced->types[i].events->formulas[counter]) {
             sum.unknown -= type->share;
             continue;
         }
-        struct pmu_rate rate = evaluate(type, traced->types[i].events, formula);
+        struct pmu_rate rate = evaluate(type, traced->types[i].events, counter);
         if (isnan(rate.per_ns))
             continue;
         known += type->share;
@@ -163,15 +177,15 @@ static struct pmu_rate rate_of(const struct pmu_rates *rates, const struct pmu_t
 
 static void update_rates(struct pmu_type_rates *type)
 {
-    update_rate(&type->activity);
+    type->interval++;
+    update_rate(&type->activity, type->interval);
     array_foreach (column, type->columns, PMU_MAX_TRACED_EVENTS)
-        update_rate(column);
+        update_rate(column, type->interval);
 }
 
 static void begin_column(struct column *column)
 {
-    *column = (struct column){column->is_paced, .rate = column->rate,
-                              .rate_evidence = column->rate_evidence};
+    column->count = column->base = column->seen_ns = column->evidence = 0;
 }
 
 static void begin_interval(struct pmu_type_rates *type)
@@ -203,6 +217,7 @@ void pmu_rates_forget(struct pmu_rates *rates)
         for (int index = 0; rates->types[i] && index < PMU_MAX_TRACED_EVENTS; index++) {
             struct column *column = &rates->types[i]->columns[index];
             column->rate_evidence = 0;
+            column->latest.interval = 0;
             column->is_paced &= column->base > 0;
         }
     }

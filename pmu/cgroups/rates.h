@@ -25,7 +25,7 @@ struct pmu_rate {
     double unknown;  /* The share of that time for which no rate is known. */
     double operand;  /* Per nanosecond, for ratios; NAN if much of the time has no rate. */
     double in_runs;  /* In proportion to its count in this interval, going by the runs alone. */
-    double seen_ns;  /* In this interval, by the event that saw least. */
+    double seen_ns;  /* By the event that saw least; 0 until each has been seen anew. */
     double evidence; /* The same in runs, of which a long one counts as many. */
 };
 

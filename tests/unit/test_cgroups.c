@@ -232,6 +232,24 @@ START_TEST(figures_follow_a_change_in_kind_and_end_with_the_work)
 }
 END_TEST
 
+/* Before Ice Lake a Top-Down share needs several groups, which then run in different intervals. */
+START_TEST(gauges_last_while_a_round_takes_several_intervals)
+{
+    prepare(&machines[_i]);
+    fake.remote_call_ns = 10 * MS;
+    int a = fake_tenant_add("/a.service"), b = fake_tenant_add("/b.service");
+    start(NULL);
+    FAKE_RUNS(0, {a, COMPUTE, 4 * MS}, {b, MEMORY, 4 * MS});
+    run(MINUTE);
+    for (int i = 0; i < 2 * MINUTE; i++) {
+        run(1);
+        assert_near(ipc("/b.service"), true_ipc(MEMORY), 0.01);
+        ck_assert_double_finite(gauge_of(snapshot, cgroup("/b.service"), "topdown_ratio.retiring"));
+    }
+    stop();
+}
+END_TEST
+
 START_TEST(a_slow_start_of_the_counters_adds_nothing_to_the_cpus_used)
 {
     prepare(machines);
@@ -382,6 +400,7 @@ void add_tests(TCase *tests)
     add_table_test(tests, a_tenant_with_long_and_short_runs_of_different_kinds, machines);
     add_table_test(tests, bursts_in_the_root_take_nothing_from_a_tenant, machines);
     tcase_add_test(tests, figures_follow_a_change_in_kind_and_end_with_the_work);
+    add_table_test(tests, gauges_last_while_a_round_takes_several_intervals, machines);
     tcase_add_test(tests, a_slow_start_of_the_counters_adds_nothing_to_the_cpus_used);
     tcase_add_test(tests, one_that_was_seen_little_or_never_has_its_coverage_and_no_gauge);
     tcase_add_test(tests, series_are_capped_and_give_way_only_to_a_much_busier_one);
