@@ -14,6 +14,11 @@ static const int64_t timer_ns = 20 * NS_PER_MS;
 /* A run is dropped if its counts may be off by more than this share of its time, and this much. */
 static const double most_skew = 0.02, harmless_skew_ns = 20e3;
 
+/* The traced part of a turn is longer the longer its runs are, so as a whole it has too little of
+ * them. A stretch whose length is fixed beforehand is a fair sample. That length follows the lower
+ * quartile of the traced parts, and runs beyond it keep a small weight. */
+static const double stretch_down = 0.8, stretch_up = 1.07, weight_beyond_stretch = 0.05;
+
 static const struct pmu_problem no_budget = {
     PMU_UNSUPPORTED,
     {"cgroups have no hardware counters, as the kernel doesn't keep to a limit of records",
@@ -33,6 +38,7 @@ struct pmu_trace {
     struct pmu_delta start;
     struct pmu_switch_record *records; /* NULL if the group isn't traced. */
     int n_records, budget;
+    double stretch; /* In work. 0 until a turn has spent its budget. */
 };
 
 static int switches_fd(const struct pmu_traces *traces, int group)
@@ -168,7 +174,23 @@ struct turn {
     struct pmu_cgroup_run run;
     int stopwatch;
     int64_t least_skew_ns;
+    int work;               /* The member that measures it. */
+    uint64_t work_at_start; /* Its count. */
+    double stretch, weight; /* The weight of runs within the stretch. */
 };
+
+/* The mean of the weights from one amount of the turn's work to another. */
+static double relative_weight(const struct turn *turn, double from, double to)
+{
+    double within = to > from ? (turn->stretch - from) / (to - from) : from < turn->stretch;
+    within = fmin(fmax(within, 0), 1);
+    return within + (1 - within) * weight_beyond_stretch;
+}
+
+static double work_until(const struct turn *turn, const struct pmu_switch_record *record)
+{
+    return (double)(int64_t)(record->counts[turn->work] - turn->work_at_start);
+}
 
 /* While others have the counters, switches go unrecorded. And if a hypervisor stalls the CPU inside
  * a record, its members were read at different times. `doubt_ns` is the time that this may be. */
@@ -183,6 +205,8 @@ static void pass_on(struct turn *turn, const struct pmu_switch_record *from,
         return;
     for (int i = 0; i < run->size; i++)
         run->counts[i] = (double)(int64_t)(to->counts[i] - from->counts[i]);
+    run->weight =
+        turn->weight * relative_weight(turn, work_until(turn, from), work_until(turn, to));
     turn->observer->on_run(turn->observer->context, run);
 }
 
@@ -208,12 +232,26 @@ static double whole_over_part(const struct pmu_switch_record *first,
     return fmax(whole / fmax((double)(latest->counts[member] - first->counts[member]), 1), 1);
 }
 
+/* Makes the runs up to `latest` stand for the whole turn. */
+static void weigh_spent_turn(struct turn *turn, struct pmu_trace *trace,
+                             const struct pmu_switch_record *first,
+                             const struct pmu_switch_record *latest,
+                             const struct pmu_switch_record *last)
+{
+    double traced = fmax(work_until(turn, latest), 1);
+    turn->stretch = trace->stretch > 0 ? trace->stretch : traced;
+    trace->stretch = turn->stretch * (traced < turn->stretch ? stretch_down : stretch_up);
+    turn->run.time_weight = whole_over_part(first, latest, last, turn->stopwatch);
+    turn->weight =
+        whole_over_part(first, latest, last, turn->work) / relative_weight(turn, 0, traced);
+}
+
 /* `last_cgroup` is that of the run after the last record, or 0 if it isn't known. */
 static void pass_on_runs(const struct pmu_traces *traces, int group, const struct pmu_delta *end,
                          uint64_t last_cgroup)
 {
     const struct pmu_core_type_plan *type = traces->type;
-    const struct pmu_trace *trace = &traces->traces[group];
+    struct pmu_trace *trace = &traces->traces[group];
     int size = type->plan.groups[group].size, count = trace->n_records;
     int pacer = type->clock_cause == PMU_NO_PACER ? -1 : type->plan.groups[group].pacer;
     struct turn turn = {&type->cgroups.options->cgroup_observer,
@@ -229,11 +267,12 @@ static void pass_on_runs(const struct pmu_traces *traces, int group, const struc
     /* A turn begins in a burst, so its traced part is busier than the rest. The slots group's
      * leader measures work as a pacer does. */
     bool spent = count == trace->budget, is_slots = type->plan.groups[group].role == PMU_SLOTS;
-    int work = is_slots ? 0 : pacer;
-    turn.run.time_weight = spent ? whole_over_part(&first, latest, &last, turn.stopwatch) : 1;
-    turn.run.weight = turn.run.time_weight;
-    if (spent && work >= 0)
-        turn.run.weight = whole_over_part(&first, latest, &last, work);
+    turn.work = is_slots ? 0 : pacer >= 0 ? pacer : turn.stopwatch;
+    turn.work_at_start = first.counts[turn.work];
+    turn.stretch = INFINITY;
+    turn.weight = turn.run.time_weight = 1;
+    if (spent)
+        weigh_spent_turn(&turn, trace, &first, latest, &last);
 
     /* A record's times are its member's, so they can't be compared with those of a read. */
     if (count)

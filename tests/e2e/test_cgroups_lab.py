@@ -133,7 +133,8 @@ def test_each_tenant_gets_its_own_figures(guest, slices, flags):
 
 
 def test_a_tenant_that_mixes_long_and_short_runs_of_both_kinds(guest):
-    guest.start(*FLAGS, prefix=ELSEWHERE)
+    """An interval needs several turns of a group to show the mix, so both have their defaults."""
+    guest.start("--collector.cgroups", "--slice=50ms", prefix=ELSEWHERE)
     with Tenants(guest) as tenants:
         tenants.start("relay", ("mixed/short", "memory"), ("peer", "compute"))
         tenants.start("spin", ("mixed/long", "compute"))
@@ -151,7 +152,7 @@ def test_a_tenant_that_mixes_long_and_short_runs_of_both_kinds(guest):
             assert min(seconds.values()) > 0.15 * sum(seconds.values())
             return abs(found / true - 1) > 0.1 and (found, true)
 
-        after = converge(guest, before, errors_until)
+        after = converge(guest, before, errors_until, least=20, most=150)
     assert not after.select("pmu_cgroup_info", id=Tenants.id("mixed/long"))
 
 

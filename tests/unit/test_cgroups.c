@@ -189,6 +189,25 @@ START_TEST(a_tenant_with_long_and_short_runs_of_different_kinds)
 }
 END_TEST
 
+/* A traced part that holds the long run is longer than one that doesn't, and stands for no more. */
+START_TEST(a_long_run_among_more_short_ones_than_a_turn_records)
+{
+    prepare(&machines[_i]);
+    int mixed = fake_tenant_add("/mixed.service"), peer = fake_tenant_add("/peer.service");
+    start(NULL);
+    struct fake_run runs[121] = {{mixed, COMPUTE, 12137 * US}};
+    for (size_t i = 1; i < COUNT_OF(runs); i++)
+        runs[i] = i % 2 ? (struct fake_run){peer, COMPUTE, 201 * US}
+                        : (struct fake_run){mixed, MEMORY, 202 * US};
+    fake_tenants_run(0, runs, COUNT_OF(runs));
+    run(20 * MINUTE);
+    const double *counters = cgroup("/mixed.service")->counters;
+    assert_near(counters[COUNTER_INSTRUCTIONS] / counters[COUNTER_CYCLES],
+                truth(mixed, 0xc0) / truth(mixed, 0x3c), 0.02);
+    stop();
+}
+END_TEST
+
 /* Its turns begin in its bursts, so their traced parts are far busier than that CPU is. */
 START_TEST(bursts_in_the_root_take_nothing_from_a_tenant)
 {
@@ -398,6 +417,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, tenants_of_different_kinds_get_their_own_counts, 0,
                         COUNT_OF(sharing) * COUNT_OF(machines));
     add_table_test(tests, a_tenant_with_long_and_short_runs_of_different_kinds, machines);
+    add_table_test(tests, a_long_run_among_more_short_ones_than_a_turn_records, machines);
     add_table_test(tests, bursts_in_the_root_take_nothing_from_a_tenant, machines);
     tcase_add_test(tests, figures_follow_a_change_in_kind_and_end_with_the_work);
     add_table_test(tests, gauges_last_while_a_round_takes_several_intervals, machines);
