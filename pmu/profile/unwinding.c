@@ -98,7 +98,8 @@ static void locate(struct job *job, struct pmu_recorder *recorder, const struct 
     job->is_whole = result->is_whole && found && found == result->depth;
 }
 
-static void unwind(struct job *job)
+/* False if the helper failed, which may leave the frames of an earlier round. */
+static bool unwind(struct job *job)
 {
     list_mappings(job, pmu_profiler_lock(job->profiler));
     pmu_profiler_unlock(job->profiler);
@@ -106,14 +107,15 @@ static void unwind(struct job *job)
         struct pmu_unwound result;
         if (pmu_unwind(job->symbolizer, &job->request, &result) < 0 ||
             (result.missing_key && !give_file(job, result.missing_key)))
-            return;
+            return false;
         struct pmu_recorder *recorder = pmu_profiler_lock(job->profiler);
         locate(job, recorder, &result);
         bool has_changed = list_mappings(job, recorder);
         pmu_profiler_unlock(job->profiler);
         if (!has_changed && !result.missing_key)
-            return;
+            break;
     }
+    return true;
 }
 
 /* Continues an unwound stack with the frames beyond its last one in `chain`, if that has it. */
@@ -142,8 +144,10 @@ static void store_stack(struct pmu_profiler *profiler, struct pmu_symbolizer *sy
                         const struct pmu_copied_sample *sample)
 {
     struct job job = {profiler, symbolizer, sample, .request.stack = sample->stack};
-    unwind(&job);
+    bool has_finished = unwind(&job);
     if (sample->hit.event == PMU_OFF_CPU) {
+        if (!has_finished) /* A wait keeps its stack for good, so it must be tried again. */
+            job.unwound.stack.depth = 0;
         store_wait(&job);
         return;
     }

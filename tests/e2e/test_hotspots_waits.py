@@ -8,12 +8,14 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from contextlib import ExitStack
 
 import pytest
 from harness import ROOT, cannot_run, wait_for
 from harness.exporter import Exporter, run
 from harness.guest import Guest
-from harness.hotspots import FLAGS, build, lines_with, read_folded, route, running
+from harness.hotspots import (FLAGS, build, helper_of, lines_with, read_folded, route, running,
+                              status_of)
 
 OFF_CPU = (*FLAGS, "--hotspots.off-cpu")
 CPU, OTHER_CPU = str(max(os.sched_getaffinity(0))), str(min(os.sched_getaffinity(0)))
@@ -200,6 +202,21 @@ def test_a_storm_is_recorded_in_part_and_a_long_wait_outlasts_it_and_a_pause(
     wait_for(lambda: exporter.get(route(event="off_cpu")).status == 200, "the end of the pause")
     so_far = ask(exporter, pid)["weight"]
     wait_for(lambda: ask(exporter, pid)["weight"] > so_far + 500, "the long wait to grow")
+
+
+@pytest.mark.variant
+def test_a_long_wait_is_unwound_again_if_the_helper_dies_halfway(tmp_path):
+    program = build("waits.c", tmp_path / "waits", "-static", "-fomit-frame-pointer")
+    with Exporter(*OFF_CPU) as own, ExitStack() as started:
+        helper = helper_of(own, "pmu_unwind")
+        # It has given the innermost frame by the time that it first touches the file.
+        killer = started.enter_context(running(
+            "strace", "-qq", "-o", "/dev/null", f"--attach={helper}", f"--trace-path={program}",
+            "--inject=all:signal=KILL"))
+        wait_for(lambda: status_of(helper)["TracerPid"] != "0", "strace")
+        begin_stuck(own, lambda: started.enter_context(running(program, "stuck")).pid,
+                    lambda pid: None)
+        assert killer.poll() is not None
 
 
 def test_it_takes_both_flags():
