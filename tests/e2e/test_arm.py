@@ -37,7 +37,7 @@ STEPS = {
     "verify": "for try in 1 2 3 4; do ./pmu_exporter verify --format=json >report 2>/dev/null; "
     "[ $(grep -oE '\"(pass|fail)\"' report | wc -l) -ge 2 ] && break; done; cat report",
     "stop": "kill $(cat /tmp/pid); sleep 2",
-    **{loop: f"./run_program {loop} {2 << 20} 25" for loop in LOOPS},
+    **{loop: f"for run in 1 2 3; do ./run_program {loop} {2 << 20} 25; done" for loop in LOOPS},
     "level_2": "sysctl -w kernel.perf_event_paranoid=2",
     "misspelt": "./pmu_exporter check --event=x=EXC_TAKN",
     "forbidden": f"as_nobody ./known_loop {LONG} pair instructions",
@@ -195,7 +195,9 @@ def test_the_probe_refuses_an_event_that_the_pmu_does_not_list(steps):
 
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_step_of_verifys_programs_has_its_instructions(steps, loop):
-    (count,), (instructions,) = numbers(steps[loop])
+    """QEMU's CPUs share one count, so now and then a run also gets the other's instructions."""
+    rows = numbers(steps[loop])
+    (count,), (instructions,) = rows[0], min(rows[1::2])
     assert instructions / count == pytest.approx(LOOPS[loop], abs=0.02)
 
 
