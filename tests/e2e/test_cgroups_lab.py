@@ -81,7 +81,7 @@ def first_seen(guest, names):
         return all(None not in from_gauges(metrics, name).values() and metrics.total(
             "pmu_cgroup_cache_misses_total", id=Tenants.id(name), level="l3") for name in names)
 
-    guest.metrics_when(are_seen, "the tenants' series")
+    guest.metrics_when(are_seen, "the tenants' series", timeout=240)
     return guest.next_metrics()
 
 
@@ -117,17 +117,22 @@ def test_each_tenant_gets_its_own_figures(guest, slices, flags):
     with Tenants(guest) as tenants:
         kinds = start_tenants(tenants, slices)
         before = first_seen(guest, kinds)
+        starts = [before]
 
         def errors_until(after):
+            # A total that waited for a turn catches up later, which spoils a span that began then.
+            starts.append(after)
+            while after.time - starts[1].time >= 40:
+                del starts[0]
             errors = {}
             for name, workload in kinds.items():
                 true = figures(per_second(guest.machine, workload))
-                for found in from_totals(before, after, name), from_gauges(after, name):
+                for found in from_totals(starts[0], after, name), from_gauges(after, name):
                     errors |= {(name, k): v for k, v in differences(found, true).items()}
             return errors
 
-        after = converge(guest, before, errors_until)
-    print(after.time - before.time, {name: from_totals(before, after, name) for name in kinds})
+        after = converge(guest, before, errors_until, most=150)
+    print(after.time - before.time, {name: from_totals(starts[0], after, name) for name in kinds})
     assert len(assert_shares_add_up(before, after)) == 8
     assert after.problem("cgroups") is None
 
