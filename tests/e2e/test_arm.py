@@ -37,7 +37,9 @@ STEPS = {
     "verify": "for try in 1 2 3 4; do ./pmu_exporter verify --format=json >report 2>/dev/null; "
     "[ $(grep -oE '\"(pass|fail)\"' report | wc -l) -ge 2 ] && break; done; cat report",
     "stop": "kill $(cat /tmp/pid); sleep 2",
-    **{loop: f"for run in 1 2 3; do ./run_program {loop} {2 << 20} 25; done" for loop in LOOPS},
+    # QEMU's CPUs share one count, so a program would also get the other CPU's ticks.
+    "one_cpu": "echo 0 >/sys/devices/system/cpu/cpu1/online",
+    **{loop: f"./run_program {loop} {2 << 20} 25" for loop in LOOPS},
     "level_2": "sysctl -w kernel.perf_event_paranoid=2",
     "misspelt": "./pmu_exporter check --event=x=EXC_TAKN",
     "forbidden": f"as_nobody ./known_loop {LONG} pair instructions",
@@ -47,6 +49,7 @@ STEPS = {
     "region": f"as_nobody ./known_loop {5 * LONG} region {TWELVE}",
     "branch": "as_nobody ./branch_pattern instructions",
     "no_branch_event": "as_nobody ./branch_pattern",
+    "two_cpus": "echo 1 >/sys/devices/system/cpu/cpu1/online",
     # Last, so that it can't disturb an exact count.
     "stacks": f"""
         ./pmu_exporter --collector.disable-defaults --collector.hotspots 2>/dev/null & exporter=$!
@@ -195,9 +198,8 @@ def test_the_probe_refuses_an_event_that_the_pmu_does_not_list(steps):
 
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_step_of_verifys_programs_has_its_instructions(steps, loop):
-    """QEMU's CPUs share one count, so now and then a run also gets the other's instructions."""
-    rows = numbers(steps[loop])
-    (count,), (instructions,) = rows[0], min(rows[1::2])
+    text_of(steps["one_cpu"])
+    (count,), (instructions,) = numbers(steps[loop])
     assert instructions / count == pytest.approx(LOOPS[loop], abs=0.02)
 
 
