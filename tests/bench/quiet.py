@@ -50,7 +50,7 @@ def accesses_a_second(guest, *flags):
 def cost_on_the_chip():
     for machine in MACHINES:
         with ChipGuest(machine, "--topology=sockets=1,cores=1,threads=2", kernel="6.12") as guest:
-            interrupts = further_interrupts(guest, 1, also_idle=[0])
+            interrupts = further_interrupts(guest)
             print(f"Further interrupts on a CPU with no work, {machine}: {interrupts:.1f} a second")
             guest.model("load 0 100 0", "load 1 100 0")
             for flags in [], ["--no-collector.latency"]:

@@ -1,10 +1,10 @@
 """How often an idle CPU of a lab guest is interrupted."""
 
 
-def interrupts_a_second(guest, cpu):
-    """Over 10 s, with everything else kept on CPU 0."""
+def interrupts_a_second(guest, cpu, seconds=10):
     sample = "cat /proc/uptime /proc/interrupts"
-    texts = guest.run(f"taskset 1 sh -c '{sample}; sleep 10; echo ===; {sample}'").split("===")
+    script = f"sleep 1; {sample}; sleep {seconds}; echo ===; {sample}"
+    texts = guest.run(f"taskset 1 sh -c '{script}'").split("===")
     counts = []
     for text in texts:
         uptime, _, *lines = text.strip().splitlines()
@@ -13,14 +13,18 @@ def interrupts_a_second(guest, cpu):
     return (counts[1][1] - counts[0][1]) / (counts[1][0] - counts[0][0])
 
 
-def further_interrupts(guest, cpu, also_idle=()):
-    """A second, that the exporter adds at default flags on a CPU with no work."""
-    guest.model(*(f"load {each} 0 0" for each in (cpu, *also_idle)))
+def further_interrupts(guest):
+    """A second, that the exporter adds at default flags on the second of two CPUs with no work."""
+    # The kernel's own threads would add ten a second, and vary by more than the exporter adds.
+    guest.attempt("for task in /proc/[0-9]*; do taskset -p 1 ${task#/proc/}; done; "
+                  "for mask in /sys/devices/virtual/workqueue/cpumask /proc/irq/*/smp_affinity; "
+                  "do echo 1 >$mask; done")
+    guest.model("load 0 0 0", "load 1 0 0")
     guest.start(prefix="taskset 1")
     guest.next_metrics(4)  # The kernel is still settling after its boot.
-    ours = interrupts_a_second(guest, cpu)
+    ours = interrupts_a_second(guest, 1, seconds=20)
     guest.stop()
-    return ours - interrupts_a_second(guest, cpu)
+    return ours - interrupts_a_second(guest, 1, seconds=20)
 
 
 def interrupts_beside_perf(guest):
