@@ -153,8 +153,10 @@ def test_short_lived_cgroups_leave_nothing_behind(tenant, top):
     def footprint():
         metrics = exporter.next_metrics(3)
         status = Path(f"/proc/{exporter.process.pid}/status").read_text()
-        descriptors = min(len(os.listdir(f"/proc/{exporter.process.pid}/fd")) for _ in range(50))
-        return int(re.search(r"RssAnon:\s*(\d+)", status)[1]), descriptors, ids(metrics, top)
+        return int(re.search(r"RssAnon:\s*(\d+)", status)[1]), ids(metrics, top)
+
+    def count_descriptors():  # A request or a scan holds one for a moment.
+        return len(os.listdir(f"/proc/{exporter.process.pid}/fd"))
 
     def come_and_go(count):
         subprocess.run([tenant, "churn", home, str(count)], check=True)
@@ -162,12 +164,14 @@ def test_short_lived_cgroups_leave_nothing_behind(tenant, top):
     home = make(top, "home.service")
     with Exporter("--collector.cgroups", "--interval=1s") as exporter:
         come_and_go(2000)
-        kilobytes, descriptors, series = footprint()
+        kilobytes, series = footprint()
+        descriptors = count_descriptors()
         start, used_before = exporter.metrics(), used(top) - used(home)
         come_and_go(10_000)
         after = footprint()
         print(kilobytes, after)
-        assert after[0] <= kilobytes + 512 and after[1:] == (descriptors, series)
+        assert after[0] <= kilobytes + 512 and after[1] == series
+        wait_for(lambda: count_descriptors() <= descriptors, "as few descriptors as before")
         assert series == {id_of(home)}
         in_other = increase(start, exporter.metrics(), CPU, id="other")
         assert in_other >= 0.95 * (used(top) - used(home) - used_before)
