@@ -155,9 +155,6 @@ def test_short_lived_cgroups_leave_nothing_behind(tenant, top):
         status = Path(f"/proc/{exporter.process.pid}/status").read_text()
         return int(re.search(r"RssAnon:\s*(\d+)", status)[1]), ids(metrics, top)
 
-    def count_descriptors():  # A request or a scan holds one for a moment.
-        return len(os.listdir(f"/proc/{exporter.process.pid}/fd"))
-
     def come_and_go(count):
         subprocess.run([tenant, "churn", home, str(count)], check=True)
 
@@ -165,13 +162,14 @@ def test_short_lived_cgroups_leave_nothing_behind(tenant, top):
     with Exporter("--collector.cgroups", "--interval=1s") as exporter:
         come_and_go(2000)
         kilobytes, series = footprint()
-        descriptors = count_descriptors()
+        # A request or a scan holds a descriptor for a moment.
+        descriptors = min(exporter.count_descriptors() for _ in range(50))
         start, used_before = exporter.metrics(), used(top) - used(home)
         come_and_go(10_000)
         after = footprint()
         print(kilobytes, after)
         assert after[0] <= kilobytes + 512 and after[1] == series
-        wait_for(lambda: count_descriptors() <= descriptors, "as few descriptors as before")
+        wait_for(lambda: exporter.count_descriptors() <= descriptors, "descriptors to be closed")
         assert series == {id_of(home)}
         in_other = increase(start, exporter.metrics(), CPU, id="other")
         assert in_other >= 0.95 * (used(top) - used(home) - used_before)

@@ -239,8 +239,7 @@ def test_a_storm_a_truncated_file_and_a_wild_name(exporter, tmp_path):
     print(f"peak memory: {peak} KiB")
     sanitized = re.search(r"lib[at]san", Path(f"/proc/{exporter.process.pid}/maps").read_text())
     assert sanitized or peak < MEMORY_CAP_KIB
-    descriptors = len(os.listdir(f"/proc/{exporter.process.pid}/fd"))
-    assert descriptors < 424 + 40 * os.cpu_count()
+    assert exporter.count_descriptors() < 424 + 40 * os.cpu_count()
 
 
 def test_a_report_says_when_samples_were_lost(exporter, tmp_path):

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import subprocess
 import tempfile
 from collections import namedtuple
@@ -80,6 +81,9 @@ class Exporter(Client):
     @property
     def log(self):
         return Path(self.log_file.name).read_text()
+
+    def count_descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
 
     def has_started(self):
         assert self.process.poll() is None, self.log
