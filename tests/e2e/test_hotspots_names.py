@@ -34,15 +34,20 @@ def test_a_symbol_without_a_size_does_not_claim_the_code_after_it(exporter, tmp_
     assert "no symbol with a size" in notes_on(program, answer)
 
 
-@pytest.mark.parametrize("flags", ["-Wl,-z,lazy,-z,norelro", "-Wl,-z,now,-z,ibtplt,-z,norelro"])
+@pytest.mark.parametrize("flags", ["-Wl,-z,lazy", "-Wl,-z,now,-z,ibtplt"])
 def test_a_stub_in_the_linkage_table_has_the_name_that_objdump_gives(exporter, tmp_path, flags):
-    program = build("stubs.c", tmp_path / "stubs", "-fno-builtin", "-s", "-pie", flags)
+    writable_got = "-Wl,-z,norelro"
+    program = build("stubs.c", tmp_path / "stubs", "-fno-builtin", "-pie", "-s", writable_got,
+                    flags)
     listing = subprocess.check_output(["objdump", "-d", program], text=True)
     relocations = subprocess.check_output(["objdump", "-R", program], text=True)
     stub = re.search(r"(\w+) <labs@plt>:", listing)[1]
     slot = re.search(r"(\w+) +\w+_JUMP_SLOT +labs\b", relocations)[1]
     with running(program, stub, slot) as stubs:
         assert hottest(exporter, process=stubs.pid)["function"] == "labs@plt"
+        row = hottest(exporter, process=stubs.pid, by="address")
+    assert (row["module"], row["function"]) == (str(program), "labs@plt")
+    assert 0 <= int(row["address"], 16) - int(stub, 16) < 16
 
 
 def test_long_names_keep_their_method_and_their_own_rows(exporter, tmp_path):
