@@ -2,6 +2,7 @@
 
 
 def interrupts_a_second(guest, cpu, seconds=10):
+    """Read from CPU 0, once the command's own start is a second past."""
     sample = "cat /proc/uptime /proc/interrupts"
     script = f"sleep 1; {sample}; sleep {seconds}; echo ===; {sample}"
     texts = guest.run(f"taskset 1 sh -c '{script}'").split("===")
