@@ -182,13 +182,15 @@ def test_it_agrees_with_perf(guest):
         kinds = start_tenants(tenants, "short")
         paths = ",".join(Tenants.id(name)[1:] for name in kinds)
         group = "{slots," + ",".join(events) + "}"
-        lines = guest.run(f"{ELSEWHERE} perf stat -x, -a -C 1 -e '{group}' -e task-clock "
+        lines = guest.run(f"{ELSEWHERE} perf stat -x, -a -C 1 -e '{group}' "
                           f"--for-each-cgroup {paths} sleep 3").splitlines()
         theirs = {}
-        for name in kinds:
+        for name, workload in kinds.items():
             rows = [line.split(",") for line in lines if Tenants.id(name)[1:] in line]
             counts = {events.get(row[2], row[2]): float(row[0]) for row in rows}
-            theirs[name] = figures({k: v / counts["task-clock"] * 1000 for k, v in counts.items()})
+            # Under emulation, task-clock runs about a tenth longer than a cgroup's counters.
+            seconds = counts["cycles"] / per_second(guest.machine, workload)["cycles"]
+            theirs[name] = figures({event: count / seconds for event, count in counts.items()})
 
         guest.start(*FLAGS, prefix=ELSEWHERE)
         before = first_seen(guest, kinds)
