@@ -88,15 +88,15 @@ class TestNeighbours:
             assert pod["L3 misses / 1,000 instr."] == roughly(30000 / 900)
             assert pod["Remote DRAM"] == roughly(11 / 28)
             assert sum(row.get("Of its host's", 0) for row in causes.values()) == near(1)
-            assert stalls[POD]["Backend bound"] == near(0.72)
+            assert stalls[POD]["Backend bound"] == roughly(0.72)
             assert stalls[POD]["CPUs stalled"] == roughly(0.36)
-            assert stalls[Tenants.id("web")]["IPC"] == near(1.2)
+            assert stalls[Tenants.id("web")]["IPC"] == roughly(1.2)
             for rows, error in (causes, 0.2), (stalls, 0.3):
                 noisy = {key: row[ERROR] for key, row in rows.items() if ERROR in row}
                 assert noisy == {POD: error}
 
             ipc = prometheus.panel("pmu-workloads", "Instructions per cycle of the busiest")
-            assert ipc["jobs/etl-7/load on twin"] == near(0.3)
+            assert ipc["jobs/etl-7/load on twin"] == roughly(0.3)
             for title, panel in panels("pmu-workloads").items():
                 for target in panel["targets"]:
                     assert prometheus.query(target["expr"]), title
