@@ -42,7 +42,8 @@ static void pass_on_obstacles(struct hotspots_link *link, const struct pmu_monit
         bool sampled = false, spared = false;
         for (int i = 0; link->health.up && pmu_monitor_core_type(monitor, i, &type); i++) {
             sampled |= pmu_plan_samples(type.plan, type.model, id, &why);
-            spared |= spares_a_cpu(&type, id);
+            hotspots_set_ibs(link->hotspots, type.model->samplers[PMU_LOAD_LATENCY].ibs);
+            spared |= spares_a_cpu(&type, pmu_plan_supplier(type.plan, type.model, id));
         }
         hotspots_spare_nmi_cpu(link->hotspots, id, spared);
         health_name_flags(&why);

@@ -234,6 +234,11 @@ static void serve_timeline(void *context, struct http_request *request)
     serve_profile(context, request, HOTSPOTS_TIMELINE);
 }
 
+static void serve_contention(void *context, struct http_request *request)
+{
+    serve_profile(context, request, HOTSPOTS_CONTENTION);
+}
+
 static bool is_dear_report(void *context, const struct http_request *request)
 {
     (void)context;
@@ -250,6 +255,12 @@ static bool is_dear_timeline(void *context, const struct http_request *request)
 {
     (void)context;
     return hotspots_is_dear(request, HOTSPOTS_TIMELINE);
+}
+
+static bool is_dear_contention(void *context, const struct http_request *request)
+{
+    (void)context;
+    return hotspots_is_dear(request, HOTSPOTS_CONTENTION);
 }
 
 static void serve_healthy(void *context, struct http_request *request)
@@ -283,6 +294,7 @@ static const struct http_route fixed_routes[] = {
 static const struct http_route optional_routes[] = {
     {"/debug/pprof/profile", serve_pprof, .slow = true, is_dear_pprof},
     {"/api/v1/hotspots/timeline", serve_timeline, .slow = true, is_dear_timeline},
+    {"/api/v1/contention", serve_contention, .slow = true, is_dear_contention},
     {"/", page_serve},
     {"/page.css", page_serve_style},
     {"/page.js", page_serve_script},

@@ -52,7 +52,7 @@ groups:
           summary: >-
             Node {{ $labels.numa_node }} of {{ $labels.instance }} gets
             {{ $value | humanizePercentage }} of its DRAM loads from another node.
-          runbook: Find the process with numastat -p, and keep it and its memory on one node.
+          runbook: Find the process at the exporter's /api/v1/hotspots?event=load_latency&by=placement, and keep it and its memory on one node.
 
       - alert: PmuHitmHigh
         expr: |
@@ -65,7 +65,7 @@ groups:
           summary: >-
             Node {{ $labels.numa_node }} of {{ $labels.instance }} has {{ $value | humanize }}
             contended loads per 1,000 instructions.
-          runbook: Find the cache line with perf c2c, then split the lock or pad the variables.
+          runbook: Find the cache line at the exporter's /api/v1/contention, then split the lock or pad the variables.
 
       - alert: PmuLoadLatencyTailHigh
         expr: |
@@ -78,7 +78,7 @@ groups:
           summary: >-
             On node {{ $labels.numa_node }} of {{ $labels.instance }},
             {{ $value | humanizePercentage }} of L1 misses take over 1,024 cycles.
-          runbook: On the Memory dashboard, see which source is slow and whether traffic is at its limit.
+          runbook: On the Memory dashboard, see which source is slow. The exporter's /api/v1/hotspots?event=load_latency&by=data says which data waits.
 
   # Now is held against the hour that ended 15 minutes ago. The neighbour is the workload of that
   # host whose misses have risen the most. So one that slows itself down raises no alert.

@@ -153,7 +153,9 @@ const dram: Section = {
         title: "Local and remote DRAM loads by node",
         means:
           "Loads a second that each node's CPUs get from their own DRAM, and from another node's.",
-        advice: "if remote loads are many, `numastat -p PID` shows where a process has its memory.",
+        advice:
+          "if remote loads are many, the exporter's " +
+          "`/api/v1/hotspots?event=load_latency&by=placement` shows whose they are.",
         unit: units.CountsPerSecond,
         queries: {
           "Node {{numa_node}}, local": dramLoads("local_dram"),
@@ -186,8 +188,8 @@ const costly: Section = {
           "Loads of a cache line that another core had changed. Intel only. Most guests can't " +
           "tell those of their own node from lines that were only read, and have no such figure.",
         advice:
-          "look for a contended lock, or for variables that share a line; " +
-          "`perf c2c` finds the line.",
+          "look for a contended lock, or for variables that share a line. " +
+          "The exporter's `/api/v1/contention` finds the line.",
         unit: units.NoUnit,
         queries: {
           l3_hitm: perInstructions(measure.localHitm(nodes)),

@@ -214,7 +214,19 @@ static void write_diagnosis(const struct json_writer *writer, const struct scope
             json_put_count(out, NULL, cpu);
         json_close(out, ']');
     }
-    /* A query has nothing that JSON would escape. */
+    /* A route or a query has nothing that JSON would escape. */
+    if (memchr(diagnosis.leads, true, sizeof(diagnosis.leads))) {
+        json_open(out, "data_routes", '[');
+        for (int lead = 0; lead < DATA_LEADS; lead++) {
+            if (!diagnosis.leads[lead])
+                continue;
+            json_begin_member(out, NULL);
+            buffer_puts(out, "\"");
+            diagnosis_lead_route(lead, scope, out);
+            buffer_puts(out, "\"");
+        }
+        json_close(out, ']');
+    }
     json_begin_member(out, "hotspots_query");
     buffer_puts(out, "\"");
     diagnosis_query(&diagnosis, scope, out);

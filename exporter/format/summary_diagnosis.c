@@ -16,6 +16,13 @@ static void write_in_full(const struct snapshot *snapshot, const struct diagnosi
         bool is_on = snapshot->config->collectors & PMU_BIT(PMU_HOTSPOTS);
         buffer_puts(out, is_on ? "\n" : " (needs --collector.hotspots)\n");
     }
+    for (int lead = 0; lead < DATA_LEADS; lead++) {
+        if (!diagnosis->leads[lead])
+            continue;
+        buffer_puts(out, "  Data: ");
+        diagnosis_lead_route(lead, scope, out);
+        buffer_puts(out, "\n");
+    }
 }
 
 /* A part of the host gets a paragraph if it was asked for, or if its verdict is another. */

@@ -110,6 +110,8 @@ static void write_counts(const struct pmu_run *run, struct buffer *out)
     json_close(out, '}');
     put_count(out, "latency_samples", run->latency_samples);
     put_ratio(out, "mean_latency_cycles", run->mean_latency);
+    if (run->program == PROGRAM_FALSE_SHARING)
+        put_count(out, "contention_samples", run->contention_samples);
 }
 
 static void write_run(const struct pmu_verification *verification, const struct pmu_run *run,

@@ -10,7 +10,24 @@
 
 enum { DEFAULT_LIMIT = 20, MAX_REPLY_BYTES = 8 << 20, MAX_COLUMN_WIDTH = 60 };
 
-enum column { CGROUP, PROCESS, THREAD, WAIT, MODULE, ADDRESS, SOURCE, FUNCTION, N_COLUMNS };
+enum column {
+    CGROUP,
+    PROCESS,
+    THREAD,
+    WAIT,
+    LEVEL,
+    CPU_NODE,
+    DATA_NODE,
+    KIND,
+    DATA,
+    MEAN,
+    MOSTLY,
+    MODULE, /* This and the rest are of code. */
+    ADDRESS,
+    SOURCE,
+    FUNCTION,
+    N_COLUMNS
+};
 
 enum {
     SOURCE_VIEWS = 1 << PMU_BY_LINE | 1 << PMU_BY_ADDRESS,
@@ -19,16 +36,24 @@ enum {
 
 static const struct {
     const char *heading;
-    unsigned views; /* A bit for each view whose table has the column. */
+    unsigned views;  /* A bit for each view whose table has the column. */
+    const char *key; /* In JSON, unless that has it in another form. */
 } columns[N_COLUMNS] = {
-    [CGROUP] = {"CGROUP", 1 << PMU_BY_CGROUP},
-    [PROCESS] = {"PROCESS", 1 << PMU_BY_PROCESS | 1 << PMU_BY_THREAD | CODE_VIEWS},
-    [THREAD] = {"THREAD", 1 << PMU_BY_THREAD},
-    [WAIT] = {"WAIT", CODE_VIEWS},
+    [CGROUP] = {"CGROUP", 1 << PMU_BY_CGROUP, "cgroup"},
+    [PROCESS] = {"PROCESS", ~(1U << PMU_BY_CGROUP | 1 << PMU_BY_SOURCE), "process"},
+    [THREAD] = {"THREAD", 1 << PMU_BY_THREAD, "thread"},
+    [WAIT] = {"WAIT", CODE_VIEWS, "wait"},
+    [LEVEL] = {"SOURCE", 1 << PMU_BY_SOURCE, "source"},
+    [CPU_NODE] = {"CPU NODE", 1 << PMU_BY_PLACEMENT},
+    [DATA_NODE] = {"DATA NODE", 1 << PMU_BY_PLACEMENT},
+    [KIND] = {"KIND", 1 << PMU_BY_DATA, "kind"},
+    [DATA] = {"DATA", 1 << PMU_BY_DATA, "data"},
+    [MEAN] = {"CYCLES", ~0U},
+    [MOSTLY] = {"MOSTLY FROM", ~(1U << PMU_BY_SOURCE)},
     [MODULE] = {"MODULE", CODE_VIEWS},
     [ADDRESS] = {"ADDRESS", 1 << PMU_BY_ADDRESS},
     [SOURCE] = {"SOURCE", SOURCE_VIEWS},
-    [FUNCTION] = {"FUNCTION", CODE_VIEWS},
+    [FUNCTION] = {"FUNCTION", CODE_VIEWS | 1 << PMU_BY_DATA},
 };
 
 /* What the writers of all formats share. */
@@ -69,6 +94,52 @@ static const char *describe(struct report_writer *writer, const struct pmu_locat
     return buffer_text(cell);
 }
 
+static bool has_column(const struct pmu_query *query, enum column column)
+{
+    if (column == MEAN || column == MOSTLY)
+        return pmu_sample_sources[query->event].has_latency &&
+               columns[column].views & 1U << query->view;
+    return columns[column].views & 1U << query->view &&
+           (column != WAIT || query->event == PMU_OFF_CPU);
+}
+
+static void describe_waiting(struct buffer *cell, const struct pmu_row *row, enum column column)
+{
+    const float *cycles = row->waiting.by_source;
+    int most = 0;
+    for (int source = 0; source < PMU_SOURCES; source++)
+        most = cycles[source] > cycles[most] ? source : most;
+    if (row->waiting.loads > 0 && column == MEAN)
+        buffer_printf(cell, "%.0f", row->weight / row->waiting.loads);
+    else if (row->waiting.loads > 0)
+        buffer_printf(cell, "%s %.0f%%", pmu_source_name(most), 100 * cycles[most] / row->weight);
+}
+
+/* The same for any column of a row. */
+static const char *describe_row(struct report_writer *writer, const struct pmu_row *row,
+                                enum column column)
+{
+    const char *const texts[] = {[CGROUP] = row->cgroup, row->process, row->thread, row->wait};
+    if (column <= WAIT)
+        return texts[column] ?: "";
+    if (column >= MODULE)
+        return row->depth ? describe(writer, row->locations[0], column) : "";
+    struct buffer *cell = &writer->cell;
+    int node = column == CPU_NODE ? row->access.cpu_node : row->access.data_node;
+    cell->size = 0;
+    if (column == LEVEL)
+        buffer_puts(cell, pmu_source_name(row->access.source));
+    else if ((column == CPU_NODE || column == DATA_NODE) && node)
+        buffer_printf(cell, "%d", node - 1);
+    else if (column == KIND && pmu_data_kind_of(row->data) != PMU_DATA_UNKNOWN)
+        buffer_puts(cell, pmu_data_kind_names[pmu_data_kind_of(row->data)]);
+    else if (column == DATA)
+        buffer_printf(cell, "%s%s", row->data->module, row->data->field ?: "");
+    else if (column == MEAN || column == MOSTLY)
+        describe_waiting(cell, row, column);
+    return buffer_text(cell);
+}
+
 static void put_known_text(struct buffer *out, const char *key, const char *text)
 {
     if (text && *text)
@@ -83,6 +154,27 @@ static void put_change(struct buffer *out, struct pmu_change change)
         json_put_flag(out, "new", true);
 }
 
+void hotspots_put_mean_cycles(struct buffer *out, double weight, double loads)
+{
+    if (loads > 0)
+        json_put_number(out, "mean_cycles", format_total, rint(weight / loads * 10) / 10);
+}
+
+static void put_waiting(struct report_writer *writer, double weight,
+                        const struct pmu_waiting *waiting)
+{
+    struct buffer *out = writer->out;
+    hotspots_put_mean_cycles(out, weight, waiting->loads);
+    if (waiting->loads <= 0 || writer->query->view == PMU_BY_SOURCE)
+        return;
+    json_open(out, "sources", '{');
+    for (int source = 0; source < PMU_SOURCES; source++)
+        if (waiting->by_source[source] > 0)
+            json_put_number(out, pmu_source_name(source), format_gauge,
+                            fmin(waiting->by_source[source] / weight, 1));
+    json_close(out, '}');
+}
+
 static void add_json_row(struct report_writer *writer, const struct pmu_row *row)
 {
     struct buffer *out = writer->out;
@@ -94,10 +186,13 @@ static void add_json_row(struct report_writer *writer, const struct pmu_row *row
     if (writer->report->base)
         json_put_count(out, "base_weight", rint(row->base_weight));
     put_change(out, row->change);
-    put_known_text(out, "cgroup", row->cgroup);
-    put_known_text(out, "process", row->process);
-    put_known_text(out, "thread", row->thread);
-    put_known_text(out, "wait", row->wait);
+    for (enum column column = 0; column < MODULE; column++)
+        if (columns[column].key && has_column(writer->query, column))
+            put_known_text(out, columns[column].key, describe_row(writer, row, column));
+    if (row->access.cpu_node)
+        json_put_count(out, "cpu_node", row->access.cpu_node - 1);
+    if (row->access.data_node)
+        json_put_count(out, "data_node", row->access.data_node - 1);
     if (row->depth) {
         const struct pmu_location *location = row->locations[0];
         put_known_text(out, "module", location->module);
@@ -109,6 +204,7 @@ static void add_json_row(struct report_writer *writer, const struct pmu_row *row
             (!location->function && !writer->query->pool_unnamed))
             put_known_text(out, "address", describe(writer, location, ADDRESS));
     }
+    put_waiting(writer, row->weight, &row->waiting);
     json_close(out, '}');
 }
 
@@ -140,7 +236,7 @@ static void put_seconds(struct buffer *out, const char *key, double seconds)
     json_put_number(out, key, format_total, rint(seconds * 10) / 10);
 }
 
-static void end_with_notes(struct buffer *out, const struct pmu_report *report)
+void hotspots_end_json(struct buffer *out, const struct pmu_report *report)
 {
     json_open(out, "notes", '[');
     array_foreach (note, report->notes, report->n_notes) {
@@ -151,10 +247,22 @@ static void end_with_notes(struct buffer *out, const struct pmu_report *report)
     buffer_puts(out, "]}\n");
 }
 
-static int64_t length_of(const struct report_writer *writer)
+void hotspots_put_window(struct buffer *out, const struct pmu_report *report,
+                         const struct pmu_query *query)
 {
-    const struct pmu_window *window = &writer->report->window;
-    return window->is_recent ? writer->query->period.seconds : pmu_range_seconds(window->range);
+    const struct pmu_window *window = &report->window;
+    json_put_count(out, "seconds",
+                   window->is_recent ? query->period.seconds
+                                     : (double)pmu_range_seconds(window->range));
+    json_put_count(out, "from", (double)window->range.from);
+    json_put_count(out, "until", (double)window->range.until);
+    put_seconds(out, "recorded_seconds", report->coverage.of[PMU_RECORDED]);
+    json_begin_member(out, "age_seconds");
+    buffer_printf(out, "%.1f", window->age_seconds);
+    json_put_count(out, "samples", (double)report->samples);
+    json_put_count(out, "lost_samples", rint(report->coverage.of[PMU_LOST]));
+    json_put_count(out, "weight", rint(report->weight));
+    json_put_text(out, "unit", pmu_sample_sources[query->event].unit);
 }
 
 static void put_base(struct report_writer *writer)
@@ -178,16 +286,8 @@ static void write_json(struct report_writer *writer)
     json_open(out, NULL, '{');
     json_put_text(out, "event", pmu_sampler_name(query->event));
     json_put_text(out, "by", hotspots_views[query->view]);
-    json_put_count(out, "seconds", (double)length_of(writer));
-    json_put_count(out, "from", (double)report->window.range.from);
-    json_put_count(out, "until", (double)report->window.range.until);
-    put_seconds(out, "recorded_seconds", report->coverage.of[PMU_RECORDED]);
-    json_begin_member(out, "age_seconds");
-    buffer_printf(out, "%.1f", report->window.age_seconds);
-    json_put_count(out, "samples", (double)report->samples);
-    json_put_count(out, "lost_samples", rint(report->coverage.of[PMU_LOST]));
-    json_put_count(out, "weight", rint(report->weight));
-    json_put_text(out, "unit", pmu_sample_sources[query->event].unit);
+    hotspots_put_window(out, report, query);
+    put_waiting(writer, report->weight, &report->waiting);
     if (report->base)
         put_base(writer);
     json_open(out, "hotspots", '[');
@@ -198,7 +298,7 @@ static void write_json(struct report_writer *writer)
         add_json_neighbours(writer, "callers", &report->callers);
         add_json_neighbours(writer, "callees", &report->callees);
     }
-    end_with_notes(out, report);
+    hotspots_end_json(out, report);
 }
 
 const char *hotspots_format_timeline(const struct pmu_timeline *timeline,
@@ -232,27 +332,14 @@ const char *hotspots_format_timeline(const struct pmu_timeline *timeline,
         json_close(out, '}');
     }
     json_close(out, ']');
-    end_with_notes(out, report);
+    hotspots_end_json(out, report);
     return "application/json";
 }
 
 /* Adds a row's cell, or without a row the heading. Returns the number of characters added. */
 static int add_cell(struct report_writer *writer, const struct pmu_row *row, enum column column)
 {
-    const char *text;
-    if (!row)
-        text = columns[column].heading;
-    else if (column == CGROUP)
-        text = row->cgroup;
-    else if (column == PROCESS)
-        text = row->process;
-    else if (column == THREAD)
-        text = row->thread;
-    else if (column == WAIT)
-        text = row->wait;
-    else
-        text = describe(writer, row->locations[0], column);
-
+    const char *text = row ? describe_row(writer, row, column) : columns[column].heading;
     struct buffer *out = writer->out;
     size_t start = out->size;
     buffer_printable(out, *text ? text : "-");
@@ -314,6 +401,23 @@ static void add_totals(struct buffer *out, const struct pmu_report *report, cons
     buffer_printf(out, ": %" PRIu64 " samples, %.0f %s\n", report->samples, report->weight, unit);
 }
 
+void hotspots_add_text_window(struct buffer *out, const struct pmu_report *report,
+                              const struct pmu_query *query)
+{
+    if (report->window.is_recent)
+        buffer_printf(out, " over %d s", query->period.seconds);
+    add_totals(out, report, pmu_sample_sources[query->event].unit);
+}
+
+void hotspots_end_text(struct buffer *out, const struct pmu_report *report)
+{
+    for (size_t i = 0; i < report->n_notes; i++) {
+        buffer_puts(out, i ? "note: " : "\nnote: ");
+        buffer_printable(out, report->notes[i]);
+        buffer_puts(out, "\n");
+    }
+}
+
 static void add_text_change(struct buffer *out, const struct pmu_row *row, int digits)
 {
     buffer_printf(out, "  %*.0f  ", digits, row->base_weight);
@@ -330,9 +434,7 @@ static void write_text(struct report_writer *writer)
     const char *unit = pmu_sample_sources[query->event].unit;
     struct buffer *out = writer->out;
     buffer_printf(out, "%s by %s", pmu_sampler_name(query->event), hotspots_views[query->view]);
-    if (report->window.is_recent)
-        buffer_printf(out, " over %d s", query->period.seconds);
-    add_totals(out, report, unit);
+    hotspots_add_text_window(out, report, query);
     if (report->base) {
         buffer_printf(out, "compared by %s with the base", hotspots_measures[query->measure]);
         add_totals(out, report->base, unit);
@@ -340,8 +442,7 @@ static void write_text(struct report_writer *writer)
     buffer_puts(out, "\n");
     int widths[N_COLUMNS] = {0};
     for (enum column column = 0; column < N_COLUMNS; column++)
-        if (columns[column].views & 1U << query->view &&
-            (column != WAIT || query->event == PMU_OFF_CPU))
+        if (has_column(query, column))
             widths[column] = measure_column(writer, column);
 
     double most = MAX(report->weight, report->base ? report->base->weight : 0);
@@ -360,11 +461,7 @@ static void write_text(struct report_writer *writer)
     }
     add_text_neighbours(writer, "CALLER", &report->callers, digits);
     add_text_neighbours(writer, "CALLEE", &report->callees, digits);
-    for (size_t i = 0; i < report->n_notes; i++) {
-        buffer_puts(out, i ? "note: " : "\nnote: ");
-        buffer_printable(out, report->notes[i]);
-        buffer_puts(out, "\n");
-    }
+    hotspots_end_text(out, report);
 }
 
 /* The format has no escapes. A semicolon would end the frame, a space before a digit could pass for
@@ -410,16 +507,30 @@ static void add_folded_weights(struct report_writer *writer, const struct pmu_ro
     buffer_printf(writer->out, " %.0f\n", row->weight);
 }
 
+/* What a row is of, besides its frames. Data comes before them, so that it leads to its code. */
+static void add_folded_owner(struct report_writer *writer, const struct pmu_row *row)
+{
+    static const enum column owners[] = {CGROUP, PROCESS, THREAD, LEVEL, CPU_NODE, DATA_NODE, DATA};
+    const char *separator = "";
+    array_foreach (column, owners, COUNT_OF(owners)) {
+        if (!has_column(writer->query, *column))
+            continue;
+        const char *text = describe_row(writer, row, *column);
+        buffer_printf(writer->out, "%s%s", separator,
+                      *column == CPU_NODE    ? "cpu_node_"
+                      : *column == DATA_NODE ? "data_node_"
+                                             : "");
+        add_folded_text(writer->out, *text ? text : "[unknown]");
+        separator = ";";
+    }
+}
+
 static void write_folded(struct report_writer *writer)
 {
     size_t index = 0;
     for (; has_row(writer, index); index++) {
         const struct pmu_row *row = &writer->report->rows[index];
-        add_folded_text(writer->out, row->process ?: row->cgroup);
-        if (row->thread) {
-            buffer_puts(writer->out, ";");
-            add_folded_text(writer->out, row->thread);
-        }
+        add_folded_owner(writer, row);
         for (size_t i = row->depth; i-- > 0;)
             add_folded_location(writer, row->locations[i]);
         add_folded_weights(writer, row);

@@ -32,7 +32,7 @@ struct hotspots {
 
     pthread_mutex_t obstacle_lock;
     struct error obstacles[PMU_SAMPLERS]; /* Without text for an event that is sampled. */
-    _Atomic bool spares_nmi_cpu[PMU_SAMPLERS];
+    _Atomic bool spares_nmi_cpu[PMU_SAMPLERS], is_ibs;
 };
 
 int hotspots_start(const struct pmu_paths *paths, bool hide_cpus,
@@ -94,7 +94,7 @@ void hotspots_stop(struct hotspots *hotspots)
 
 size_t hotspots_descriptors(int n_cpus, bool off_cpu)
 {
-    return (2 + off_cpu) * n_cpus + PMU_HELD_DESCRIPTORS + OTHER_DESCRIPTORS;
+    return (3 + off_cpu) * n_cpus + PMU_HELD_DESCRIPTORS + OTHER_DESCRIPTORS;
 }
 
 size_t hotspots_off_cpu_locked_size(int n_cpus)
@@ -111,14 +111,16 @@ static struct error get_obstacle(struct hotspots *hotspots, enum pmu_sampler_id 
 }
 
 /* `why` is the reason if there are no CPUs. A failure here doesn't harm the other events. */
-static void watch_switches(struct hotspots *hotspots, const struct cpuset *cpus,
-                           const struct cpuset *reopen, const struct error *why)
+static void watch_event(struct hotspots *hotspots, enum pmu_sampler_id event,
+                        const struct cpuset *cpus, const struct cpuset *reopen,
+                        const struct error *why)
 {
     struct error err;
     int n_watched;
-    if (pmu_profiler_watch_switches(hotspots->profiler, cpus, reopen, &n_watched, &err) < 0)
+    if ((event == PMU_OFF_CPU ? pmu_profiler_watch_switches : pmu_profiler_watch_faults)(
+            hotspots->profiler, cpus, reopen, &n_watched, &err) < 0)
         why = &err;
-    hotspots_set_obstacle(hotspots, PMU_OFF_CPU, n_watched ? NULL : why);
+    hotspots_set_obstacle(hotspots, event, n_watched ? NULL : why);
 }
 
 int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
@@ -133,7 +135,9 @@ int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
         error_remedy(&why, "/api/v1/status says more");
     hotspots_set_obstacle(hotspots, PMU_TIME, *n_watched ? NULL : &why);
     if (hotspots->off_cpu)
-        watch_switches(hotspots, cpus, reopen, &why);
+        watch_event(hotspots, PMU_OFF_CPU, cpus, reopen, &why);
+    /* Last, so that its rings take no locked memory that the others need. */
+    watch_event(hotspots, PMU_PAGE_FAULTS, rc < 0 ? &(struct cpuset){0} : cpus, reopen, &why);
     return rc;
 }
 
@@ -152,6 +156,11 @@ void hotspots_add_losses(struct hotspots *hotspots, const uint64_t lost[PMU_SAMP
 void hotspots_spare_nmi_cpu(struct hotspots *hotspots, enum pmu_sampler_id event, bool spared)
 {
     hotspots->spares_nmi_cpu[event] = spared;
+}
+
+void hotspots_set_ibs(struct hotspots *hotspots, bool is_ibs)
+{
+    hotspots->is_ibs = is_ibs;
 }
 
 void hotspots_set_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event,
@@ -230,6 +239,9 @@ static int end_query(struct hotspots *hotspots, int event, struct pmu_report *re
                         "CPU 0 is left out: on AMD, sampling %s there would swallow the NMIs "
                         "that ask for a crash dump",
                         pmu_sampler_name(event));
+    if (event == PMU_CONTENTION && hotspots->is_ibs)
+        pmu_report_note(report, "between cores that share an L3 (a CCX), AMD's CPUs show a "
+                                "contended line only after minutes (ask for a longer range)");
     return 0;
 }
 
@@ -250,6 +262,14 @@ int hotspots_timeline(struct hotspots *hotspots, const struct hotspots_request *
              ?: pmu_timeline_make(timeline, &query, hotspots->history, request->step_seconds,
                                   request->limit ?: DEFAULT_SERIES);
     return end_query(hotspots, query.event, &timeline->report, rc, err);
+}
+
+int hotspots_contention(struct hotspots *hotspots, struct pmu_query query,
+                        struct pmu_contention *contention, struct error *err)
+{
+    int rc = begin_query(hotspots, &query, err)
+                 ?: pmu_contention_make(contention, &query, hotspots->history);
+    return end_query(hotspots, query.event, &contention->report, rc, err);
 }
 
 int hotspots_run_helper(const char *command)

@@ -1,10 +1,11 @@
-/* The hotspots collector as the rest of the exporter sees it. It samples `time` and `off_cpu`
- * itself, on its own thread, and is handed the hardware samples. Only serving and reports wait for
- * a symbol. */
+/* The hotspots collector as the rest of the exporter sees it. It samples `time`, `off_cpu` and
+ * `page_faults` itself, on its own thread, and is handed the hardware samples. Only serving and
+ * reports wait for a symbol. */
 #pragma once
 
 #include "exporter/hotspots/request.h"
 #include "http/server.h"
+#include "pmu/report/contention.h"
 #include "pmu/report/timeline.h"
 
 struct hotspots;
@@ -31,7 +32,7 @@ size_t hotspots_off_cpu_locked_size(int n_cpus);
 int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
                    const struct cpuset *reopen, int *n_watched, struct error *err);
 
-/* Copies a sample with ip, pid, tid, time (CLOCK_MONOTONIC), period, weight and cgroup. */
+/* Copies a sample with ip, pid, tid, time (CLOCK_MONOTONIC), period, cgroup and its access. */
 void hotspots_add_sample(struct hotspots *hotspots, enum pmu_sampler_id event, int cpu,
                          const struct pmu_sample *sample);
 
@@ -44,6 +45,9 @@ void hotspots_set_obstacle(struct hotspots *hotspots, enum pmu_sampler_id event,
 
 /* Says that an event isn't sampled on the CPU that gets the machine's NMIs. */
 void hotspots_spare_nmi_cpu(struct hotspots *hotspots, enum pmu_sampler_id event, bool spared);
+
+/* Says whether contention is sampled by IBS, which sees little of it within an L3. */
+void hotspots_set_ibs(struct hotspots *hotspots, bool is_ibs);
 
 /* Totals since start: the samples taken, and those lost or dropped to stay under the cap. */
 void hotspots_sample_counts(struct hotspots *hotspots, int cpu, uint64_t *taken, uint64_t *lost);
@@ -76,6 +80,8 @@ int hotspots_report(struct hotspots *hotspots, struct pmu_query query, struct pm
                     struct error *err);
 int hotspots_timeline(struct hotspots *hotspots, const struct hotspots_request *request,
                       struct pmu_timeline *timeline, struct error *err);
+int hotspots_contention(struct hotspots *hotspots, struct pmu_query query,
+                        struct pmu_contention *contention, struct error *err);
 
 /* Answers a request on a slow route. */
 void hotspots_serve(struct hotspots *hotspots, struct http_request *request,

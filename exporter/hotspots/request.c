@@ -8,7 +8,8 @@ enum { DEFAULT_SECONDS = 60, MAX_LIMIT = 100000, MAX_SERIES = 100, MAX_STEP_SECO
 
 const char *const hotspots_views[] = {
     [PMU_BY_FUNCTION] = "function", [PMU_BY_LINE] = "line",     [PMU_BY_ADDRESS] = "address",
-    [PMU_BY_PROCESS] = "process",   [PMU_BY_CGROUP] = "cgroup", [PMU_BY_THREAD] = "thread"};
+    [PMU_BY_PROCESS] = "process",   [PMU_BY_CGROUP] = "cgroup", [PMU_BY_THREAD] = "thread",
+    [PMU_BY_SOURCE] = "source",     [PMU_BY_DATA] = "data",     [PMU_BY_PLACEMENT] = "placement"};
 const char *const hotspots_measures[] = {
     [PMU_RATE] = "rate", [PMU_TOTAL] = "total", [PMU_SHARE] = "share"};
 static const char *const marks[] = {"kernel", "all"}, *const charges[] = {"innermost", "program"};
@@ -20,11 +21,16 @@ static const char *const formats[] = {[HOTSPOTS_JSON] = "json",
 
 struct hotspots_request hotspots_default_request(enum hotspots_route route)
 {
-    bool is_timeline = route == HOTSPOTS_TIMELINE;
-    return (struct hotspots_request){
-        {PMU_TIME, is_timeline ? PMU_BY_PROCESS : PMU_BY_FUNCTION, {DEFAULT_SECONDS}},
-        route == HOTSPOTS_PROFILE ? HOTSPOTS_PPROF : HOTSPOTS_JSON,
-        .is_timeline = is_timeline};
+    struct hotspots_request request = {{PMU_TIME, PMU_BY_FUNCTION, {DEFAULT_SECONDS}},
+                                       route == HOTSPOTS_PROFILE ? HOTSPOTS_PPROF : HOTSPOTS_JSON,
+                                       .route = route};
+    if (route == HOTSPOTS_TIMELINE)
+        request.query.view = PMU_BY_PROCESS;
+    if (route == HOTSPOTS_CONTENTION) {
+        request.query.event = PMU_CONTENTION;
+        request.query.view = PMU_BY_CACHE_LINE;
+    }
+    return request;
 }
 
 /* Returns the index of `value`, or -EINVAL. */
@@ -94,8 +100,13 @@ static int set_shared(struct hotspots_request *request, const char *name, const 
 {
     struct pmu_query *query = &request->query;
     struct pmu_filters *filters = &query->filters;
-    if (strcmp(name, "event") == 0)
+    if (strcmp(name, "event") == 0 && request->route != HOTSPOTS_CONTENTION)
         return query->event = take_event(value, err);
+    if (strcmp(name, "source") == 0) {
+        int source = take_choice(name, value, pmu_source_names, PMU_SOURCES, err);
+        filters->sources |= source < 0 ? 0 : 1U << source;
+        return source;
+    }
     if (strcmp(name, "seconds") == 0) {
         query->period.seconds = take_count(name, value, PMU_STORE_SECONDS, err);
         if (query->period.seconds < 0)
@@ -105,8 +116,8 @@ static int set_shared(struct hotspots_request *request, const char *name, const 
     if (strcmp(name, "from") == 0 || strcmp(name, "until") == 0)
         return take_date(name, value, &query->period.range, err);
     if (strcmp(name, "limit") == 0)
-        return request->limit =
-                   take_count(name, value, request->is_timeline ? MAX_SERIES : MAX_LIMIT, err);
+        return request->limit = take_count(
+                   name, value, request->route == HOTSPOTS_TIMELINE ? MAX_SERIES : MAX_LIMIT, err);
     if (strcmp(name, "process") == 0)
         return add_to_filter(&filters->processes, name, value, "a name or a process id", err);
     if (strcmp(name, "thread") == 0)
@@ -134,6 +145,8 @@ static int set_for_report(struct hotspots_request *request, const char *name, co
         request->format = rc = take_choice(name, value, formats, COUNT_OF(formats), err);
     else if (strcmp(name, "function") == 0)
         rc = add_to_filter(&query->functions, name, value, "a function's name", err);
+    else if (strcmp(name, "data") == 0)
+        rc = add_to_filter(&query->data, name, value, "a name as by=data shows it", err);
     else if (strcmp(name, "base_from") == 0 || strcmp(name, "base_until") == 0)
         rc = take_date(name, value, &query->base, err);
     else if (strcmp(name, "measure") == 0)
@@ -151,7 +164,7 @@ static int set_for_report(struct hotspots_request *request, const char *name, co
         rc = error_set(err, EINVAL, NULL,
                        "unknown parameter \"%.64s\": there are event, by, seconds, from, until, "
                        "base_from, base_until, measure, process, thread, cgroup, container, pod, "
-                       "function, charge, inlined, limit, format and marks",
+                       "function, source, data, charge, inlined, limit, format and marks",
                        name);
     return rc;
 }
@@ -164,19 +177,37 @@ static int set_for_timeline(struct hotspots_request *request, const char *name, 
     if (strcmp(name, "by") != 0)
         return error_set(err, EINVAL, NULL,
                          "unknown parameter \"%.64s\": there are event, by, seconds, from, until, "
-                         "step, process, thread, cgroup, container, pod and limit",
+                         "step, process, thread, cgroup, container, pod, source and limit",
                          name);
     int rc = take_choice(name, value, hotspots_views + PMU_BY_PROCESS, 2, err);
     request->query.view = PMU_BY_PROCESS + rc;
     return rc;
 }
 
+static int set_for_contention(struct hotspots_request *request, const char *name, const char *value,
+                              struct error *err)
+{
+    if (strcmp(name, "format") == 0)
+        return request->format = take_choice(name, value, formats, HOTSPOTS_TEXT + 1, err);
+    if (strcmp(name, "function") == 0 || strcmp(name, "data") == 0)
+        return set_for_report(request, name, value, err);
+    return error_set(
+        err, EINVAL, NULL,
+        "unknown parameter \"%.64s\": there are seconds, from, until, process, thread, "
+        "cgroup, container, pod, function, source, data, limit and format",
+        name);
+}
+
 int hotspots_request_set(struct hotspots_request *request, const char *name, const char *value,
                          struct error *err)
 {
     int rc = set_shared(request, name, value, err);
-    if (rc == UNKNOWN)
-        rc = (request->is_timeline ? set_for_timeline : set_for_report)(request, name, value, err);
+    if (rc == UNKNOWN && request->route == HOTSPOTS_TIMELINE)
+        rc = set_for_timeline(request, name, value, err);
+    else if (rc == UNKNOWN && request->route == HOTSPOTS_CONTENTION)
+        rc = set_for_contention(request, name, value, err);
+    else if (rc == UNKNOWN)
+        rc = set_for_report(request, name, value, err);
     request->has_view |= strcmp(name, "by") == 0;
     request->has_seconds |= strcmp(name, "seconds") == 0;
     request->has_measure |= strcmp(name, "measure") == 0;
@@ -203,14 +234,26 @@ static int check_times(const struct hotspots_request *request, struct error *err
     return 0;
 }
 
+static int check_event(const struct pmu_query *query, struct error *err)
+{
+    const struct pmu_sample_source *event = &pmu_sample_sources[query->event];
+    if (!event->has_latency && (query->view == PMU_BY_SOURCE || query->filters.sources))
+        return error_set(err, EINVAL, "give event=load_latency",
+                         "samples of %s don't say where a load was served", event->name);
+    if (!event->has_data &&
+        (query->view == PMU_BY_DATA || query->view == PMU_BY_PLACEMENT || query->data.count))
+        return error_set(err, EINVAL,
+                         "give event=load_latency, l3_misses, contention or page_faults",
+                         "samples of %s don't say which data was touched", event->name);
+    return 0;
+}
+
 int hotspots_request_finish(struct hotspots_request *request, struct error *err)
 {
     struct pmu_query *query = &request->query;
-    int rc = check_times(request, err);
-    /* A hardware event's weights depend on its turns. */
-    if (!request->has_measure && pmu_sample_sources[query->event].is_hardware)
-        query->measure = PMU_SHARE;
-    query->pool_unnamed = pmu_query_compares(query) && query->view != PMU_BY_ADDRESS;
+    int rc = check_times(request, err) ?: check_event(query, err);
+    query->pool_unnamed =
+        (pmu_query_compares(query) && query->view != PMU_BY_ADDRESS) || query->view == PMU_BY_DATA;
     query->with_callers = request->format == HOTSPOTS_FOLDED || request->format == HOTSPOTS_PPROF;
     if (rc < 0 || request->format != HOTSPOTS_PPROF)
         return rc;

@@ -1,17 +1,18 @@
-/* What a client asks of /api/v1/hotspots, of its timeline, or of /debug/pprof/profile. */
+/* What a client asks of /api/v1/hotspots, of its timeline, of /api/v1/contention, or of
+ * /debug/pprof/profile. */
 #pragma once
 
 #include "pmu/report/report.h"
 
 enum hotspots_format { HOTSPOTS_JSON, HOTSPOTS_TEXT, HOTSPOTS_FOLDED, HOTSPOTS_PPROF };
 
-enum hotspots_route { HOTSPOTS_REPORT, HOTSPOTS_PROFILE, HOTSPOTS_TIMELINE };
+enum hotspots_route { HOTSPOTS_REPORT, HOTSPOTS_PROFILE, HOTSPOTS_TIMELINE, HOTSPOTS_CONTENTION };
 
 struct hotspots_request {
     struct pmu_query query;
     enum hotspots_format format;
     int limit; /* 0 if none was given. */
-    bool is_timeline;
+    enum hotspots_route route;
     int step_seconds; /* 0 if none was given. */
     bool has_view, has_seconds, has_measure;
 };

@@ -1,7 +1,8 @@
-/* Answers /api/v1/hotspots, its timeline, and /debug/pprof/profile. */
+/* Answers /api/v1/hotspots, its timeline, /api/v1/contention and /debug/pprof/profile. */
 #include <malloc.h>
 #include <time.h>
 
+#include "exporter/hotspots/contention_format.h"
 #include "exporter/hotspots/format.h"
 #include "exporter/hotspots/hotspots.h"
 
@@ -29,6 +30,7 @@ bool hotspots_is_dear(const struct http_request *request, enum hotspots_route ro
     const struct pmu_query *query = &wanted.query;
     return !read_request(request, route, &wanted, &(struct error){0}) &&
            (query->view == PMU_BY_LINE || query->view == PMU_BY_ADDRESS ||
+            query->view == PMU_BY_DATA || query->view == PMU_BY_CACHE_LINE || query->data.count ||
             is_long(query->period.range) || is_long(query->base));
 }
 
@@ -37,11 +39,18 @@ static int write_reply(struct hotspots *hotspots, const struct hotspots_request 
 {
     AUTO(pmu_timeline_free) struct pmu_timeline timeline = {0};
     AUTO(pmu_report_free) struct pmu_report report = {0};
-    int rc = wanted->is_timeline ? hotspots_timeline(hotspots, wanted, &timeline, err)
-                                 : hotspots_report(hotspots, wanted->query, &report, err);
-    if (!rc)
-        *type = wanted->is_timeline ? hotspots_format_timeline(&timeline, &wanted->query, body)
-                                    : hotspots_format(&report, wanted, body);
+    AUTO(pmu_contention_free) struct pmu_contention contention = {0};
+    int rc;
+    if (wanted->route == HOTSPOTS_TIMELINE) {
+        rc = hotspots_timeline(hotspots, wanted, &timeline, err);
+        *type = rc ? NULL : hotspots_format_timeline(&timeline, &wanted->query, body);
+    } else if (wanted->route == HOTSPOTS_CONTENTION) {
+        rc = hotspots_contention(hotspots, wanted->query, &contention, err);
+        *type = rc ? NULL : hotspots_format_contention(&contention, wanted, body);
+    } else {
+        rc = hotspots_report(hotspots, wanted->query, &report, err);
+        *type = rc ? NULL : hotspots_format(&report, wanted, body);
+    }
     return rc;
 }
 

@@ -247,6 +247,12 @@ static const struct scope *find_worst_node(const struct examination *exam, int c
     return share * (1 - error) - least >= notable_difference ? worst : NULL;
 }
 
+static void lead_to(const struct examination *exam, enum data_lead lead)
+{
+    int event = lead == LEAD_CONTENTION ? PMU_CONTENTION : PMU_LOAD_LATENCY;
+    exam->out->leads[lead] = exam->snapshot->status->samplers & PMU_BIT(event);
+}
+
 /* Why memory may be slow, beyond the misses themselves. */
 static void add_memory_causes(const struct examination *exam, const struct cause_figures *figures)
 {
@@ -254,15 +260,18 @@ static void add_memory_causes(const struct examination *exam, const struct cause
     double remote = figures->shares[COUNTER_REMOTE_DRAM];
     if (remote >= notable_remote_share) {
         say(out, "It gets %.0f%% of its DRAM loads from a remote node.", 100 * remote);
-        if (exam->snapshot->status->has_several_nodes)
+        if (exam->snapshot->status->has_several_nodes) {
             advise(out, "Keep each process and its memory on one node, for instance with numactl.");
-        else
+            lead_to(exam, LEAD_PLACEMENT);
+        } else {
             advise(out, "Linux sees only one node: in a guest, choose a size that fits in one or "
                         "shows both; otherwise turn off node interleaving in the firmware.");
+        }
     }
     if (figures->shares[COUNTER_SNOOP_HITM] >= notable_hitm_per_1000) {
         say(out, "It often loads data that another core has just changed.");
         advise(out, "Look for a contended lock, or for threads that write to one cache line.");
+        lead_to(exam, LEAD_CONTENTION);
     }
 }
 
@@ -295,6 +304,13 @@ static void give_advice(const struct examination *exam, const struct cause *caus
         exam->out->event = PMU_L3_MISSES;
     else if (cause->is_far_memory && status->samplers & PMU_BIT(PMU_LOAD_LATENCY))
         exam->out->event = PMU_LOAD_LATENCY;
+    if (cause->event == PMU_LOAD_LATENCY || cause->is_far_memory)
+        lead_to(exam, LEAD_DATA);
+    /* Where no counter tells of HITM, as on AMD, the samples still can. */
+    bool lacks_hitm = isnan(exam->figures.shares[COUNTER_SNOOP_HITM]);
+    if (cause->counter == COUNTER_STALL_L3 || cause->counter == COUNTER_STALL_STORE ||
+        (cause->event == PMU_LOAD_LATENCY && lacks_hitm))
+        lead_to(exam, LEAD_CONTENTION);
 }
 
 static void explain_end(const struct examination *exam, const struct bottleneck *found)
@@ -441,6 +457,7 @@ void diagnose(const struct snapshot *snapshot, const struct scope *scope, struct
     out->cpus = (struct cpuset){0};
     out->is_coarse = false;
     out->event = PMU_TIME;
+    memset(out->leads, 0, sizeof(out->leads));
     *out->summary = '\0';
     struct examination exam = {snapshot, scope, .out = out};
     cause_figures_read(snapshot, scope, &exam.figures);
@@ -452,15 +469,30 @@ void diagnose(const struct snapshot *snapshot, const struct scope *scope, struct
         describe_loss(&exam);
 }
 
-void diagnosis_query(const struct diagnosis *diagnosis, const struct scope *scope,
-                     struct buffer *out)
+static void add_cgroup_filter(const struct scope *scope, char separator, struct buffer *out)
 {
-    buffer_printf(out, "event=%s&by=line", pmu_sampler_name(diagnosis->event));
     const char *path = scope_label(scope, "id");
     /* cgroup=/ would hold all others too. */
     if (!path || *path != '/' || !path[1])
         return;
-    buffer_puts(out, "&cgroup=");
+    buffer_printf(out, "%ccgroup=", separator);
     for (const unsigned char *byte = (const void *)path; *byte; byte++)
         buffer_printf(out, isalnum(*byte) || strchr("/-._", *byte) ? "%c" : "%%%02X", *byte);
+}
+
+void diagnosis_query(const struct diagnosis *diagnosis, const struct scope *scope,
+                     struct buffer *out)
+{
+    buffer_printf(out, "event=%s&by=line", pmu_sampler_name(diagnosis->event));
+    add_cgroup_filter(scope, '&', out);
+}
+
+void diagnosis_lead_route(enum data_lead lead, const struct scope *scope, struct buffer *out)
+{
+    static const char *const routes[DATA_LEADS] = {
+        [LEAD_CONTENTION] = "/api/v1/contention",
+        [LEAD_PLACEMENT] = "/api/v1/hotspots?event=load_latency&by=placement",
+        [LEAD_DATA] = "/api/v1/hotspots?event=load_latency&by=data"};
+    buffer_puts(out, routes[lead]);
+    add_cgroup_filter(scope, strchr(routes[lead], '?') ? '&' : '?', out);
 }

@@ -11,6 +11,9 @@ extern const char *const diagnosis_state_names[DIAGNOSIS_STATES];
 
 enum { MOST_ADVICE = 4, MOST_CAVEATS = 4 };
 
+/* The questions about data that a diagnosis can lead to. */
+enum data_lead { LEAD_CONTENTION, LEAD_PLACEMENT, LEAD_DATA, DATA_LEADS };
+
 struct diagnosis {
     enum diagnosis_state state;
     const struct cause *path[DEEPEST_LEVEL];
@@ -19,6 +22,7 @@ struct diagnosis {
     struct cpuset cpus; /* Those that have the loss, if the scope's averages would hide it. */
     bool is_coarse;     /* It rests on stalls and misses, for want of Top-Down. */
     enum pmu_sampler_id event;
+    bool leads[DATA_LEADS];
 
     /* Whole sentences. */
     char summary[1024];
@@ -32,3 +36,6 @@ void diagnose(const struct snapshot *snapshot, const struct scope *scope, struct
 /* Appends the query of /api/v1/hotspots that leads to the line. */
 void diagnosis_query(const struct diagnosis *diagnosis, const struct scope *scope,
                      struct buffer *out);
+
+/* Appends a lead's path and query. */
+void diagnosis_lead_route(enum data_lead lead, const struct scope *scope, struct buffer *out);

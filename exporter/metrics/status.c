@@ -272,10 +272,11 @@ static uint32_t samplers_of(const struct pmu_core_type_view *type)
         if (type->collectors & PMU_BIT(i))
             tried |= pmu_collectors[i].samplers;
     for (int id = 0; id < PMU_SAMPLERS; id++) {
-        int index = type->model->samplers[id].event;
+        int supplier = pmu_plan_supplier(type->plan, type->model, id);
+        int index = type->model->samplers[supplier].event;
         const struct pmu_event *event = index < 0 ? NULL : &type->model->events[index];
         if (event && !event->status && !pmu_event_is_withdrawn(event) &&
-            !(tried & PMU_BIT(id) && type->plan->sampler_failures[id]))
+            !(tried & PMU_BIT(supplier) && type->plan->sampler_failures[supplier]))
             found |= PMU_BIT(id);
     }
     return found;

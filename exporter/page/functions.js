@@ -165,13 +165,10 @@ function codeColumns(rows, hasLines) {
 function linesCard({ id, name, profile }) {
   const { hotspots, event } = profile.report;
   const { headings, cells } = codeColumns(hotspots, true);
-  const rows = hotspots.map((row) =>
-    el("tr", {}, cells(row), el("td.share", {}, meter(row.ratio, "link"))),
-  );
   return card(
     id === "before" ? "hottest-before" : "hottest",
     id === "only" ? "Hottest lines" : `Hottest lines ${name.toLowerCase()}`,
     `Each line's share ${eventTerms(event).share}, whatever the zoom and the search.`,
-    el("div.rows", {}, table([...headings, "Share"], rows)),
+    shareTable(hotspots, headings, cells),
   );
 }

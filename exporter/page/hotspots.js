@@ -16,7 +16,16 @@ function eventTerms(event) {
 
 /** The address of a flame graph, without the choices of an earlier one. @param {Record<string, string | undefined>} choices */
 function flameAddress(choices) {
-  const earlier = [...FILTERS, ...RANGE_KEYS, "seconds", "zoom", "function", "search", "compare"];
+  const earlier = [
+    ...FILTERS,
+    ...RANGE_KEYS,
+    "seconds",
+    "zoom",
+    "function",
+    "search",
+    "compare",
+    "data",
+  ];
   const cleared = Object.fromEntries(earlier.map((key) => [key, undefined]));
   return choosingAll({ ...cleared, view: "flame", ...choices });
 }

@@ -37,11 +37,21 @@ function filterField(filter) {
 
 /**
  * The events that the exporter has samples of, and the chosen one in any case. No snapshot says
- * whether waits are recorded, but a request for them says how to turn that on.
+ * whether waits or contention are recorded, but a request for them says why they aren't.
  */
 function offeredEvents() {
   const sampled = state.reading ? sampledEvents(state.reading) : [];
-  return [...new Set(["time", ...sampled, "off_cpu", chosen("event") || "time"])];
+  const contention = sampled.includes("load_latency") ? ["contention"] : [];
+  return [
+    ...new Set([
+      "time",
+      ...sampled,
+      ...contention,
+      "page_faults",
+      "off_cpu",
+      chosen("event") || "time",
+    ]),
+  ];
 }
 
 function eventTabs() {
@@ -156,7 +166,7 @@ async function keepAsBefore() {
   if (!shown?.profile.weight) return showNotice("There are no samples to keep.");
   const { report } = shown.profile;
   // Who keeps the last minute of one program is about to run it again.
-  const isRun = !chosen("from") && FILTERS.some(chosen) && report.unit === "milliseconds";
+  const isRun = !chosen("from") && FILTERS.some(chosen);
   const base = chosen("from") ? report : await fromFirstSample(report);
   if (shown !== profiling.shown) return;
   location.hash = choosingAll({

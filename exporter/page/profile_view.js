@@ -18,7 +18,7 @@ function problemsBox() {
 /** What a profile is of. @param {Side} side */
 function caption({ profile: { query, report, weight }, amount }) {
   const parameters = new URLSearchParams(query);
-  const filters = FILTERS.filter((filter) => parameters.has(filter));
+  const filters = [...FILTERS, "data"].filter((filter) => parameters.has(filter));
   const selection = filters.map((filter) => `${filter} ${parameters.get(filter)}`).join(" · ");
   const recorded = `${duration(report.recorded_seconds)} recorded`;
   return [
@@ -126,9 +126,10 @@ function flameCard(sides) {
   );
 }
 
-/** @param {Side[]} sides */
-function notesCard(sides) {
-  const notes = new Set(sides.flatMap(({ profile }) => profile.report.notes));
+/** @param {Side[]} sides @param {DataReports} [data] */
+function notesCard(sides, data) {
+  const reports = [...sides.map(({ profile }) => profile.report), ...Object.values(data ?? {})];
+  const notes = new Set(reports.flatMap((report) => report?.notes ?? []));
   if (sides.some(({ profile }) => stacksUnder(profile.stacks, [CUT_OFF]).length)) {
     notes.add(`${CUT_OFF}: the stacks that did not fit in the reply (set a filter to see them)`);
   }
@@ -140,12 +141,13 @@ function notesCard(sides) {
 
 function profileView() {
   const sides = shownSides();
-  const comparison = profiling.shown?.comparison;
+  const { comparison, data } = profiling.shown ?? {};
   const sampled = sides.filter(({ profile }) => profile.weight);
   return [
     controlsCard(),
     problemsBox(),
     timelineCard(),
+    data?.contention && contentionCard(data.contention),
     sides.length > 1 && changeCard(sides, comparison),
     sides.length > 0 && flameCard(sides),
     sampled.length > 0 && [
@@ -153,7 +155,8 @@ function profileView() {
       functionsCard(sides, comparison),
       comparison ? changedLinesCard(sides, comparison) : sampled.map(linesCard),
     ],
-    notesCard(sides),
+    dataCards(data),
+    notesCard(sides, data),
   ];
 }
 

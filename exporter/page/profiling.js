@@ -62,7 +62,8 @@ function chosenQuery() {
   }
   const base = chosen("base_from") ? ["base_from", "base_until", "measure"] : [];
   const seconds = chosen("from") ? undefined : chosenSeconds();
-  return String(changed(chosenParameters("from", "until", ...base), { seconds }));
+  const data = hasData(chosen("event")) ? chosen("data") : undefined;
+  return String(changed(chosenParameters("from", "until", ...base), { seconds, data }));
 }
 
 /** @param {ComparisonReport} report @returns {ProfileReport} */
@@ -79,11 +80,13 @@ function baseReportOf(report) {
 /** @param {string} query @param {() => boolean} isWanted @returns {Promise<Answer>} */
 async function fetchAnswer(query, isWanted) {
   let parameters = new URLSearchParams(query);
-  /** @template T @param {(route: string) => Promise<T>} send @param {string} rest */
-  const ask = (send, rest) => {
+  /** @template T @param {(route: string) => Promise<T>} send @param {string} route */
+  const sendIfWanted = (send, route) => {
     if (!isWanted()) throw new Error("another profile was chosen");
-    return send(`hotspots?${parameters}&${rest}`);
+    return send(route);
   };
+  /** @template T @param {(route: string) => Promise<T>} send @param {string} rest */
+  const ask = (send, rest) => sendIfWanted(send, `hotspots?${parameters}&${rest}`);
   const seconds = Number(parameters.get("seconds"));
   if (seconds > MAX_SECONDS) {
     const until = secondsOf(parameters.get("until") ?? undefined) || (await fetchClock()).until;
@@ -101,7 +104,11 @@ async function fetchAnswer(query, isWanted) {
   const folded = await ask(requestText, "by=line&format=folded&marks=all");
   const stacks = parseStacks(folded, isPair ? 2 : 1);
   const profile = profileOf(String(parameters), report, stacks[stacks.length - 1]);
-  if (!isPair) return { profile };
+  const oneRange = changed(parameters, { ...rangeChoices("base_"), measure: undefined });
+  const data = hasData(report.event)
+    ? await fetchData(oneRange, (route) => sendIfWanted(request, route))
+    : undefined;
+  if (!isPair) return { profile, data };
 
   const base = profileOf(String(parameters), baseReportOf(report), stacks[0]);
   const count = usualCount([base, profile]);
@@ -109,7 +116,7 @@ async function fetchAnswer(query, isWanted) {
   const rows = `by=function&inlined=own&charge=${charge}&limit=${COMPARED_ROWS}`;
   const { hotspots: functions } = await ask(request, rows);
   const { oldest } = await fetchClock();
-  return { profile, comparison: { base, report, functions, count, oldest } };
+  return { profile, data, comparison: { base, report, functions, count, oldest } };
 }
 
 /** What a filter could be set to, given the others. @param {Profile} profile @param {Filter} filter */

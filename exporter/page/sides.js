@@ -14,10 +14,10 @@ function amountText(weight, unit) {
   return weight < 999.5 ? `${Math.round(weight)} ms` : `${digits(weight / 1000)} s`;
 }
 
-/** The weights of hardware events depend on their turns, so their shares compare best. @param {Profile} profile */
+/** The "before" of release 1.1.0 has only a part of a hardware event's weight. @param {Profile} profile */
 function shownMeasure({ report }) {
   const measure = profiling.shown?.comparison?.report.measure ?? chosen("measure");
-  const usual = report.unit === "milliseconds" ? "total" : "share";
+  const usual = report.unit === "milliseconds" || !shownKept() ? "total" : "share";
   return Object.keys(MEASURES).find((key) => key === measure) ?? usual;
 }
 

@@ -129,6 +129,8 @@ const HOTSPOT_EVENTS = {
   time: { name: "CPU time", share: "of the busy time" },
   load_latency: { name: "Waiting for loads", share: "of the waiting for loads" },
   l3_misses: { name: "L3 misses", share: "of the L3 misses" },
+  contention: { name: "Contended lines", share: "of the waiting for other cores' lines" },
+  page_faults: { name: "Page faults", share: "of the page faults" },
   branch_misses: { name: "Branch misses", share: "of the mispredicted branches" },
   off_cpu: { name: "Blocked time (off CPU)", share: "of the time that threads were blocked" },
 };

@@ -19,6 +19,7 @@ interface Diagnosis {
   worst_numa_node?: number;
   cpus?: number[];
   hotspots_query: string;
+  data_routes?: string[];
 }
 
 interface SocketEntry {
@@ -202,6 +203,50 @@ interface ProfileRow extends Partial<Record<Filter, string>>, Change {
   file?: string;
   line?: number;
   wait?: string;
+  data?: string;
+  kind?: string;
+  cpu_node?: number;
+  data_node?: number;
+  mean_cycles?: number;
+  sources?: Record<string, number>;
+}
+
+interface LineOffset {
+  offset: number;
+  data: string;
+  written: boolean;
+  process: string;
+  threads: string[];
+  thread_count: number;
+  samples: number;
+  function: string;
+  file?: string;
+  line?: number;
+}
+
+interface ContendedLine {
+  ratio: number;
+  mean_cycles: number;
+  process: string;
+  data: string;
+  verdict: string;
+  probable?: boolean;
+  advice: string;
+  offsets: LineOffset[];
+}
+
+/** What api/v1/contention gives. */
+interface ContentionReport {
+  lines: ContendedLine[];
+  notes: string[];
+}
+
+/** The further views of an event whose samples have data. */
+interface DataReports {
+  contention?: ContentionReport;
+  functions?: ProfileReport;
+  data: ProfileReport;
+  placement: ProfileReport;
 }
 
 /** What api/v1/hotspots gives as JSON. */
@@ -283,6 +328,7 @@ interface Comparison {
 /** All that the exporter said to one query. */
 interface Answer {
   profile: Profile;
+  data?: DataReports;
   comparison?: Comparison;
 }
 

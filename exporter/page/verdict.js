@@ -41,6 +41,18 @@ function codeFinding(scope, reading) {
   );
 }
 
+/** Links to the data that the diagnosis points to. @param {Scope} scope @param {Reading} reading */
+function dataFinding(scope, reading) {
+  const links = (scope.diagnosis.data_routes ?? []).map((route, i) => {
+    const isOfLines = route.includes("/contention");
+    const event = isOfLines ? "contention" : "load_latency";
+    const name = route.includes("by=placement") ? "Whose memory is remote" : "Which data waits";
+    const href = flameAddress({ event, cgroup: tellingCgroup(scope) });
+    return [i > 0 && " · ", el("a", { href }, isOfLines ? "Contended cache lines" : name)];
+  });
+  return links.length > 0 && reading.hotspots.length > 0 && finding("Data", links);
+}
+
 /** @param {Scope} scope @param {Status} status */
 function headlineOf({ diagnosis: { state, path }, sibling }, { collectors }) {
   if (state === "bottleneck") {
@@ -86,6 +98,7 @@ function verdictCard(scope, reading, status) {
           places.map((place, i) => [i > 0 && ", ", scopeLink(place)]),
         ),
       codeFinding(scope, reading),
+      dataFinding(scope, reading),
       advice.length > 0 && finding("Try", paragraphs("advice", advice)),
       caveats.length > 0 && finding("Note", paragraphs("caveat", caveats)),
     ],

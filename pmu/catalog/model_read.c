@@ -133,6 +133,25 @@ static int read_counters(struct reader *reader, struct error *err)
     return 0;
 }
 
+/* PEBS filters by its threshold, and IBS by another event. Either lets about one in five of what
+ * it would otherwise tag through, or one in 400 operations. */
+static int derive_contention(struct reader *reader, struct error *err)
+{
+    struct pmu_model *model = reader->model;
+    const char *name = pmu_sampler_name(PMU_LOAD_LATENCY);
+    json_object *entry = json_member(json_member(reader->document, "samplers"), name);
+    struct pmu_model_sampler *sampler = &model->samplers[PMU_CONTENTION];
+    *sampler = model->samplers[PMU_LOAD_LATENCY];
+    sampler->per_second /= sampler->ibs ? 400 : 5;
+    if (!sampler->ibs)
+        return 0;
+    /* Filtered IBS starts each period up to 127 operations in, and Linux refuses one below 144. */
+    sampler->period_step *= 17;
+    if (refer(model, json_text(entry, "filtered_event"), &sampler->event, err) < 0)
+        return error_prefix(err, -EINVAL, "samplers.%s.filtered_event", name);
+    return 0;
+}
+
 static int read_samplers(struct reader *reader, struct error *err)
 {
     struct pmu_model *model = reader->model;
@@ -156,7 +175,7 @@ static int read_samplers(struct reader *reader, struct error *err)
                              "samplers.%s: the event can't be its own leader",
                              pmu_sampler_name(id));
     }
-    return 0;
+    return derive_contention(reader, err);
 }
 
 static int read_smt_rules(struct reader *reader, struct error *err)

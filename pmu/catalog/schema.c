@@ -63,7 +63,8 @@ static int is_collector(const char *name, struct error *err)
 static int is_sampler(const char *name, struct error *err)
 {
     for (int id = 0; id < PMU_SAMPLERS; id++)
-        if (pmu_sample_sources[id].is_hardware && !strcmp(name, pmu_sampler_name(id)))
+        if (pmu_sample_sources[id].is_hardware && id != PMU_CONTENTION &&
+            !strcmp(name, pmu_sampler_name(id)))
             return 0;
     return unknown("sampler", &(struct nearest){name}, err);
 }
@@ -147,6 +148,7 @@ static const struct field sampler_fields[] = {
     {"period_step", SHAPE(INTEGER, .lowest = 1, .highest = 65536)},
     {"data_source", SHAPE(TEXT, is_decoding)},
     {"stray_nmis", &flag},
+    {"filtered_event", &name_text},
     {NULL},
 };
 

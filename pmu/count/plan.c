@@ -349,6 +349,17 @@ static void place_rotating(struct planner *planner)
 
 /* ---- Sampling ---- */
 
+/* Filtered IBS borrows the turn of a sampler on the core. Without turns, the kernel alternates. */
+static int find_filter_turn(struct pmu_plan *plan)
+{
+    for (int i = 0; i < plan->n_groups && plan->filter_turn < 0; i++)
+        if (plan->groups[i].role == PMU_SAMPLING)
+            plan->filter_turn = i;
+    return plan->filter_turn >= 0 || plan->kernel_turns || !pmu_plan_needs_turns(plan)
+               ? 0
+               : -EOPNOTSUPP;
+}
+
 static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
 {
     const struct pmu_model *model = planner->model;
@@ -356,6 +367,8 @@ static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
     if (sampler->event < 0 || model->events[sampler->event].status ||
         model->events[sampler->event].silenced_by)
         return -EOPNOTSUPP;
+    if (id == PMU_CONTENTION && planner->plan->sampler_failures[PMU_LOAD_LATENCY])
+        return planner->plan->sampler_failures[PMU_LOAD_LATENCY];
     bool on_core = model->events[sampler->event].code.on_core;
     struct pmu_plan_group group = empty_group(on_core ? PMU_SAMPLING : PMU_IBS);
     if (sampler->leader >= 0 && !model->events[sampler->leader].status)
@@ -370,6 +383,8 @@ static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
     while ((rc = extend(planner, &group, &sampler->event, 1)) < 0 && group.precise &&
            !pmu_sample_sources[id].has_latency)
         group.precise--;
+    if (!rc && !on_core && id == PMU_CONTENTION)
+        rc = find_filter_turn(planner->plan);
     if (rc < 0)
         return rc;
     if (sampler->ibs && id == PMU_LOAD_LATENCY) {
@@ -408,6 +423,7 @@ int pmu_plan_make(const struct pmu_request *request, struct pmu_plan *out, struc
         .by_cgroup = request->by_cgroup,
         .kernel_turns = request->kernel_turns,
         .instructions = -1,
+        .filter_turn = -1,
     };
     enum state *states = calloc(model->n_events, sizeof(*states));
     if (!plan.groups || !plan.failures || !states) {

@@ -106,15 +106,20 @@ struct pmu_plan {
     bool by_cgroup;                            /* A trace's budget is refilled between turns. */
     bool kernel_turns;
     int instructions; /* That event, if the rotating groups have it after their pacer; else -1. */
+    int filter_turn;  /* The group in whose turns IBS is filtered; -1 for none. */
     int backed;       /* See pmu_backed_counters(). */
 };
 
 /* Whether a group is on beside the one whose turn it is; that is -1 if none has it. */
 static inline bool pmu_plan_runs_beside(const struct pmu_plan *plan, int turn, int group)
 {
-    enum pmu_role role = plan->groups[group].role;
-    return turn >= 0 && ((role == PMU_SLOTS && plan->groups[turn].role == PMU_ROTATING) ||
-                         (role == PMU_IBS && plan->groups[turn].role != PMU_PACER));
+    const struct pmu_plan_group *planned = &plan->groups[group];
+    if (turn < 0 || plan->groups[turn].role == PMU_PACER)
+        return false;
+    /* A CPU has one IBS unit. */
+    if (planned->role == PMU_IBS)
+        return (planned->sampler == PMU_CONTENTION) == (turn == plan->filter_turn);
+    return planned->role == PMU_SLOTS && plan->groups[turn].role == PMU_ROTATING;
 }
 
 /* No other group of ours may be on that CPU's core meanwhile. An event that doesn't run is no
@@ -136,6 +141,10 @@ bool pmu_plan_counts(const struct pmu_plan *plan, const struct pmu_model *model,
                      struct pmu_problem *why);
 bool pmu_plan_samples(const struct pmu_plan *plan, const struct pmu_model *model,
                       enum pmu_sampler_id sampler, struct pmu_problem *why);
+
+/* The sampler that supplies a source's samples: its own, or for L3 misses one of IBS. */
+enum pmu_sampler_id pmu_plan_supplier(const struct pmu_plan *plan, const struct pmu_model *model,
+                                      enum pmu_sampler_id source);
 
 /* Why there is nothing to count where the model has no events. */
 void pmu_uncatalogued_problem(const struct pmu_model *model, struct pmu_problem *why);

@@ -5,6 +5,9 @@
 #include "pmu/count/plan.h"
 #include "pmu/count/silence.h"
 
+/* Most hits in L3 take less, and a line from another core takes more. */
+enum { SLOW_LOAD_CYCLES = 64 };
+
 void pmu_plan_free(struct pmu_plan *plan)
 {
     free(plan->groups);
@@ -118,10 +121,37 @@ static void explain_no_latency(const struct pmu_model *model, struct pmu_problem
               is_guest ? "guest" : "kernel", sampler->ibs ? "IBS" : "PEBS");
 }
 
+enum pmu_sampler_id pmu_plan_supplier(const struct pmu_plan *plan, const struct pmu_model *model,
+                                      enum pmu_sampler_id source)
+{
+    if (source != PMU_L3_MISSES || model->samplers[source].event >= 0 ||
+        !model->samplers[PMU_LOAD_LATENCY].ibs)
+        return source;
+    return plan->sampler_failures[PMU_CONTENTION] ? PMU_LOAD_LATENCY : PMU_CONTENTION;
+}
+
+/* Contention is found among timed loads, so their obstacle is its own. */
+static bool explain_no_contention(const struct pmu_plan *plan, const struct pmu_model *model,
+                                  struct pmu_problem *why)
+{
+    int event = model->samplers[PMU_CONTENTION].event;
+    if (!why || !pmu_plan_samples(plan, model, PMU_LOAD_LATENCY, why))
+        return false;
+    if (event >= 0)
+        return explain(model, event, plan->sampler_failures[PMU_CONTENTION], why);
+    *why = (struct pmu_problem){PMU_UNSUPPORTED};
+    error_set(&why->error, 0, "it takes Zen 4 or later; load_latency by data shows what waits",
+              "this CPU's IBS can't tell a line that another core has changed from one in L3");
+    return false;
+}
+
 bool pmu_plan_samples(const struct pmu_plan *plan, const struct pmu_model *model,
                       enum pmu_sampler_id sampler, struct pmu_problem *why)
 {
+    sampler = pmu_plan_supplier(plan, model, sampler);
     int event = model->samplers[sampler].event, failure = plan->sampler_failures[sampler];
+    if (sampler == PMU_CONTENTION && failure)
+        return explain_no_contention(plan, model, why);
     if (event < 0 || (failure && !model->target.device))
         return not_in_catalog(model, why);
     if (sampler == PMU_LOAD_LATENCY && plan->latency_refusal) {
@@ -171,6 +201,8 @@ uint64_t pmu_sample_type(const struct pmu_request *request, enum pmu_sampler_id 
         type |= PERF_SAMPLE_WEIGHT | PERF_SAMPLE_DATA_SRC;
     if (request->detailed_samples)
         type |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+    if (request->detailed_samples && pmu_sample_sources[sampler].has_data)
+        type |= PERF_SAMPLE_ADDR | PERF_SAMPLE_PHYS_ADDR;
     return request->sample_cgroups ? type | PERF_SAMPLE_CGROUP : type;
 }
 
@@ -192,7 +224,8 @@ static void make_sampling(const struct pmu_request *request, const struct pmu_pl
      * context switch meanwhile, so it is only for a group whose turns we end. */
     attr->wakeup_events = planned->quantum ? 0 : INT32_MAX;
     if (pmu_sample_sources[planned->sampler].has_latency && !ibs)
-        attr->config1 = request->latency_threshold;
+        attr->config1 =
+            planned->sampler == PMU_CONTENTION ? SLOW_LOAD_CYCLES : request->latency_threshold;
 }
 
 /* Arm's driver in Linux 6.1 refuses a generic event that names its PMU. The CPU implies that. */

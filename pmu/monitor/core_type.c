@@ -188,6 +188,8 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
         .cpu = cpu,
         .kernel_turns = !options->slice_ns,
         .overflows_hide_nmis = pmu_overflows_hide_nmis(&type->core.identity),
+        .samplers = options->samplers,
+        .detailed_samples = options->samplers,
         .exclude_guests = options->exclude_guests,
         .latency_threshold = options->latency_threshold,
     };

@@ -164,10 +164,14 @@ static void give_up_useless_ibs(struct pmu_session *session, struct pmu_core_typ
         return;
     type->plan.latency_refusal = &pmu_ibs_without_loads;
     type->plan.sampler_failures[PMU_LOAD_LATENCY] = -EOPNOTSUPP;
+    type->plan.sampler_failures[PMU_CONTENTION] = -EOPNOTSUPP;
     type->problems[PMU_LATENCY] = pmu_ibs_without_loads;
-    array_foreach (cpu, session->counters, session->n_cpus)
-        if (cpu->round == &type->round)
-            pmu_cpu_counters_close_sampler(cpu, PMU_LOAD_LATENCY);
+    array_foreach (cpu, session->counters, session->n_cpus) {
+        if (cpu->round != &type->round)
+            continue;
+        pmu_cpu_counters_close_sampler(cpu, PMU_LOAD_LATENCY);
+        pmu_cpu_counters_close_sampler(cpu, PMU_CONTENTION);
+    }
 }
 
 /* Before any CPU is reported, as what one of them shows holds for all of its type. */
@@ -281,6 +285,19 @@ static void assess_latency(struct assessment *job)
     note_gap(job, PMU_LATENCY, type->model->n_counters, ran ? NULL : &pmu_starved);
 }
 
+/* Samples go to the profiler as they come, so each is weighed by the last interval's chance. */
+static void rescale_samplers(const struct assessment *job)
+{
+    const struct pmu_plan *plan = &job->cpu->type->plan;
+    for (int group = 0; group < plan->n_groups; group++) {
+        int id = plan->groups[group].sampler;
+        struct pmu_sampler *sampler = id < 0 ? NULL : job->counters->samplers[id];
+        double chance = job->surveyed->sets[group].coverage;
+        if (sampler && chance > 0 && !job->surveyed->interval.stopped_ns)
+            sampler->scale = 1 / chance;
+    }
+}
+
 static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_health_sum *sums)
 {
     struct pmu_session *session = job->session;
@@ -302,6 +319,7 @@ static void report_cpu(struct assessment *job, int64_t span_ns, struct pmu_healt
     for (int i = 0; i < cpu->type->model->n_counters; i++)
         session->values[i] = assess_counter(job, i);
     assess_latency(job);
+    rescale_samplers(job);
     for (int id = 0; id < PMU_SAMPLERS; id++) {
         job->reading.samples[id] = samplers[id] ? samplers[id]->taken : 0;
         job->reading.lost_samples[id] = samplers[id] ? samplers[id]->lost : 0;

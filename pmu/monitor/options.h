@@ -42,6 +42,7 @@ struct pmu_options {
     struct cpuset spared_cpus; /* Not even a socket's counters are read on these. */
     bool exclude_guests;
     uint32_t collectors;
+    uint32_t samplers; /* Sources whose samples the observer wants, beyond the collectors'. */
     const char *const *custom_specs;
     int n_custom;
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "pmu/sample/sharing.h"
+
 enum { MAX_BYTES = 2 << 20 };
 
 /* Drops a hit or doubles its weight, with equal chance. */
@@ -41,7 +43,13 @@ struct pmu_hit pmu_hit_from(enum pmu_sampler_id event, int cpu, const struct pmu
                             .tid = sample->tid,
                             .cpu = cpu,
                             .in_guest = sample->in_guest,
-                            .event = event};
+                            .event = event,
+                            .address = sample->address,
+                            .physical_address = sample->physical_address,
+                            .cycles = source->has_latency ? sample->weight : 0,
+                            .source = source->has_latency ? sample->source : 0,
+                            .sign = sample->sign,
+                            .writes = pmu_sample_writes(sample)};
 }
 
 void pmu_hit_queue_add(struct pmu_hit_queue *queue, struct pmu_hit hit,

@@ -18,7 +18,24 @@ struct pmu_hit {
     uint16_t cpu;
     uint8_t event;
     bool in_guest;
+
+    /* Of the access, as far as the event has them. The addresses are secrets. */
+    uint64_t address, physical_address;
+    uint32_t cycles;
+    uint8_t source, sign;
+    bool writes;
 };
+
+/* The kernel says 0 for a process outside our PID namespace, and -1 for one that is nearly gone. */
+static inline bool pmu_is_visible(uint32_t pid)
+{
+    return (int32_t)pid > 0;
+}
+
+static inline bool pmu_is_in_kernel(uint64_t address)
+{
+    return address >> 63;
+}
 
 struct pmu_hit pmu_hit_from(enum pmu_sampler_id event, int cpu, const struct pmu_sample *sample);
 

@@ -103,8 +103,8 @@ static bool starts_with(const char *text, const char *start)
     return strncmp(text, start, strlen(start)) == 0;
 }
 
-/* Some memory has a file only in name. .NET maps its code twice, to write it and to run it. */
-static bool is_anonymous(const char *path, uint64_t inode)
+/* .NET maps its code twice, to write it and to run it. */
+bool pmu_is_anonymous(const char *path, uint64_t inode)
 {
     return !inode || path[0] != '/' || starts_with(path, "/dev/zero") ||
            starts_with(path, "/anon_hugepage") || starts_with(path, "/memfd:doublemapper");
@@ -122,7 +122,7 @@ uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev
 {
     char name[PATH_MAX];
     struct file like = {.kind = PMU_CODE_FILE, .device = device, .inode = inode};
-    if (is_anonymous(path, inode)) {
+    if (pmu_is_anonymous(path, inode)) {
         /* A 32-bit process has another vDSO than the helper. */
         bool is_vdso = strcmp(path, "[vdso]") == 0;
         like = (struct file){.kind = is_vdso && start >> 32 ? PMU_CODE_VDSO : PMU_CODE_UNNAMED};
@@ -145,6 +145,13 @@ uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev
     file->inode = like.inode;
     file->path = file->cached.identity->tail;
     return file->cached.key;
+}
+
+uint64_t pmu_modules_add_name(struct pmu_modules *modules, const char *path)
+{
+    struct file like = {.kind = PMU_CODE_UNNAMED, .path = path};
+    const struct module *module = find_or_add(modules, &like, (struct variant){WHOLE_FILE});
+    return module ? module->cached.key : 0;
 }
 
 static struct pmu_module_file describe(const struct module *module)

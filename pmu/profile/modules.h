@@ -44,6 +44,12 @@ void pmu_modules_clear(struct pmu_modules *modules);
 uint64_t pmu_modules_add_file(struct pmu_modules *modules, const char *path, dev_t device,
                               uint64_t inode, uint64_t start);
 
+/* Whether such a mapping has a file only in name, or none. */
+bool pmu_is_anonymous(const char *path, uint64_t inode);
+
+/* Returns the key of a module that has only a name, such as a file of data; or 0. */
+uint64_t pmu_modules_add_name(struct pmu_modules *modules, const char *path);
+
 /* Sets the module of a mapping in which `pid` was sampled at `time`. `since` tells that process
  * from others with its id. False if the mapping's file has been forgotten. */
 bool pmu_modules_bind(struct pmu_modules *modules, struct pmu_mapping *mapping, uint32_t pid,

@@ -3,11 +3,11 @@
 #include <dirent.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "pmu/base/parse.h"
 #include "pmu/machine/kernel.h"
+#include "pmu/profile/maps_line.h"
 
 #define RECHECK_NS (2 * NS_PER_SECOND)
 
@@ -67,6 +67,8 @@ static struct pmu_image *push(struct pmu_processes *processes, uint32_t pid, str
     }
     *copy = image;
     copy->older = process->newest;
+    if (copy->older)
+        copy->older->is_replaced = true;
     process->newest = copy;
     charge(processes, process);
     return copy;
@@ -100,36 +102,6 @@ static bool is_fileless(struct pmu_modules *modules, const struct pmu_mapping *m
     return mapping->file == pmu_modules_add_file(modules, "", 0, 0, mapping->start);
 }
 
-/* A line is "55d0c8a00000-55d0c8a21000 r-xp 00002000 fe:01 1234    /usr/bin/render". */
-struct maps_line {
-    char *text;
-    size_t capacity;
-    uint64_t start, end, offset, inode;
-    dev_t device;
-    bool is_code;
-    const char *path;
-};
-
-/* At the end of the file, and for a malformed line, it gives an empty range. */
-static bool read_line(FILE *file, struct maps_line *line)
-{
-    *line = (struct maps_line){line->text, line->capacity, .path = ""};
-    if (getline(&line->text, &line->capacity, file) <= 0)
-        return false;
-    char rights[5];
-    unsigned major, minor;
-    int path_at = 0;
-    line->text[strcspn(line->text, "\n")] = '\0';
-    if (sscanf(line->text, "%" SCNx64 "-%" SCNx64 " %4c %" SCNx64 " %x:%x %" SCNu64 " %n",
-               &line->start, &line->end, rights, &line->offset, &major, &minor, &line->inode,
-               &path_at) == 7) {
-        line->device = makedev(major, minor);
-        line->is_code = rights[2] == 'x';
-        line->path = path_at ? line->text + path_at : "";
-    }
-    return true;
-}
-
 /* Some programs copy their code to huge pages at the same address. That leaves code without a file
  * in a hole between two parts of one. Returns the part that tells its offset, or else NULL. Each
  * segment may lie at another distance from its offset, and the code's own is the one that counts.
@@ -155,8 +127,8 @@ static int read_mappings(struct pmu_modules *modules, uint32_t id, struct pmu_im
     if (!file)
         return errno == EACCES ? -EACCES : -ESRCH;
     struct maps_line before = {0}, line = {0}, after = {0};
-    for (bool has_line = read_line(file, &line); has_line;) {
-        has_line = read_line(file, &after);
+    for (bool has_line = maps_line_read(file, &line); has_line;) {
+        has_line = maps_line_read(file, &after);
         if (line.is_code) {
             const struct maps_line *origin = find_origin(&before, &line, &after) ?: &line;
             struct pmu_mapping mapping = {line.start, line.end,

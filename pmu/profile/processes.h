@@ -11,6 +11,7 @@ struct pmu_image {
     int64_t since, exited; /* `exited` is 0 until then. */
     int64_t checked;       /* When it was last known to be right. */
     uint32_t live_thread;  /* If its main thread has ended, one under which /proc still shows it. */
+    bool is_replaced;      /* By a newer one. */
     char name[PMU_NAME_SIZE];
     size_t n_mappings;
     struct pmu_mapping *mappings; /* Later ones hide earlier ones. */

@@ -27,6 +27,8 @@ struct pmu_profiler {
     void (*log)(bool is_warning, const char *message);
     struct pmu_timer_sampler *timer;
     struct pmu_switch_sampler *switches; /* NULL unless waits are recorded. */
+    struct pmu_fault_sampler *faults;
+    atomic_bool has_faults; /* Some CPU's are sampled. */
     struct pmu_hit_queue queue;
     int64_t last_watch_ns;
     _Atomic int64_t delivered_ns; /* Hardware samples from before this have been handed over. */
@@ -72,7 +74,7 @@ int64_t pmu_profiler_settled_ns(const struct pmu_profiler *profiler, int event)
 
 int64_t pmu_profiler_epoch(const struct pmu_profiler *profiler)
 {
-    return (profiler->date_offset_ns - profiler->recorder->unwound.phase_ns) / NS_PER_SECOND;
+    return (profiler->date_offset_ns - profiler->recorder->stores->phase_ns) / NS_PER_SECOND;
 }
 
 static void follow_date(struct pmu_profiler *profiler)
@@ -84,9 +86,9 @@ static void follow_date(struct pmu_profiler *profiler)
         return;
     profiler->date_offset_ns = offset;
     struct pmu_recorder *recorder = profiler->recorder;
-    recorder->unwound.phase_ns = (offset % NS_PER_SECOND + NS_PER_SECOND) % NS_PER_SECOND;
-    array_foreach (store, recorder->stores, PMU_SAMPLERS)
-        store->phase_ns = recorder->unwound.phase_ns;
+    for (int event = 0; event < PMU_SAMPLERS; event++)
+        recorder->stores[event].phase_ns = recorder->unwound[event].phase_ns =
+            (offset % NS_PER_SECOND + NS_PER_SECOND) % NS_PER_SECOND;
     if (is_first || llabs(step) < NS_PER_SECOND || !profiler->log)
         return;
     char message[128];
@@ -101,7 +103,8 @@ static void cover(struct pmu_profiler *profiler, int event)
 {
     int64_t end_ns = pmu_profiler_end_ns(profiler, event);
     struct pmu_store *store = &profiler->recorder->stores[event];
-    if (event != PMU_OFF_CPU && profiler->was_watching)
+    if (event != PMU_OFF_CPU && profiler->was_watching &&
+        (event != PMU_PAGE_FAULTS || profiler->has_faults))
         pmu_store_cover(store, PMU_RECORDED, profiler->covered_ns[event], end_ns, 1);
     profiler->covered_ns[event] = MAX(profiler->covered_ns[event], end_ns);
     pmu_store_add_loss(store, end_ns, atomic_exchange(&profiler->queue.lost[event], 0));
@@ -126,10 +129,10 @@ static void clean_up(struct pmu_profiler *profiler, int64_t now)
     for (int event = 0; event < PMU_SAMPLERS; event++) {
         struct pmu_store *store = &recorder->stores[event];
         int64_t end_ns = pmu_profiler_end_ns(profiler, event);
-        pmu_store_expire(store, pmu_last_seconds(store, end_ns, PMU_STORE_SECONDS).from);
+        pmu_recorder_expire(recorder, event,
+                            pmu_last_seconds(store, end_ns, PMU_STORE_SECONDS).from);
         unnamed_ns = MIN(unnamed_ns, pmu_store_start_ns(store, store->first_second));
     }
-    pmu_store_expire(&recorder->unwound, recorder->stores[PMU_TIME].first_second);
     /* A copy has served once its samples have their names. */
     array_foreach (held, recorder->modules.held.slots, PMU_HELD_FILES)
         if (held->is_copy && held->used < unnamed_ns - COPY_GRACE_NS)
@@ -152,11 +155,14 @@ void pmu_profiler_flush(struct pmu_profiler *profiler)
         recorder->processes.missed_before = now;
         check_unwatched_cpus(profiler, now);
         pmu_processes_scan(&recorder->processes);
+        pmu_recorder_read_machine(recorder, profiler->paths);
     }
 
     /* Taken first, so that the records which they depend on are in the rings. */
     AUTO(buffer_free) struct buffer hits = pmu_hit_queue_take(&profiler->queue);
+    profiler->queue.lost[PMU_PAGE_FAULTS] += pmu_fault_sampler_take(profiler->faults);
     pmu_timer_sampler_drain(profiler->timer, pmu_recorder_add_record, recorder);
+    pmu_fault_sampler_pass_on(profiler->faults, pmu_recorder_add_fault, recorder);
     if (profiler->switches) {
         pmu_switch_sampler_drain(profiler->switches, now, pmu_waits_add_switch, recorder->waits);
         pmu_waits_advance(recorder->waits, now);
@@ -213,6 +219,11 @@ int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler_option
     }
     unsigned for_waits = options.off_cpu ? options.copies_per_second / 2 : 0;
     rc = rc ?: pmu_timer_sampler_new(options.copies_per_second - for_waits, &profiler->timer, err);
+    if (!rc) {
+        profiler->faults =
+            pmu_fault_sampler_new(profiler->timer, howmany(options.copies_per_second, 16));
+        rc = profiler->faults ? 0 : error_no_memory(err);
+    }
     if (!rc && options.off_cpu)
         rc = start_waits(profiler, for_waits, err);
     rc = rc ?: start_thread(profiler, err);
@@ -233,6 +244,7 @@ void pmu_profiler_stop(struct pmu_profiler *profiler)
         pthread_join(profiler->thread, NULL);
     }
     pmu_switch_sampler_free(profiler->switches);
+    pmu_fault_sampler_free(profiler->faults);
     pmu_timer_sampler_free(profiler->timer);
     if (profiler->recorder)
         pmu_waits_free(profiler->recorder->waits);
@@ -257,10 +269,18 @@ int pmu_profiler_watch_switches(struct pmu_profiler *profiler, const struct cpus
     return pmu_switch_sampler_watch(profiler->switches, cpus, reopen, n_watched, err);
 }
 
+int pmu_profiler_watch_faults(struct pmu_profiler *profiler, const struct cpuset *cpus,
+                              const struct cpuset *reopen, int *n_watched, struct error *err)
+{
+    int rc = pmu_fault_sampler_watch(profiler->faults, cpus, reopen, n_watched, err);
+    profiler->has_faults = *n_watched;
+    return rc;
+}
+
 void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id event, int cpu,
                              const struct pmu_sample *sample)
 {
-    if (sample->pid == 0 && sample->ip >> 63) /* The idle task. */
+    if (sample->pid == 0 && pmu_is_in_kernel(sample->ip)) /* The idle task. */
         return;
     profiler->recorder->counts[cpu].taken++;
     pmu_hit_queue_add(&profiler->queue, pmu_hit_from(event, cpu, sample),

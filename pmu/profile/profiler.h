@@ -11,8 +11,9 @@ struct pmu_profiler;
 
 struct pmu_profiler_options {
     bool exclude_guests;
-    unsigned copies_per_second;                        /* Of stacks, for the whole machine. */
-    bool off_cpu;                                      /* Waits then get half of those. */
+    unsigned copies_per_second; /* Of stacks, for the whole machine. Page faults get a sixteenth as
+                                   many again. */
+    bool off_cpu;               /* Waits then get half of those. */
     void (*log)(bool is_warning, const char *message); /* Called from any thread. May be NULL. */
 };
 
@@ -29,6 +30,10 @@ int pmu_profiler_watch(struct pmu_profiler *profiler, const struct cpuset *cpus,
 /* The same for the switches behind PMU_OFF_CPU, which the options must have asked for. */
 int pmu_profiler_watch_switches(struct pmu_profiler *profiler, const struct cpuset *cpus,
                                 const struct cpuset *reopen, int *n_watched, struct error *err);
+
+/* The same for PMU_PAGE_FAULTS. */
+int pmu_profiler_watch_faults(struct pmu_profiler *profiler, const struct cpuset *cpus,
+                              const struct cpuset *reopen, int *n_watched, struct error *err);
 
 void pmu_profiler_add_sample(struct pmu_profiler *profiler, enum pmu_sampler_id event, int cpu,
                              const struct pmu_sample *sample);

@@ -3,7 +3,11 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
-enum { MAX_COPIES = 512, UNWOUND_BYTES_PER_SECOND = 128 << 10 };
+#include "pmu/machine/topology.h"
+#include "pmu/profile/contended_lines.h"
+#include "pmu/sample/sharing.h"
+
+enum { MAX_COPIES = 512 };
 
 /* The records, as linux/perf_event.h describes them. */
 struct task_record {
@@ -42,11 +46,21 @@ struct pmu_recorder *pmu_recorder_new(const struct pmu_paths *paths)
     pmu_processes_init(&recorder->processes, &recorder->modules);
     pmu_threads_init(&recorder->threads, paths->procfs);
     pmu_cgroups_init(&recorder->cgroups, paths->sysfs);
-    for (int event = 0; event < PMU_SAMPLERS; event++)
-        recorder->stores[event].second_limit = pmu_sample_sources[event].bytes_per_second;
-    recorder->unwound.second_limit = UNWOUND_BYTES_PER_SECOND;
+    pmu_data_maps_init(&recorder->data_maps);
+    pmu_contended_lines_init(&recorder->contended_lines);
+    for (int event = 0; event < PMU_SAMPLERS; event++) {
+        size_t bytes = pmu_sample_sources[event].bytes_per_second;
+        recorder->stores[event].second_limit = bytes;
+        recorder->unwound[event].second_limit = bytes / 3 * 4; /* They are deeper. */
+    }
     STAILQ_INIT(&recorder->copies);
     return recorder;
+}
+
+void pmu_recorder_expire(struct pmu_recorder *recorder, int event, int64_t first_second)
+{
+    pmu_store_expire(&recorder->stores[event], first_second);
+    pmu_store_expire(&recorder->unwound[event], first_second);
 }
 
 void pmu_recorder_free(struct pmu_recorder *recorder)
@@ -54,8 +68,10 @@ void pmu_recorder_free(struct pmu_recorder *recorder)
     if (!recorder)
         return;
     for (int event = 0; event < PMU_SAMPLERS; event++)
-        pmu_store_expire(&recorder->stores[event], INT64_MAX);
-    pmu_store_expire(&recorder->unwound, INT64_MAX);
+        pmu_recorder_expire(recorder, event, INT64_MAX);
+    pmu_cache_clear(&recorder->data_maps.by_pid);
+    pmu_cache_clear(&recorder->contended_lines);
+    buffer_free(&recorder->memory_nodes.blocks);
     while (recorder->n_copies)
         free(pmu_recorder_take_copy(recorder));
     pmu_cache_clear(&recorder->cgroups.paths);
@@ -65,15 +81,17 @@ void pmu_recorder_free(struct pmu_recorder *recorder)
     free(recorder);
 }
 
-/* The kernel says 0 for a process outside our PID namespace, and -1 for one that is nearly gone. */
-static bool is_visible(uint32_t pid)
+void pmu_recorder_read_machine(struct pmu_recorder *recorder, const struct pmu_paths *paths)
 {
-    return (int32_t)pid > 0;
-}
-
-static bool is_kernel(uint64_t address)
-{
-    return address >> 63;
+    pmu_memory_nodes_read(&recorder->memory_nodes, paths->sysfs);
+    struct pmu_topology topology;
+    if (pmu_topology_read(paths, &topology, &(struct error){0}) < 0)
+        return;
+    array_foreach (cpu, topology.cpus, topology.n_cpus) {
+        recorder->places[cpu->id].node = cpu->node + 1;
+        recorder->places[cpu->id].core = cpu->first_sibling + 1;
+    }
+    pmu_topology_free(&topology);
 }
 
 static struct pmu_frame locate(struct pmu_recorder *recorder, struct pmu_image *image,
@@ -113,7 +131,7 @@ static void locate_chain(struct pmu_recorder *recorder, struct pmu_image *image,
         /* A return address belongs to the next line, or even the next function. */
         uint64_t address = chain[i] - is_return;
         struct pmu_frame frame = {PMU_MODULE_KERNEL, address};
-        if (in_program || !is_kernel(address))
+        if (in_program || !pmu_is_in_kernel(address))
             frame = locate(recorder, image, hit, address);
         /* Where frame pointers are missing, the chain runs into data. */
         if (frame.module == PMU_MODULE_UNKNOWN)
@@ -144,7 +162,7 @@ size_t pmu_recorder_locate(struct pmu_recorder *recorder, const struct pmu_hit *
 static const char *thread_name(struct pmu_recorder *recorder, const struct pmu_image *image,
                                uint32_t pid, uint32_t tid)
 {
-    if (!image || !is_visible(tid))
+    if (!image || !pmu_is_visible(tid))
         return "";
     if (tid == pid)
         return image->name;
@@ -155,9 +173,9 @@ void pmu_recorder_describe(struct pmu_recorder *recorder, const struct pmu_hit *
                            const uint64_t *chain, size_t length, struct pmu_whole_stack *whole)
 {
     struct pmu_image *image = NULL;
-    if (is_visible(hit->pid))
+    if (pmu_is_visible(hit->pid))
         image = pmu_processes_find(&recorder->processes, hit->pid, hit->time,
-                                   is_kernel(hit->ip) || hit->in_guest ? 0 : hit->ip);
+                                   pmu_is_in_kernel(hit->ip) || hit->in_guest ? 0 : hit->ip);
     whole->stack = (struct pmu_stack){hit->weight, 1, hit->cpu, .cgroup = hit->cgroup, hit->pid};
     snprintf(whole->stack.process, PMU_NAME_SIZE, "%s",
              image && image->name[0] ? image->name : "[unknown]");
@@ -174,11 +192,33 @@ void pmu_recorder_describe(struct pmu_recorder *recorder, const struct pmu_hit *
     pmu_cgroups_find(&recorder->cgroups, hit->cgroup); /* Learn its path while it exists. */
 }
 
+static struct pmu_access describe_access(struct pmu_recorder *recorder, const struct pmu_hit *hit)
+{
+    struct pmu_data_place place = pmu_data_locate(&recorder->data_maps, &recorder->processes, hit);
+    struct pmu_access access = {
+        .place = place.frame,
+        .cpu_node = recorder->places[hit->cpu].node,
+        .data_node = pmu_memory_node_of(&recorder->memory_nodes, hit->physical_address) + 1,
+        .kind = place.kind,
+        .source = hit->source,
+        .cycles = (float)hit->cycles};
+    if (hit->event == PMU_CONTENTION)
+        pmu_contended_lines_add(&recorder->contended_lines, hit,
+                                recorder->places[hit->cpu].core ?: hit->cpu + 1, &place, &access);
+    return access;
+}
+
 /* Also leaves the stack in `whole`. */
 static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
                       const uint64_t *chain, size_t length, struct pmu_whole_stack *whole)
 {
     pmu_recorder_describe(recorder, hit, chain, length, whole);
+    if (pmu_sample_sources[hit->event].has_data)
+        pmu_stack_set_access(&whole->stack, describe_access(recorder, hit));
+    /* A store has no latency, and only shows what is written. */
+    if (hit->event == PMU_CONTENTION &&
+        (!hit->cycles || (hit->sign == PMU_HINT && !pmu_stack_access(&whole->stack).line)))
+        return;
     pmu_store_add(&recorder->stores[hit->event], hit->time, &whole->stack, recorder->counts);
 }
 
@@ -220,8 +260,8 @@ struct pmu_copied_sample *pmu_recorder_queue_copy(struct pmu_recorder *recorder,
 static void add_copy(struct pmu_recorder *recorder, const struct pmu_hit *hit,
                      const struct pmu_sample *sample, const struct pmu_whole_stack *whole)
 {
-    if (!sample->registers || hit->in_guest || !is_visible(hit->pid))
-        pmu_store_add(&recorder->unwound, hit->time, &whole->stack, NULL);
+    if (!sample->registers || hit->in_guest || !pmu_is_visible(hit->pid))
+        pmu_store_add(&recorder->unwound[hit->event], hit->time, &whole->stack, NULL);
     else
         pmu_recorder_queue_copy(recorder, hit, sample, whole);
 }
@@ -254,6 +294,19 @@ static void add_sample(struct pmu_recorder *recorder, const struct pmu_record *r
         add_copy(recorder, &hit, &sample, &whole);
 }
 
+void pmu_recorder_add_fault(void *context, int cpu, const struct pmu_sample *sample, double chance)
+{
+    struct pmu_recorder *recorder = context;
+    recorder->counts[cpu].taken++;
+    struct pmu_hit hit = pmu_hit_from(PMU_PAGE_FAULTS, cpu, sample);
+    struct pmu_whole_stack whole;
+    add_stack(recorder, &hit, sample->callchain, sample->depth, &whole);
+    if (!chance)
+        return;
+    whole.stack.weight /= chance;
+    add_copy(recorder, &hit, sample, &whole);
+}
+
 /* Whether a whole string starts at that offset. */
 static bool has_text(const struct pmu_record *record, size_t offset)
 {
@@ -273,7 +326,7 @@ static void add_thread(struct pmu_recorder *recorder, const struct task_record *
 static void add_task(struct pmu_recorder *recorder, const struct pmu_record *record)
 {
     const struct task_record *task = (const void *)record->header;
-    if (record->header->size < sizeof(*task) || !is_visible(task->pid))
+    if (record->header->size < sizeof(*task) || !pmu_is_visible(task->pid))
         return;
     bool is_fork = task->header.type == PERF_RECORD_FORK;
     if (is_fork && task->pid != task->tid)
@@ -287,7 +340,7 @@ static void add_task(struct pmu_recorder *recorder, const struct pmu_record *rec
 static void add_name(struct pmu_recorder *recorder, const struct pmu_record *record)
 {
     const struct comm_record *comm = (const void *)record->header;
-    if (!has_text(record, sizeof(*comm)) || !is_visible(comm->pid))
+    if (!has_text(record, sizeof(*comm)) || !pmu_is_visible(comm->pid))
         return;
     if (comm->pid == comm->tid)
         pmu_processes_name(&recorder->processes, comm->pid, comm->name,
@@ -299,7 +352,7 @@ static void add_name(struct pmu_recorder *recorder, const struct pmu_record *rec
 static void add_mapping(struct pmu_recorder *recorder, const struct pmu_record *record)
 {
     const struct mmap_record *map = (const void *)record->header;
-    if (!has_text(record, sizeof(*map)) || !is_visible(map->pid))
+    if (!has_text(record, sizeof(*map)) || !pmu_is_visible(map->pid))
         return;
     /* Memory without a file has its address as its offset, which must stay secret. */
     struct pmu_mapping mapping = {map->start, map->start + map->size, map->inode ? map->offset : 0};

@@ -1,7 +1,10 @@
 /* Turns the kernel's records into stored stacks of modules and offsets. Not thread-safe. */
 #pragma once
 
+#include "pmu/machine/memory_nodes.h"
 #include "pmu/profile/cgroups.h"
+#include "pmu/profile/data_maps.h"
+#include "pmu/profile/fault_sampler.h"
 #include "pmu/profile/hit_queue.h"
 #include "pmu/profile/processes.h"
 #include "pmu/profile/store.h"
@@ -31,9 +34,15 @@ struct pmu_recorder {
     struct pmu_processes processes;
     struct pmu_threads threads;
     struct pmu_cgroups cgroups;
+    struct pmu_data_maps data_maps;
+    struct pmu_cache contended_lines;
+    struct pmu_memory_nodes memory_nodes;
+    struct {
+        uint16_t node, core; /* The node plus 1, and the core's first CPU plus 1; 0 if unknown. */
+    } places[CPUSET_SIZE];
     struct pmu_store stores[PMU_SAMPLERS];
-    struct pmu_store unwound; /* Again, those samples of PMU_TIME that came with a copy. */
-    struct pmu_waits *waits;  /* The profiler's; NULL unless it records PMU_OFF_CPU. */
+    struct pmu_store unwound[PMU_SAMPLERS]; /* Again, those samples that were unwound. */
+    struct pmu_waits *waits; /* The profiler's; NULL unless it records PMU_OFF_CPU. */
     STAILQ_HEAD(, pmu_copied_sample) copies;
     size_t n_copies;
     struct pmu_sample_counts counts[CPUSET_SIZE]; /* Any thread may use these. */
@@ -43,7 +52,15 @@ struct pmu_recorder {
 struct pmu_recorder *pmu_recorder_new(const struct pmu_paths *paths);
 void pmu_recorder_free(struct pmu_recorder *recorder); /* Accepts NULL. */
 
-pmu_record_visitor pmu_recorder_add_record; /* Its context is the recorder. */
+/* Gives up an event's seconds before that one. */
+void pmu_recorder_expire(struct pmu_recorder *recorder, int event, int64_t first_second);
+
+/* Learns where the CPUs and the memory are. */
+void pmu_recorder_read_machine(struct pmu_recorder *recorder, const struct pmu_paths *paths);
+
+/* Their context is the recorder. */
+pmu_record_visitor pmu_recorder_add_record;
+pmu_fault_visitor pmu_recorder_add_fault;
 
 /* The records up to the hit's time must have been added. */
 void pmu_recorder_add_hit(struct pmu_recorder *recorder, const struct pmu_hit *hit);

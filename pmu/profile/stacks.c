@@ -18,7 +18,35 @@ struct sorted_stacks {
 
 static size_t size_of(const struct pmu_stack *stack)
 {
-    return sizeof(*stack) + stack->depth * sizeof(struct pmu_frame);
+    return sizeof(*stack) + stack->depth * sizeof(struct pmu_frame) +
+           stack->has_access * sizeof(struct pmu_access);
+}
+
+void pmu_stack_set_access(struct pmu_stack *stack, struct pmu_access access)
+{
+    stack->has_access = true;
+    memcpy((char *)stack + size_of(stack) - sizeof(access), &access, sizeof(access));
+}
+
+void pmu_stack_copy(struct pmu_whole_stack *copy, const struct pmu_stack *stack, int max_depth,
+                    unsigned access_parts)
+{
+    copy->stack = *stack;
+    copy->stack.depth = MIN(stack->depth, max_depth);
+    copy->stack.has_access = false;
+    memcpy(copy->frames, pmu_stack_frames(stack), copy->stack.depth * sizeof(*copy->frames));
+    if (!stack->has_access || !access_parts)
+        return;
+    struct pmu_access access = pmu_stack_access(stack);
+    if (!(access_parts & PMU_ACCESS_SOURCE))
+        access.source = 0;
+    if (!(access_parts & PMU_ACCESS_DATA))
+        access.place.module = access.place.offset = access.kind = 0;
+    if (!(access_parts & PMU_ACCESS_NODES))
+        access.cpu_node = access.data_node = 0;
+    if (!(access_parts & PMU_ACCESS_LINE))
+        access.line = access.tid = access.offset = access.is_written = 0;
+    pmu_stack_set_access(&copy->stack, access);
 }
 
 const struct pmu_stack *pmu_stacks_next(const struct pmu_stacks *stacks,
@@ -44,12 +72,20 @@ static int compare_times(const struct pmu_stack *a, const struct pmu_stack *b)
     return a->step - b->step ?: a->steps - b->steps;
 }
 
+static int compare_accesses(const struct pmu_stack *left, const struct pmu_stack *right)
+{
+    if (!left->has_access && !right->has_access)
+        return 0;
+    struct pmu_access a = pmu_stack_access(left), b = pmu_stack_access(right);
+    return memcmp(&a, &b, offsetof(struct pmu_access, cycles));
+}
+
 static int compare_code(const struct pmu_stack *a, const struct pmu_stack *b)
 {
     int order = COMPARE(a->pid, b->pid) ?: strncmp(a->thread, b->thread, PMU_NAME_SIZE);
     for (size_t i = 0; !order && i < MIN(a->depth, b->depth); i++)
         order = pmu_frame_compare(pmu_stack_frames(a) + i, pmu_stack_frames(b) + i);
-    return order ?: a->depth - b->depth;
+    return order ?: a->depth - b->depth ?: compare_accesses(a, b);
 }
 
 static int by_time(const void *left, const void *right)
@@ -77,6 +113,17 @@ static bool goes_on(const struct pmu_stack *last, const struct pmu_stack *stack)
                EVEN_RATE * last->weight * stack->steps;
 }
 
+/* A weight is of cycles, so this is the mean over the loads of both. */
+static void merge_latencies(struct pmu_stack *into, const struct pmu_stack *stack)
+{
+    struct pmu_access sum = pmu_stack_access(into), more = pmu_stack_access(stack);
+    if (!sum.cycles || !more.cycles || stack->weight <= 0)
+        return;
+    sum.cycles = (float)((into->weight + stack->weight) /
+                         (into->weight / sum.cycles + stack->weight / more.cycles));
+    pmu_stack_set_access(into, sum);
+}
+
 static void merge(struct sorted_stacks *sorted, int (*order)(const void *, const void *),
                   bool (*belongs)(const struct pmu_stack *last, const struct pmu_stack *stack))
 {
@@ -88,6 +135,7 @@ static void merge(struct sorted_stacks *sorted, int (*order)(const void *, const
             sorted->stacks[kept++] = stack;
             continue;
         }
+        merge_latencies(last, stack);
         last->weight += stack->weight;
         last->variance += stack->variance;
         last->samples += stack->samples;

@@ -7,9 +7,8 @@
  * weights best. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "pmu/base/macros.h"
+#include "pmu/profile/access.h"
 
 enum { PMU_NAME_SIZE = 16, PMU_MAX_DEPTH = 128 };
 
@@ -22,14 +21,12 @@ struct pmu_sample_counts {
     _Atomic uint64_t taken, lost;
 };
 
-struct pmu_frame {
-    uint64_t module, offset;
-};
-
 struct pmu_stack {
     double weight;
     uint32_t samples;
-    uint16_t cpu, depth;
+    uint16_t cpu;
+    bool has_access;
+    uint8_t depth;
     char process[PMU_NAME_SIZE], thread[PMU_NAME_SIZE];
     uint64_t cgroup;
     uint32_t pid;
@@ -44,10 +41,11 @@ struct pmu_stacks {
     uint64_t n_lost; /* The samples that were pooled away. */
 };
 
-/* A stack with room for its frames. */
+/* A stack with room for its frames and an access. */
 struct pmu_whole_stack {
     struct pmu_stack stack;
     struct pmu_frame frames[PMU_MAX_DEPTH];
+    char room[sizeof(struct pmu_access)];
 };
 
 /* The frames follow the stack in memory, innermost first. */
@@ -55,6 +53,22 @@ static inline const struct pmu_frame *pmu_stack_frames(const struct pmu_stack *s
 {
     return (const struct pmu_frame *)(stack + 1);
 }
+
+/* An access follows the frames, so it must be set again when their number changes. */
+static inline struct pmu_access pmu_stack_access(const struct pmu_stack *stack)
+{
+    struct pmu_access access = {0};
+    if (stack->has_access)
+        memcpy(&access, pmu_stack_frames(stack) + stack->depth, sizeof(access));
+    return access;
+}
+
+/* The stack must be a whole one, or have an access already. */
+void pmu_stack_set_access(struct pmu_stack *stack, struct pmu_access access);
+
+/* Copies a stack with at most `max_depth` of its frames, and those parts of its access. */
+void pmu_stack_copy(struct pmu_whole_stack *copy, const struct pmu_stack *stack, int max_depth,
+                    unsigned access_parts);
 
 int pmu_frame_compare(const void *left, const void *right);
 

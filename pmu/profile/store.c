@@ -72,12 +72,6 @@ struct pmu_coverage pmu_store_coverage(const struct pmu_store *store, struct pmu
     return sum;
 }
 
-static void copy_stack(struct pmu_whole_stack *copy, const struct pmu_stack *stack)
-{
-    copy->stack = *stack;
-    memcpy(copy->frames, pmu_stack_frames(stack), stack->depth * sizeof(*copy->frames));
-}
-
 static void add(struct pmu_store *store, int64_t time_ns, const struct pmu_stack *stack,
                 struct pmu_sample_counts *counts)
 {
@@ -94,7 +88,7 @@ void pmu_store_add(struct pmu_store *store, int64_t time_ns, const struct pmu_st
                    struct pmu_sample_counts *counts)
 {
     struct pmu_whole_stack sample;
-    copy_stack(&sample, stack);
+    pmu_stack_copy(&sample, stack, PMU_MAX_DEPTH, PMU_WHOLE_ACCESS);
     sample.stack.variance = stack->weight * stack->weight; /* As of a Poisson process. */
     add(store, time_ns, &sample.stack, counts);
 }
@@ -103,7 +97,7 @@ void pmu_store_spread(struct pmu_store *store, int64_t start_ns, int64_t end_ns,
                       const struct pmu_stack *stack)
 {
     struct pmu_whole_stack part;
-    copy_stack(&part, stack);
+    pmu_stack_copy(&part, stack, PMU_MAX_DEPTH, PMU_WHOLE_ACCESS);
     for (int64_t from = clip_start(store, start_ns, end_ns), to; from < end_ns; from = to) {
         to = end_of_second(store, from, end_ns);
         part.stack.weight = stack->weight * (double)(to - from) / (double)(end_ns - start_ns);
@@ -160,7 +154,9 @@ static void hide_cpu(struct pmu_stack *stack)
 bool pmu_selection_copy(const struct pmu_selection *selection, const struct pmu_stack *stack,
                         struct pmu_whole_stack *copy)
 {
-    copy->stack = *stack;
+    if (selection->sources && !(selection->sources >> pmu_stack_access(stack).source & 1))
+        return false;
+    pmu_stack_copy(copy, stack, selection->max_depth, selection->access_parts);
     if (selection->hide_cpus)
         hide_cpu(&copy->stack);
     if (!is_any_process(&copy->stack, selection->processes))
@@ -174,8 +170,6 @@ bool pmu_selection_copy(const struct pmu_selection *selection, const struct pmu_
     if (!selection->keep_pids)
         copy->stack.pid = 0;
     copy->stack.cgroup = selection->keep_cgroups ? stack->cgroup : 0;
-    copy->stack.depth = MIN(stack->depth, selection->max_depth);
-    memcpy(copy->frames, pmu_stack_frames(stack), copy->stack.depth * sizeof(*copy->frames));
     return true;
 }
 

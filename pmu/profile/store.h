@@ -75,6 +75,8 @@ struct pmu_selection {
     bool (*has_cgroup)(void *context, uint64_t id);
     void *context;
     const struct pmu_filter *threads; /* Names. May be NULL. */
+    uint32_t sources;                 /* A bit for each that is wanted; 0 for all. */
+    unsigned access_parts;            /* Those that are kept. */
     bool keep_times; /* Each second of the range is a step. Otherwise all of it is one. */
 };
 

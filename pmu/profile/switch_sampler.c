@@ -327,9 +327,9 @@ void pmu_switch_sampler_free(struct pmu_switch_sampler *sampler)
     free(sampler);
 }
 
-static int open_event(int cpu, uint64_t sample_type, size_t ring_bytes)
+static struct perf_event_attr describe_event(uint64_t sample_type, size_t ring_bytes)
 {
-    struct perf_event_attr attr = {
+    return (struct perf_event_attr){
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
         .sample_period = 1,
@@ -343,32 +343,22 @@ static int open_event(int cpu, uint64_t sample_type, size_t ring_bytes)
         .use_clockid = 1,
         .clockid = CLOCK_MONOTONIC,
     };
-    return kernel_perf_open(&attr, -1, cpu, -1);
 }
 
 static int open_cpu(struct pmu_switch_sampler *sampler, int cpu, size_t ring_bytes,
                     struct error *err)
 {
-    struct watched_cpu opened = {.sample_type = pmu_profile_sample_type(sampler->copies_stacks) |
-                                                PERF_SAMPLE_CGROUP,
+    struct perf_event_attr attr =
+        describe_event(pmu_profile_sample_type(sampler->copies_stacks), ring_bytes);
+    struct watched_cpu opened = {.fd = pmu_open_with_cgroups(&attr, cpu),
                                  .credit = PMU_SWITCHES_PER_CPU * BURST_SECONDS};
-    opened.fd = open_event(cpu, opened.sample_type, ring_bytes);
-    if (opened.fd == -EINVAL) { /* Before Linux 5.7, or without CONFIG_CGROUP_PERF. */
-        opened.sample_type &= ~(uint64_t)PERF_SAMPLE_CGROUP;
-        opened.fd = open_event(cpu, opened.sample_type, ring_bytes);
-    }
+    opened.sample_type = attr.sample_type;
     if (opened.fd < 0)
         return error_system(err, -opened.fd, NULL, "cannot record the switches of CPU %d", cpu);
 
-    int rc = pmu_ring_map(&opened.ring, opened.fd, ring_bytes);
-    if (rc < 0) {
-        kernel_perf_close(opened.fd);
-        error_system(err, -rc, NULL, "cannot lock memory for the switches of CPU %d", cpu);
-        if (rc != -EPERM)
-            return rc;
-        error_remedy(err, "raise LimitMEMLOCK or kernel.perf_event_mlock_kb");
-        return PMU_RING_REFUSED;
-    }
+    int rc = pmu_map_profile_ring(&opened.ring, opened.fd, ring_bytes, cpu, err);
+    if (rc < 0)
+        return rc;
     pmu_timer_sampler_wake_on(sampler->timer, opened.fd);
     pthread_mutex_lock(&sampler->lock);
     sampler->cpus[cpu] = opened;

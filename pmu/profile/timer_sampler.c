@@ -123,16 +123,40 @@ static struct perf_event_attr describe_timer(uint64_t sample_type, double share,
     };
 }
 
-static int open_first_timer(const struct pmu_timer_sampler *timer, int cpu, uint64_t sample_type)
+int pmu_open_with_cgroups(struct perf_event_attr *attr, int cpu)
+{
+    struct perf_event_attr with = *attr;
+    with.sample_type |= PERF_SAMPLE_CGROUP;
+    with.cgroup = attr->task; /* Whoever hears of new tasks hears of new cgroups. */
+    int fd = kernel_perf_open(&with, -1, cpu, -1);
+    if (fd == -EINVAL) /* Before Linux 5.7, or without CONFIG_CGROUP_PERF. */
+        return kernel_perf_open(attr, -1, cpu, -1);
+    *attr = with;
+    return fd;
+}
+
+int pmu_map_profile_ring(struct pmu_ring *ring, int fd, size_t bytes, int cpu, struct error *err)
+{
+    int rc = pmu_ring_map(ring, fd, bytes);
+    if (!rc)
+        return 0;
+    kernel_perf_close(fd);
+    error_system(err, -rc, NULL, "cannot lock memory for the samples of CPU %d", cpu);
+    if (rc != -EPERM)
+        return rc;
+    error_remedy(err, "raise LimitMEMLOCK or kernel.perf_event_mlock_kb");
+    return PMU_RING_REFUSED;
+}
+
+static struct perf_event_attr describe_first_timer(const struct pmu_timer_sampler *timer)
 {
     bool copies = timer->copied_share > 0;
     struct perf_event_attr attr =
-        describe_timer(sample_type, copies ? timer->copied_share : 1, copies);
+        describe_timer(pmu_profile_sample_type(copies), copies ? timer->copied_share : 1, copies);
     attr.task = attr.comm = attr.comm_exec = attr.mmap = attr.mmap2 = 1;
-    attr.cgroup = !!(sample_type & PERF_SAMPLE_CGROUP);
     attr.watermark = 1;
     attr.wakeup_watermark = ring_bytes(timer) / 4;
-    return kernel_perf_open(&attr, -1, cpu, -1);
+    return attr;
 }
 
 static int open_second_timer(struct pmu_timer_sampler *timer, int cpu)
@@ -156,25 +180,15 @@ static int open_second_timer(struct pmu_timer_sampler *timer, int cpu)
 static int open_cpu(struct pmu_timer_sampler *timer, int cpu, struct error *err)
 {
     struct watched_cpu *opened = &timer->cpus[cpu];
-    *opened = (struct watched_cpu){0};
-    opened->sample_type = pmu_profile_sample_type(timer->copied_share > 0) | PERF_SAMPLE_CGROUP;
-    opened->fd = open_first_timer(timer, cpu, opened->sample_type);
-    if (opened->fd == -EINVAL) { /* Before Linux 5.7, or without CONFIG_CGROUP_PERF. */
-        opened->sample_type &= ~(uint64_t)PERF_SAMPLE_CGROUP;
-        opened->fd = open_first_timer(timer, cpu, opened->sample_type);
-    }
+    struct perf_event_attr attr = describe_first_timer(timer);
+    *opened = (struct watched_cpu){pmu_open_with_cgroups(&attr, cpu)};
+    opened->sample_type = attr.sample_type;
     if (opened->fd < 0)
         return error_system(err, -opened->fd, NULL, "cannot sample the time of CPU %d", cpu);
 
-    int rc = pmu_ring_map(&opened->ring, opened->fd, ring_bytes(timer));
-    if (rc < 0) {
-        kernel_perf_close(opened->fd);
-        error_system(err, -rc, NULL, "cannot lock memory for the samples of CPU %d", cpu);
-        if (rc != -EPERM)
-            return rc;
-        error_remedy(err, "raise LimitMEMLOCK or kernel.perf_event_mlock_kb");
-        return PMU_RING_REFUSED;
-    }
+    int rc = pmu_map_profile_ring(&opened->ring, opened->fd, ring_bytes(timer), cpu, err);
+    if (rc < 0)
+        return rc;
     rc = open_second_timer(timer, cpu);
     if (rc < 0) {
         pmu_ring_unmap(&opened->ring);

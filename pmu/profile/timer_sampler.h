@@ -35,6 +35,12 @@ static inline bool pmu_sample_has_copy(const struct pmu_sample *sample)
     return sample->stack_size > PMU_NO_COPY_BYTES;
 }
 
+/* Opens an event for a CPU, and adds PERF_SAMPLE_CGROUP to it where the kernel has that. */
+int pmu_open_with_cgroups(struct perf_event_attr *attr, int cpu);
+
+/* Returns 0, PMU_RING_REFUSED or another -errno, and closes `fd` if it fails. */
+int pmu_map_profile_ring(struct pmu_ring *ring, int fd, size_t bytes, int cpu, struct error *err);
+
 struct pmu_timer_sampler;
 
 /* One of the kernel's records, with the time and the CPU that it came from. */

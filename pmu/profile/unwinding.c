@@ -138,10 +138,13 @@ static void store_stack(struct pmu_profiler *profiler, struct pmu_symbolizer *sy
     const struct pmu_stack *stack =
         unwind(&job) && job.unwound.stack.depth ? &job.unwound.stack : NULL;
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
+    if (stack && stack->has_access)
+        pmu_stack_set_access(&job.unwound.stack,
+                             pmu_stack_access(&sample->by_frame_pointers.stack));
     if (sample->hit.event == PMU_OFF_CPU)
         pmu_waits_unwound(recorder->waits, sample, &job.result, stack);
     else
-        pmu_store_add(&recorder->unwound, sample->hit.time,
+        pmu_store_add(&recorder->unwound[sample->hit.event], sample->hit.time,
                       stack ?: &sample->by_frame_pointers.stack, NULL);
     pmu_profiler_unlock(profiler);
 }

@@ -70,12 +70,6 @@ struct pmu_archive {
     int n_logged;
 };
 
-size_t pmu_archive_minute_bytes(int event)
-{
-    /* With the merged spans, a day of all events fits in 512 MiB. */
-    return (event == PMU_TIME ? 170 : event == PMU_OFF_CPU ? 56 : 20) << 10;
-}
-
 static void say(struct pmu_archive *archive, bool is_warning, const char *format, ...) PRINTF(3, 4);
 static void say(struct pmu_archive *archive, bool is_warning, const char *format, ...)
 {
@@ -592,7 +586,7 @@ static int merge(struct pmu_archive *archive, struct file merged)
         return -ENOMEM;
     int rc = pmu_archive_read(archive, &profile, INT64_MAX, &(struct pmu_filters){0},
                               PMU_ALL_DETAIL, INT64_MAX);
-    size_t size = level->size * pmu_archive_minute_bytes(merged.event);
+    size_t size = level->size * pmu_sample_sources[merged.event].stored_bytes_per_minute;
     /* A file takes at least a fortieth of its stacks' memory. */
     if (rc < 0 || !pmu_profile_thin(&profile, 20 * size, 20 * size, NULL))
         return -ENOMEM;

@@ -32,9 +32,6 @@ int pmu_archive_open(struct pmu_archive_options options, struct pmu_instant now,
                      struct pmu_archive **out, struct error *err);
 void pmu_archive_close(struct pmu_archive *archive); /* Accepts NULL. */
 
-/* The most bytes that a minute's file should have. */
-size_t pmu_archive_minute_bytes(int event);
-
 /* Stores the file of a profile that began at that monotonic second. False if it has to be tried
  * again. */
 bool pmu_archive_add(struct pmu_archive *archive, const struct pmu_profile *profile, int64_t second,

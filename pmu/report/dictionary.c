@@ -83,7 +83,8 @@ static int compare_locations(const void *left, const void *right)
     order = order ?: compare_pointers(a->module, b->module) ?: compare_pointers(a->file, b->file);
     order = order ?: compare_pointers(a->build_id, b->build_id);
     order = order ?: compare_pointers(a->note, b->note) ?: COMPARE(a->start_line, b->start_line);
-    order = order ?: COMPARE(a->module_key, b->module_key);
+    order = order ?: COMPARE(a->module_key, b->module_key) ?: compare_pointers(a->field, b->field);
+    order = order ?: COMPARE(a->data_kind, b->data_kind);
     return order ?: a->has_address - b->has_address ?: a->is_pending - b->is_pending;
 }
 
@@ -168,6 +169,15 @@ void pmu_location_add_name(struct buffer *out, const struct pmu_location *locati
     else
         buffer_printf(out, module[0] == '[' ? "%s" : "[%s]", module);
 }
+
+const char *const pmu_data_kind_names[PMU_DATA_KINDS] = {[PMU_NOT_DATA] = "",
+                                                         [PMU_DATA_UNKNOWN] = "unknown",
+                                                         [PMU_DATA_VARIABLE] = "variable",
+                                                         [PMU_DATA_HEAP] = "heap",
+                                                         [PMU_DATA_STACK] = "stack",
+                                                         [PMU_DATA_FILE] = "file",
+                                                         [PMU_DATA_ANONYMOUS] = "anonymous",
+                                                         [PMU_DATA_KERNEL] = "kernel"};
 
 bool pmu_location_is_truncation(const struct pmu_location *location)
 {

@@ -1,8 +1,9 @@
-/* The texts and the places in code that a profile's stacks refer to by number. Each is kept once.
- * All are raw text from outside. Start from {0}. Not thread-safe while it grows. */
+/* The texts and the places in code or data that a profile's stacks refer to by number. Each is kept
+ * once. All are raw text from outside. Start from {0}. Not thread-safe while it grows. */
 #pragma once
 
 #include "pmu/base/buffer.h"
+#include "pmu/profile/access.h"
 
 /* Whose code it is. */
 enum pmu_origin {
@@ -30,6 +31,11 @@ struct pmu_location {
     bool is_pending;
     uint64_t module_key; /* The recorder's, while it is pending. */
 
+    /* Of data, `module` is its name: a variable's, a file's, or one such as "[heap]". While it is
+     * pending, the kind is what it has if it proves to be no variable. */
+    enum pmu_data_kind data_kind;
+    const char *field; /* What follows a variable's name, such as ".hits"; or NULL. */
+
     enum pmu_origin origin; /* Only after pmu_mark_origins(). */
     uint32_t id;
 };
@@ -37,6 +43,13 @@ struct pmu_location {
 /* Adds the function's name as it is; or the module's, with the offset if that is wanted. */
 void pmu_location_add_name(struct buffer *out, const struct pmu_location *location,
                            bool with_offset);
+
+extern const char *const pmu_data_kind_names[PMU_DATA_KINDS];
+
+static inline enum pmu_data_kind pmu_data_kind_of(const struct pmu_location *data)
+{
+    return data->is_pending || !data->data_kind ? PMU_DATA_UNKNOWN : data->data_kind;
+}
 
 bool pmu_location_is_truncation(const struct pmu_location *location);
 

@@ -78,16 +78,9 @@ static void forget_before(struct minutes *minutes, int64_t second)
     }
 }
 
-static void expire(struct pmu_recorder *recorder, int event, int64_t second)
-{
-    pmu_store_expire(&recorder->stores[event], second);
-    if (event == PMU_TIME)
-        pmu_store_expire(&recorder->unwound, second);
-}
-
 static struct pmu_instant instant_now(struct pmu_profiler *profiler)
 {
-    int64_t second = pmu_store_second(&pmu_profiler_lock(profiler)->unwound, kernel_now_ns());
+    int64_t second = pmu_store_second(pmu_profiler_lock(profiler)->stores, kernel_now_ns());
     int64_t date = pmu_profiler_epoch(profiler) + second;
     pmu_profiler_unlock(profiler);
     return (struct pmu_instant){date, second};
@@ -147,9 +140,12 @@ static bool finish_minute(struct pmu_history *history, struct minute *minute, in
         !pmu_name_locations(profile, namer, false, end_ns - quarter_ns) ||
         pmu_symbolizer_is_cancelled(namer->symbolizer))
         return false;
+    if (pmu_sample_sources[profile->event].has_data &&
+        !pmu_profile_thin(profile, kept_bytes, kept_bytes, counts))
+        return false;
     if (history->archive && is_worth_storing(profile))
-        pmu_profile_encode(profile, pmu_archive_minute_bytes(profile->event), counts,
-                           &minute->file);
+        pmu_profile_encode(profile, pmu_sample_sources[profile->event].stored_bytes_per_minute,
+                           counts, &minute->file);
     return !minute->file.failed;
 }
 
@@ -158,7 +154,7 @@ static void publish(struct pmu_history *history, struct minute *minute)
 {
     int event = minute->profile.event;
     struct minutes *minutes = &history->minutes[event];
-    expire(pmu_profiler_lock(history->namer.profiler), event, end_of(minute));
+    pmu_recorder_expire(pmu_profiler_lock(history->namer.profiler), event, end_of(minute));
     forget_before(minutes, end_of(minute) - PMU_STORE_SECONDS);
     minutes->items[minutes->count++] = minute;
     pmu_profiler_unlock(history->namer.profiler);
@@ -209,7 +205,7 @@ static void begin_at(struct pmu_history *history, int64_t second)
 {
     struct pmu_recorder *recorder = pmu_profiler_lock(history->namer.profiler);
     for (int event = 0; event < PMU_SAMPLERS; event++) {
-        expire(recorder, event, second);
+        pmu_recorder_expire(recorder, event, second);
         release_all(&history->minutes[event]);
     }
     pmu_profiler_unlock(history->namer.profiler);

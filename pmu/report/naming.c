@@ -43,8 +43,9 @@ bool pmu_take_samples(struct pmu_profile *profile, struct pmu_recorder *recorder
     int64_t rc = pmu_store_select(store, &selection, &profile->stacks, profile->limit);
     if (rc >= 0 && profile->event == PMU_OFF_CPU && recorder->waits)
         rc = pmu_waits_select(recorder->waits, &selection, &profile->stacks, profile->limit);
-    if (rc >= 0 && profile->event == PMU_TIME && detail.max_depth > 1)
-        rc = pmu_store_select(&recorder->unwound, &selection, &profile->unwound, profile->limit);
+    if (rc >= 0 && pmu_sample_sources[profile->event].has_unwound && detail.max_depth > 1)
+        rc = pmu_store_select(&recorder->unwound[profile->event], &selection, &profile->unwound,
+                              profile->limit);
     name_cgroups(profile, &profile->stacks, &recorder->cgroups);
     name_cgroups(profile, &profile->unwound, &recorder->cgroups);
     return rc >= 0;
@@ -58,16 +59,36 @@ static bool drop_callers(struct pmu_profile *profile)
     AUTO(pmu_stacks_free) struct pmu_stacks whole = profile->stacks;
     profile->stacks = (struct pmu_stacks){.random = whole.random, .n_lost = whole.n_lost};
     pmu_stacks_foreach (stack, &whole) {
-        struct {
-            struct pmu_stack stack;
-            struct pmu_frame frame;
-        } leaf = {*stack, *pmu_stack_frames(stack)};
+        struct pmu_whole_stack leaf;
         assert(stack->depth);
-        leaf.stack.depth = 1;
+        pmu_stack_copy(&leaf, stack, 1, PMU_WHOLE_ACCESS);
         if (!pmu_stacks_add(&profile->stacks, &leaf.stack, profile->limit, NULL))
             return false;
     }
     return true;
+}
+
+/* Such as "[heap]". */
+static const char *name_kind(struct pmu_dictionary *names, enum pmu_data_kind kind)
+{
+    char name[32];
+    snprintf(name, sizeof(name), "[%s]", pmu_data_kind_names[kind]);
+    return pmu_dictionary_add_text(names, name);
+}
+
+static void make_data_location(struct pmu_dictionary *names, struct pmu_stack *stack)
+{
+    struct pmu_access access = pmu_stack_access(stack);
+    if (!access.kind)
+        return;
+    struct pmu_location like = {.offset = access.place.offset,
+                                .is_pending = access.place.module,
+                                .module_key = access.place.module,
+                                .data_kind = access.kind};
+    like.module = name_kind(names, pmu_data_kind_of(&like));
+    access.place = (struct pmu_frame){pmu_dictionary_add_location(names, &like)->id};
+    access.kind = 0;
+    pmu_stack_set_access(stack, access);
 }
 
 static void make_locations(struct pmu_profile *profile, struct pmu_stacks *stacks)
@@ -78,13 +99,15 @@ static void make_locations(struct pmu_profile *profile, struct pmu_stacks *stack
                 .offset = frame->offset, .is_pending = true, .module_key = frame->module};
             *frame = (struct pmu_frame){pmu_dictionary_add_location(&profile->names, &like)->id};
         }
+        make_data_location(&profile->names, stack);
     }
 }
 
 bool pmu_finish_taking(struct pmu_profile *profile, struct pmu_detail detail, size_t kept_bytes,
                        struct pmu_sample_counts *counts)
 {
-    if (profile->event == PMU_TIME && detail.max_depth > 1 && !drop_callers(profile))
+    if (pmu_sample_sources[profile->event].has_unwound && detail.max_depth > 1 &&
+        !drop_callers(profile))
         return false;
     if (!pmu_profile_thin(profile, kept_bytes, kept_bytes, counts))
         return false;
@@ -100,6 +123,7 @@ struct run {
     uint64_t *offsets;
     size_t count;
     double weight;
+    const char *path; /* Of the module, while its data is named. */
 };
 
 static void on_symbol(void *context, size_t index, const struct pmu_symbol *symbol)
@@ -157,16 +181,22 @@ static int symbolize(struct pmu_namer *namer, const struct pmu_module_file *code
     return rc;
 }
 
+static const char *make_note(struct pmu_dictionary *names, const char *path,
+                             const struct error *why)
+{
+    char text[PATH_MAX + sizeof(struct error)];
+    snprintf(text, sizeof(text), why->remedy[0] ? "%s: %s (%s)" : "%s: %s", path, why->text,
+             why->remedy);
+    return why->text[0] ? pmu_dictionary_add_text(names, text) : NULL;
+}
+
 /* A lookup gives one reason: that for the missing names, or else for the missing lines, or
  * else one about all lines. One that was for names alone leaves the reason why the lines weren't
  * found before. */
 static void add_notes(const struct run *run, const char *path, const struct error *why,
                       bool keep_earlier)
 {
-    char text[PATH_MAX + sizeof(struct error)];
-    snprintf(text, sizeof(text), why->remedy[0] ? "%s: %s (%s)" : "%s: %s", path, why->text,
-             why->remedy);
-    const char *note = why->text[0] ? pmu_dictionary_add_text(run->names, text) : NULL;
+    const char *note = make_note(run->names, path, why);
     bool lacks_names = false, lacks_lines = false;
     array_foreach (location, run->locations, run->count) {
         lacks_names |= !(*location)->function;
@@ -222,10 +252,72 @@ static void name_run(struct run *run, struct pmu_namer *namer, struct pmu_lookup
     }
 }
 
+static void settle_data(struct run *run, struct pmu_location *data, enum pmu_data_kind kind,
+                        const char *variable, const char *field)
+{
+    const char *name = kind == PMU_DATA_VARIABLE ? pmu_dictionary_add_text(run->names, variable)
+                       : kind == PMU_DATA_FILE   ? pmu_dictionary_add_text(run->names, run->path)
+                                                 : name_kind(run->names, kind);
+    *data =
+        (struct pmu_location){name, .data_kind = kind,
+                              .field = pmu_dictionary_add_text(run->names, field), .id = data->id};
+}
+
+/* What has no symbol, but lies within the file's segments, counts as the file. */
+static void on_variable(void *context, size_t index, const struct pmu_symbol *symbol)
+{
+    struct run *run = context;
+    struct pmu_location *data = run->locations[index];
+    if (symbol->n_levels && *symbol->levels->function)
+        settle_data(run, data, PMU_DATA_VARIABLE, symbol->levels->function, symbol->levels->file);
+    else
+        settle_data(run, data, symbol->n_levels ? PMU_DATA_FILE : data->data_kind, NULL, NULL);
+}
+
+static void name_data_run(struct run run, struct pmu_namer *namer, int64_t deadline_ns)
+{
+    AUTO(pmu_module_file_close) struct pmu_module_file code;
+    char path[PATH_MAX];
+    struct error why = {0};
+    int rc = open_module(namer->profiler, run.locations[0]->module_key, &code, path, &why);
+    run.path = path;
+    for (size_t i = 0; i < run.count; i++)
+        run.offsets[i] = run.locations[i]->offset;
+    /* Fields are looked up always, so that a variable has one name in every reply. */
+    struct pmu_lookup lookup = {run.offsets, run.count, true, deadline_ns, on_variable, &run, true};
+    if (!rc && code.kind == PMU_CODE_FILE)
+        rc = symbolize(namer, &code, &lookup, &why);
+    array_foreach (each, run.locations, run.count) {
+        struct pmu_location *data = *each;
+        if (data->is_pending && rc < 0)
+            data->note = make_note(run.names, path, &why);
+        else if (data->is_pending)
+            settle_data(&run, data, data->data_kind, NULL, NULL);
+    }
+}
+
+/* Many offsets have come to have one name. Their stacks can merge if they have one location too. */
+static void share_data_locations(struct pmu_dictionary *names, struct pmu_stacks *stacks)
+{
+    pmu_stacks_foreach (stack, stacks) {
+        struct pmu_access access = pmu_stack_access(stack);
+        const struct pmu_location *data = pmu_dictionary_location(names, access.place.module);
+        if (!data->id || data->is_pending)
+            continue;
+        access.place.module = pmu_dictionary_add_location(names, data)->id ?: data->id;
+        pmu_stack_set_access(stack, access);
+    }
+}
+
+static int compare_modules(const struct pmu_location *a, const struct pmu_location *b)
+{
+    return !a->data_kind - !b->data_kind ?: COMPARE(a->module_key, b->module_key);
+}
+
 static int compare_places(const void *left, const void *right)
 {
     const struct pmu_location *a = *(void *const *)left, *b = *(void *const *)right;
-    return COMPARE(a->module_key, b->module_key) ?: COMPARE(a->offset, b->offset);
+    return compare_modules(a, b) ?: COMPARE(a->offset, b->offset);
 }
 
 static int compare_run_weights(const void *left, const void *right)
@@ -235,9 +327,11 @@ static int compare_run_weights(const void *left, const void *right)
 
 static void weigh(const struct pmu_stacks *stacks, double *weights)
 {
-    pmu_stacks_foreach (stack, stacks)
+    pmu_stacks_foreach (stack, stacks) {
         if (stack->depth)
             weights[pmu_stack_frames(stack)->module] += stack->weight;
+        weights[pmu_stack_access(stack).place.module] += stack->weight;
+    }
 }
 
 /* Lists the modules heaviest first, in case time or room runs out before the last. */
@@ -246,7 +340,7 @@ static size_t list_runs(struct run all, const double *weights, struct run *runs)
     qsort(all.locations, all.count, sizeof(*all.locations), compare_places);
     size_t n_runs = 0;
     for (size_t i = 0; i < all.count; i++) {
-        if (!i || all.locations[i]->module_key != all.locations[i - 1]->module_key)
+        if (!i || compare_modules(all.locations[i], all.locations[i - 1]))
             runs[n_runs++] = (struct run){all.names, all.locations + i, all.offsets + i};
         runs[n_runs - 1].count++;
         runs[n_runs - 1].weight += weights[all.locations[i]->id];
@@ -271,7 +365,15 @@ bool pmu_name_locations(struct pmu_profile *profile, struct pmu_namer *namer, bo
             all.locations[all.count++] = pmu_dictionary_edit(all.names, id);
     weigh(&profile->stacks, weights);
     size_t n_runs = list_runs(all, weights, runs);
-    array_foreach (run, runs, n_runs)
-        name_run(run, namer, (struct pmu_lookup){.lines = lines, deadline_ns, on_symbol});
+    array_foreach (run, runs, n_runs) {
+        if (run->locations[0]->data_kind)
+            name_data_run(*run, namer, deadline_ns);
+        else
+            name_run(run, namer, (struct pmu_lookup){.lines = lines, deadline_ns, on_symbol});
+    }
+    if (!pmu_sample_sources[profile->event].has_data || !n_runs)
+        return true;
+    share_data_locations(&profile->names, &profile->stacks);
+    share_data_locations(&profile->names, &profile->unwound);
     return true;
 }

@@ -77,6 +77,8 @@ struct pmu_selection pmu_make_selection(struct pmu_cgroup_search *search, struct
                                   .keep_cgroups = detail.cgroups,
                                   .keep_threads = detail.threads,
                                   .keep_pids = detail.pids,
+                                  .sources = filters->sources,
+                                  .access_parts = detail.access_parts,
                                   .hide_cpus = filters->hide_cpus,
                                   .has_cgroup = by_cgroup ? is_wanted_cgroup : NULL,
                                   .context = search};
@@ -126,7 +128,8 @@ static const struct pmu_location *move_location(struct transfer *transfer,
         return *moved;
     struct pmu_location copy = *location;
     drop_detail(&copy, transfer->detail.code);
-    const char **texts[] = {&copy.module, &copy.function, &copy.file, &copy.build_id, &copy.note};
+    const char **texts[] = {&copy.module,   &copy.function, &copy.file,
+                            &copy.build_id, &copy.note,     &copy.field};
     array_foreach (text, texts, COUNT_OF(texts))
         **text = move_text(transfer, **text);
     if (copy.inlined_into)
@@ -176,6 +179,12 @@ static bool move_stacks(struct transfer *transfer, const struct pmu_stacks *from
         array_foreach (frame, copy.frames, copy.stack.depth)
             frame->module =
                 move_location(transfer, pmu_dictionary_location(names, frame->module))->id;
+        struct pmu_access access = pmu_stack_access(&copy.stack);
+        if (access.place.module) {
+            access.place.module =
+                move_location(transfer, pmu_dictionary_location(names, access.place.module))->id;
+            pmu_stack_set_access(&copy.stack, access);
+        }
         if (!pmu_stacks_spread(to, &copy, to_steps(profile, kept.from),
                                to_steps(profile, kept.until), profile->n_steps, profile->limit))
             return false;

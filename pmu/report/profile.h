@@ -2,8 +2,8 @@
  *
  * A minute, a stored file and what a reply is made of are all profiles, and one function moves
  * samples between them: it selects, drops the detail that isn't wanted, and fits them to other
- * steps of time. In these stacks, a frame's `module` is the id of a location, and `cgroup` that of
- * a text. */
+ * steps of time. In these stacks, the `module` of a frame or of an access's place is the id of a
+ * location, and `cgroup` that of a text. */
 #pragma once
 
 #include "pmu/profile/store.h"
@@ -19,8 +19,8 @@ struct pmu_profile {
     size_t limit; /* The most bytes of each list of stacks. */
     struct pmu_dictionary names;
 
-    /* Every sample. Of PMU_TIME they have one frame, and `unwound` has the part of them whose
-     * callers are known, scaled up to each process's weight. */
+    /* Every sample. Of an event that `has_unwound` they have one frame, and `unwound` has the part
+     * of them whose callers are known, scaled up to each process's weight. */
     struct pmu_stacks stacks, unwound;
     struct pmu_coverage *coverage; /* For each step. */
 };
@@ -37,6 +37,7 @@ struct pmu_filters {
     struct pmu_filter threads;          /* Names. */
     struct pmu_filter cgroups;          /* Paths, each with all below it. */
     struct pmu_filter containers, pods; /* The beginnings of their ids. */
+    uint32_t sources;                   /* A bit for each. */
     bool hide_cpus;                     /* See struct pmu_selection. */
 };
 
@@ -45,9 +46,11 @@ struct pmu_detail {
     int max_depth;
     enum { PMU_FUNCTIONS, PMU_LINES, PMU_ADDRESSES } code;
     bool processes, cgroups, threads, pids;
+    unsigned access_parts;
 };
 
-#define PMU_ALL_DETAIL ((struct pmu_detail){PMU_MAX_DEPTH, PMU_ADDRESSES, true, true, true, true})
+#define PMU_ALL_DETAIL                                                                             \
+    ((struct pmu_detail){PMU_MAX_DEPTH, PMU_ADDRESSES, true, true, true, true, PMU_WHOLE_ACCESS})
 
 /* Finds the path of a stack's cgroup, or NULL. */
 struct pmu_cgroup_search {

@@ -9,15 +9,38 @@
 #include "pmu/base/arena.h"
 #include "pmu/base/parse.h"
 #include "pmu/report/pprof.h"
+#include "pmu/sample/sharing.h"
 #include "pmu/sample/sources.h"
 #include "profile.pb-c.h"
 
 #define SIGNATURE "pmu_exporter "
 
-enum label { PROCESS, THREAD, CGROUP, PID, SECOND, SECONDS, ERROR, LABELS };
+enum label {
+    PROCESS,
+    THREAD,
+    CGROUP,
+    PID,
+    SECOND,
+    SECONDS,
+    ERROR,
+    KIND, /* This and the rest are of an access. */
+    DATA,
+    FIELD,
+    SOURCE,
+    MILLICYCLES,
+    CPU_NODE,
+    DATA_NODE,
+    CACHE_LINE,
+    OFFSET,
+    TID,
+    WRITTEN,
+    LABELS
+};
 
-static const char *const labels[LABELS] = {"process", "thread",  "cgroup", "pid",
-                                           "second",  "seconds", "error"};
+static const char *const labels[LABELS] = {
+    "process",  "thread",    "cgroup",     "pid",    "second", "seconds",
+    "error",    "kind",      "data",       "field",  "source", "millicycles",
+    "cpu_node", "data_node", "cache_line", "offset", "tid",    "written"};
 
 static const char *const coverages[PMU_COVERAGE_KINDS] = {
     [PMU_RECORDED] = "recorded", [PMU_LOST] = "lost",           [PMU_THROTTLED] = "throttled",
@@ -29,7 +52,40 @@ static double usual_variance(int event, const struct pmu_stack *stack)
     return event == PMU_OFF_CPU ? 0 : stack->weight * stack->weight / MAX(stack->samples, 1);
 }
 
+static size_t count_values(const struct pmu_profile *profile)
+{
+    return pmu_sample_sources[profile->event].has_unwound ? 4 : 2;
+}
+
 /* ---- Writing ---- */
+
+/* The nodes are text, because a label can't be the number 0. */
+struct node_texts {
+    char of_cpu[8], of_data[8];
+};
+
+static void label_access(const struct pmu_profile *profile, struct pmu_access access,
+                         struct node_texts *nodes, struct pmu_pprof_label out[LABELS])
+{
+    _Static_assert((int)LABELS <= PMU_PPROF_MAX_LABELS, "all fit");
+    const struct pmu_location *data = pmu_dictionary_location(&profile->names, access.place.module);
+    snprintf(nodes->of_cpu, sizeof(nodes->of_cpu), "%d", access.cpu_node - 1);
+    snprintf(nodes->of_data, sizeof(nodes->of_data), "%d", access.data_node - 1);
+    for (int label = KIND; label < LABELS; label++)
+        out[label].key = labels[label];
+    out[KIND].text = pmu_data_kind_names[pmu_data_kind_of(data)];
+    out[DATA].text = data->module;
+    out[FIELD].text = data->field;
+    out[SOURCE].text =
+        pmu_sample_sources[profile->event].has_latency ? pmu_source_name(access.source) : NULL;
+    out[MILLICYCLES].number = llroundf(access.cycles * 1000);
+    out[CPU_NODE].text = access.cpu_node ? nodes->of_cpu : NULL;
+    out[DATA_NODE].text = access.data_node ? nodes->of_data : NULL;
+    out[CACHE_LINE].number = (int64_t)access.line;
+    out[OFFSET].number = access.offset;
+    out[TID].number = access.tid;
+    out[WRITTEN].number = access.is_written;
+}
 
 static bool add_stacks(struct pmu_pprof *pprof, const struct pmu_profile *profile,
                        const struct pmu_stacks *stacks)
@@ -47,7 +103,7 @@ static bool add_stacks(struct pmu_pprof *pprof, const struct pmu_profile *profil
         double usual = usual_variance(profile->event, stack);
         bool is_usual = fabs(stack->variance - usual) <= usual / 10;
         struct pmu_pprof_sample sample = {
-            stack->depth, profile->event == PMU_TIME ? 4 : 2, locations,
+            stack->depth, count_values(profile), locations,
             .labels = {
                 {labels[PROCESS], process},
                 {labels[THREAD], thread},
@@ -58,6 +114,9 @@ static bool add_stacks(struct pmu_pprof *pprof, const struct pmu_profile *profil
                  .number = stack->steps > 1 ? stack->steps * profile->step_seconds : 0},
                 {labels[ERROR], .number = is_usual ? 0 : llround(sqrt(stack->variance) * scale)},
             }};
+        struct node_texts nodes;
+        if (stack->has_access)
+            label_access(profile, pmu_stack_access(stack), &nodes, sample.labels);
         sample.values[at] = stack->samples;
         sample.values[at + 1] = llround(stack->weight * scale);
         if (!pmu_pprof_add_sample(pprof, &sample))
@@ -91,7 +150,7 @@ static void add_comments(struct pmu_pprof *pprof, const struct pmu_profile *prof
 static bool encode(const struct pmu_profile *profile, struct buffer *out)
 {
     struct pmu_pprof pprof;
-    pmu_pprof_begin(&pprof, profile->event, true, profile->event == PMU_TIME,
+    pmu_pprof_begin(&pprof, profile->event, true, count_values(profile) == 4,
                     profile->range.from * NS_PER_SECOND,
                     pmu_range_seconds(profile->range) * NS_PER_SECOND);
     add_comments(&pprof, profile);
@@ -353,6 +412,47 @@ static void read_label(struct reader *reader, const Pprof__Label *label, struct 
     }
 }
 
+static uint16_t read_node(struct reader *reader, const char *text)
+{
+    uint64_t node = 0;
+    require(reader, parse_unsigned(text, UINT16_MAX - 1, &node));
+    return node + 1;
+}
+
+/* A kind or a source of a later release passes for an unknown one. */
+static struct pmu_access read_access(struct reader *reader, const Pprof__Sample *sample)
+{
+    struct pmu_access access = {0};
+    struct pmu_location data = {.data_kind = PMU_DATA_UNKNOWN};
+    array_foreach (each, sample->label, sample->n_label) {
+        const Pprof__Label *label = *each;
+        const char *text = string_at(reader, label->str)->text;
+        int key = string_at(reader, label->key)->label, choice;
+        if (key == KIND && (choice = parse_choice(text, pmu_data_kind_names, PMU_DATA_KINDS)) > 0)
+            data.data_kind = choice;
+        else if (key == DATA || key == FIELD)
+            *(key == DATA ? &data.module : &data.field) = keep_string(reader, label->str);
+        else if (key == SOURCE)
+            access.source = (choice = parse_choice(text, pmu_source_names, PMU_SOURCES)) < 0
+                                ? SOURCE_OTHER
+                                : choice;
+        else if (key == MILLICYCLES && require(reader, label->num >= 0))
+            access.cycles = (float)label->num / 1000;
+        else if (key == CPU_NODE || key == DATA_NODE)
+            *(key == CPU_NODE ? &access.cpu_node : &access.data_node) = read_node(reader, text);
+        else if (key == CACHE_LINE)
+            access.line = label->num;
+        else if (key == OFFSET && require(reader, (uint64_t)label->num < PMU_CACHE_LINE_BYTES))
+            access.offset = label->num;
+        else if (key == TID)
+            access.tid = (uint32_t)label->num;
+        else if (key == WRITTEN)
+            access.is_written = label->num;
+    }
+    access.place.module = pmu_dictionary_add_location(&reader->profile->names, &data)->id;
+    return access;
+}
+
 /* Returns 1 to go on, 0 where the rest isn't wanted, or -ENOMEM. */
 static int read_sample(struct reader *reader, ProtobufCBinaryData bytes)
 {
@@ -361,7 +461,7 @@ static int read_sample(struct reader *reader, ProtobufCBinaryData bytes)
     scratch.used = 0;
     const Pprof__Sample *sample = pprof__sample__unpack(
         &(ProtobufCAllocator){allocate_scratch, leave, &scratch}, bytes.len, bytes.data);
-    if (!require(reader, sample && sample->n_value == (profile->event == PMU_TIME ? 4 : 2) &&
+    if (!require(reader, sample && sample->n_value == count_values(profile) &&
                              sample->n_location_id && sample->n_location_id <= PMU_MAX_DEPTH))
         return 0;
     bool is_unwound = sample->n_value == 4 && (sample->value[2] || sample->value[3]);
@@ -378,6 +478,8 @@ static int read_sample(struct reader *reader, ProtobufCBinaryData bytes)
         read_label(reader, *label, stack);
     for (size_t i = 0; i < stack->depth; i++)
         whole.frames[i] = (struct pmu_frame){read_location(reader, sample->location_id[i])};
+    if (pmu_sample_sources[profile->event].has_data)
+        pmu_stack_set_access(stack, read_access(reader, sample));
     if (!require(reader, values[0] >= 0 && values[0] <= UINT32_MAX && values[1] >= 0 &&
                              stack->steps && stack->step + stack->steps <= profile->n_steps))
         return 0;

@@ -91,7 +91,8 @@ int pmu_report_read(struct pmu_report *report, const struct pmu_query *query,
 static int shown_depth(const struct pmu_query *query)
 {
     if (query->view == PMU_BY_PROCESS || query->view == PMU_BY_THREAD ||
-        query->view == PMU_BY_CGROUP)
+        query->view == PMU_BY_CGROUP || query->view == PMU_BY_SOURCE ||
+        query->view == PMU_BY_PLACEMENT)
         return 0;
     return query->with_callers ? PMU_MAX_DEPTH : 1;
 }
@@ -136,16 +137,32 @@ static void charge_program(struct pmu_row *row)
     }
 }
 
+static bool shows_data(const struct pmu_query *query)
+{
+    return query->view == PMU_BY_DATA || query->view == PMU_BY_CACHE_LINE;
+}
+
+static unsigned access_parts_of(const struct pmu_query *query)
+{
+    return (pmu_sample_sources[query->event].has_latency ? PMU_ACCESS_SOURCE : 0) |
+           (shows_data(query) || query->data.count ? PMU_ACCESS_DATA : 0) |
+           (query->view == PMU_BY_PLACEMENT ? PMU_ACCESS_NODES : 0) |
+           (query->view == PMU_BY_CACHE_LINE ? PMU_ACCESS_LINE : 0);
+}
+
 static struct pmu_detail detail_of(const struct pmu_query *query)
 {
     bool needs_callers = query->functions.count || explains_waits(query) || charges_program(query);
-    return (struct pmu_detail){needs_callers ? PMU_MAX_DEPTH : shown_depth(query),
-                               query->view == PMU_BY_ADDRESS ? PMU_ADDRESSES
-                               : query->view == PMU_BY_LINE || splits_inlined(query)
-                                   ? PMU_LINES
-                                   : PMU_FUNCTIONS,
-                               .processes = true, .cgroups = query->view == PMU_BY_CGROUP,
-                               .threads = query->view == PMU_BY_THREAD};
+    bool by_cache_line = query->view == PMU_BY_CACHE_LINE;
+    return (struct pmu_detail){
+        needs_callers ? PMU_MAX_DEPTH : shown_depth(query),
+        query->view == PMU_BY_ADDRESS                                          ? PMU_ADDRESSES
+        : query->view == PMU_BY_LINE || by_cache_line || splits_inlined(query) ? PMU_LINES
+                                                                               : PMU_FUNCTIONS,
+        .processes = true,
+        .cgroups = query->view == PMU_BY_CGROUP,
+        .threads = query->view == PMU_BY_THREAD || by_cache_line,
+        .access_parts = access_parts_of(query)};
 }
 
 /* A filter may have left a process without any unwound stack. Its samples then say that their
@@ -156,15 +173,50 @@ static bool use_unwound(struct pmu_profile *profile)
     struct pmu_frame truncation = {pmu_dictionary_add_location(&profile->names, &end)->id};
     AUTO(pmu_stacks_free) struct pmu_stacks leaves = {0};
     pmu_stacks_foreach (stack, &profile->stacks) {
-        struct {
-            struct pmu_stack stack;
-            struct pmu_frame frames[2];
-        } leaf = {*stack, {*pmu_stack_frames(stack), truncation}};
+        struct pmu_whole_stack leaf = {*stack, {*pmu_stack_frames(stack), truncation}};
         leaf.stack.depth = 2;
+        if (stack->has_access)
+            pmu_stack_set_access(&leaf.stack, pmu_stack_access(stack));
         if (!pmu_stacks_add(&leaves, &leaf.stack, 2 * profile->limit, NULL))
             return false;
     }
     return pmu_stacks_stand_for(&profile->unwound, &leaves, profile->limit);
+}
+
+static bool is_wanted_data(const struct pmu_location *data, const struct pmu_filter *names)
+{
+    size_t length = strlen(data->module);
+    array_foreach (name, names->values, names->count)
+        if (strncmp(*name, data->module, length) == 0 &&
+            (!(*name)[length] || strcmp(*name + length, data->field ?: "") == 0))
+            return true;
+    return !names->count;
+}
+
+/* False if the query's filter leaves the row out. */
+static bool set_access(struct pmu_row *row, struct pmu_access access, const struct pmu_query *query,
+                       const struct pmu_dictionary *names)
+{
+    const struct pmu_location *data = pmu_dictionary_location(names, access.place.module);
+    row->data = shows_data(query) ? data : NULL;
+    row->access = (typeof(row->access)){access.line,
+                                        access.tid,
+                                        access.cpu_node,
+                                        access.data_node,
+                                        query->view == PMU_BY_SOURCE ? access.source : 0,
+                                        access.offset,
+                                        access.is_written};
+    if (access.cycles > 0) {
+        row->waiting.loads = (float)row->weight / access.cycles;
+        row->waiting.by_source[access.source] = (float)row->weight;
+    }
+    return is_wanted_data(data, &query->data);
+}
+
+/* Data without a name of its own is told apart by the code that touches it. */
+static bool is_named_by_code(const struct pmu_location *data)
+{
+    return pmu_data_kind_of(data) != PMU_DATA_VARIABLE && pmu_data_kind_of(data) != PMU_DATA_FILE;
 }
 
 static bool make_rows(struct pmu_report *report, const struct pmu_query *query,
@@ -182,14 +234,17 @@ static bool make_rows(struct pmu_report *report, const struct pmu_query *query,
         return false;
     const struct pmu_location **chain = report->chains;
     pmu_stacks_foreach (stack, stacks) {
-        struct pmu_row *row = &report->rows[report->n_rows++];
+        struct pmu_row *row = &report->rows[report->n_rows];
         *row = (struct pmu_row){stack->weight, stack->samples, .depth = stack->depth, chain,
                                 .variance = stack->variance};
+        if (!set_access(row, pmu_stack_access(stack), query, names))
+            continue;
+        report->n_rows++;
         if (query->view == PMU_BY_CGROUP)
             row->cgroup = pmu_dictionary_text(names, stack->cgroup) ?: "[unknown]";
-        else
+        else if (query->view != PMU_BY_SOURCE)
             row->process = stack->process;
-        if (query->view == PMU_BY_THREAD)
+        if (query->view == PMU_BY_THREAD || query->view == PMU_BY_CACHE_LINE)
             row->thread = stack->thread;
         for (size_t i = 0; i < stack->depth; i++)
             *chain++ = pmu_dictionary_location(names, pmu_stack_frames(stack)[i].module);
@@ -205,11 +260,14 @@ static bool note_missing_names(struct pmu_report *report, bool lines)
     double *weights = calloc(count, sizeof(*weights));
     if (!weights)
         return false;
-    array_foreach (row, report->rows, report->n_rows)
+    array_foreach (row, report->rows, report->n_rows) {
         for (size_t i = 0; i < row->depth; i++)
             if (lines || !row->locations[i]->function)
                 weights[pmu_text_id(row->locations[i]->note)] +=
                     row->weight / (i ? PMU_MAX_DEPTH : 1);
+        if (row->data)
+            weights[pmu_text_id(row->data->note)] += row->weight;
+    }
     for (int n = 0; n < PMU_MAX_NOTES - 1; n++) {
         size_t heaviest = 0;
         weights[0] = 0;
@@ -228,6 +286,24 @@ static bool note_missing_names(struct pmu_report *report, bool lines)
     return true;
 }
 
+static void note_missing_nodes(struct pmu_report *report, const struct pmu_query *query)
+{
+    double all = 0, unknown = 0;
+    array_foreach (row, report->rows, report->n_rows) {
+        all += row->weight;
+        unknown += row->access.data_node ? 0 : row->weight;
+    }
+    if (unknown > 0 && query->event == PMU_PAGE_FAULTS)
+        pmu_report_note(report,
+                        "a page that faults has no node yet; it is usually put on the CPU's");
+    else if (unknown > all / 10)
+        pmu_report_note(report,
+                        "the node of %.0f%% of the data is unknown: the samples have no physical "
+                        "address, NUMA balancing was examining the page, or the kernel lists no "
+                        "memory blocks (it needs CONFIG_MEMORY_HOTPLUG)",
+                        100 * unknown / all);
+}
+
 static int make_side(struct pmu_report *report, const struct pmu_query *query,
                      struct pmu_history *history, struct pmu_period period)
 {
@@ -238,11 +314,19 @@ static int make_side(struct pmu_report *report, const struct pmu_query *query,
         pmu_report_read(report, query, history, pmu_range_seconds(report->window.range), detail);
     if (rc < 0)
         return rc;
-    bool is_unwound = query->event == PMU_TIME && detail.max_depth > 1;
+    bool is_unwound = pmu_sample_sources[query->event].has_unwound && detail.max_depth > 1;
     if ((is_unwound && !use_unwound(profile)) ||
         !make_rows(report, query, is_unwound ? &profile->unwound : &profile->stacks) ||
         !note_missing_names(report, detail.code != PMU_FUNCTIONS))
         return -ENOMEM;
+    if (query->data.count) {
+        report->samples = 0;
+        pmu_stacks_foreach (stack, &profile->stacks)
+            if (set_access(&(struct pmu_row){0}, pmu_stack_access(stack), query, &profile->names))
+                report->samples += stack->samples;
+    }
+    if (query->view == PMU_BY_PLACEMENT)
+        note_missing_nodes(report, query);
     if (query->with_origins || explains_waits(query) || charges_program(query))
         pmu_mark_origins(&profile->names);
     if (splits_inlined(query))
@@ -257,6 +341,8 @@ static int make_side(struct pmu_report *report, const struct pmu_query *query,
         if (charges_program(query))
             charge_program(row);
         row->depth = MIN(row->depth, (size_t)shown_depth(query));
+        if (query->view == PMU_BY_DATA && !query->with_callers && !is_named_by_code(row->data))
+            row->depth = 0;
     }
     pmu_rank_rows(report, query);
     return 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pmu/report/history.h"
+#include "pmu/sample/latency.h"
 
 enum pmu_view {
     PMU_BY_FUNCTION,
@@ -9,7 +10,11 @@ enum pmu_view {
     PMU_BY_ADDRESS,
     PMU_BY_PROCESS,
     PMU_BY_CGROUP,
-    PMU_BY_THREAD
+    PMU_BY_THREAD,
+    PMU_BY_SOURCE,
+    PMU_BY_DATA,
+    PMU_BY_PLACEMENT,
+    PMU_BY_CACHE_LINE, /* And by offset, thread, data and line of code: see contention.h. */
 };
 
 /* What two ranges are compared by: weight in a recorded second, weight, or its share. */
@@ -21,6 +26,7 @@ struct pmu_query {
     struct pmu_period period;
     struct pmu_filters filters;
     struct pmu_filter functions; /* Anywhere in a stack. */
+    struct pmu_filter data;      /* Names, with or without the field. */
     struct pmu_range base; /* To compare with. One that is 0 follows from the period's length. */
     enum pmu_basis measure;
     bool with_callers, with_origins;
@@ -42,16 +48,31 @@ struct pmu_change {
     double size;  /* In the query's measure, and positive. */
 };
 
+/* How some loads waited. */
+struct pmu_waiting {
+    float loads, by_source[PMU_SOURCES]; /* The second is in cycles, as their weight is. */
+};
+
 struct pmu_row {
     double weight; /* Milliseconds, cycles or misses. */
     uint64_t samples;
-    const char *process, *cgroup;          /* One of them is NULL. */
-    size_t depth;                          /* 0 by process, thread and cgroup. */
+    const char *process, *cgroup;          /* At most one of them is set. */
+    size_t depth;                          /* 0 unless it is of code, or of data that code names. */
     const struct pmu_location **locations; /* Innermost first. */
     const char *thread;                    /* NULL unless by thread. */
     const char *wait; /* "lock", "io", "sleep" or "other" for frames of PMU_OFF_CPU; else NULL. */
     double variance, base_weight, base_variance;
     struct pmu_change change;
+
+    const struct pmu_location *data; /* NULL unless by data or cache line. */
+    struct {
+        uint64_t line;
+        uint32_t tid;
+        uint16_t cpu_node, data_node;
+        uint8_t source, offset;
+        bool is_written;
+    } access; /* The parts that the view tells apart, as a struct pmu_access has them. */
+    struct pmu_waiting waiting;
 };
 
 /* The callers or the callees of a query's functions, heaviest first. */
@@ -80,6 +101,7 @@ struct pmu_report {
     struct pmu_report *base; /* NULL unless it compares. Its rows have joined these. */
     struct pmu_change change;
 
+    struct pmu_waiting waiting;
     struct pmu_profile profile;
     const struct pmu_location **chains;
 };

@@ -51,10 +51,27 @@ static int compare_locations(const struct pmu_location *a, const struct pmu_loca
     return compare_locations(a->inlined_into, b->inlined_into, query);
 }
 
+static int compare_data(const struct pmu_location *a, const struct pmu_location *b)
+{
+    if (a == b)
+        return 0;
+    return COMPARE(pmu_data_kind_of(a), pmu_data_kind_of(b))
+               ?: compare_text(a->module, b->module) ?: compare_text(a->field, b->field);
+}
+
+static int compare_accesses(const struct pmu_row *left, const struct pmu_row *right)
+{
+    const typeof(left->access) *a = &left->access, *b = &right->access;
+    int order = COMPARE(a->line, b->line) ?: a->offset - b->offset ?: COMPARE(a->tid, b->tid);
+    order = order ?: a->cpu_node - b->cpu_node ?: a->data_node - b->data_node;
+    return order ?: a->source - b->source ?: compare_data(left->data, right->data);
+}
+
 static int compare_owners(const struct pmu_row *a, const struct pmu_row *b)
 {
     int order = compare_text(a->process, b->process) ?: compare_text(a->cgroup, b->cgroup);
-    return order ?: compare_text(a->thread, b->thread) ?: compare_text(a->wait, b->wait);
+    order = order ?: compare_text(a->thread, b->thread) ?: compare_text(a->wait, b->wait);
+    return order ?: compare_accesses(a, b);
 }
 
 static int compare_names(const void *left, const void *right, void *query)
@@ -73,6 +90,13 @@ static int compare_weights(const void *left, const void *right, void *query)
                                                    ?: compare_names(a, b, query);
 }
 
+static void add_waiting(struct pmu_waiting *sum, const struct pmu_waiting *more)
+{
+    sum->loads += more->loads;
+    for (int source = 0; more->loads > 0 && source < PMU_SOURCES; source++)
+        sum->by_source[source] += more->by_source[source];
+}
+
 /* The sum has the names of the later range, whose lines are today's. */
 static void add_row(struct pmu_row *sum, const struct pmu_row *row)
 {
@@ -83,6 +107,8 @@ static void add_row(struct pmu_row *sum, const struct pmu_row *row)
     sum->samples += row->samples;
     sum->base_weight += row->base_weight;
     sum->base_variance += row->base_variance;
+    sum->access.is_written |= row->access.is_written;
+    add_waiting(&sum->waiting, &row->waiting);
 }
 
 /* Leaves them in the order of their names, and returns their sum. */
@@ -104,7 +130,9 @@ static struct pmu_row join(struct pmu_report *report, const struct pmu_query *qu
 
 void pmu_rank_rows(struct pmu_report *report, const struct pmu_query *query)
 {
-    report->weight = join(report, query).weight;
+    struct pmu_row all = join(report, query);
+    report->weight = all.weight;
+    report->waiting = all.waiting;
     qsort_r(report->rows, report->n_rows, sizeof(*report->rows), compare_weights, (void *)query);
 }
 
@@ -153,6 +181,7 @@ bool pmu_compare_rows(struct pmu_report *report, const struct pmu_query *query)
         copy->base_variance = row->variance;
         copy->weight = copy->variance = 0;
         copy->samples = 0;
+        copy->waiting = (struct pmu_waiting){0};
     }
     struct pmu_row all = join(report, query);
     report->change = judge(&all, report, query->measure);

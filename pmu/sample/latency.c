@@ -2,24 +2,20 @@
 
 #include <math.h>
 
-const char *pmu_source_name(enum pmu_source source)
-{
-    static const char *const names[PMU_SOURCES] = {
-        [SOURCE_L1D] = "l1d",
-        [SOURCE_FILL_BUFFER] = "fill_buffer",
-        [SOURCE_L2] = "l2",
-        [SOURCE_L3] = "l3",
-        [SOURCE_L3_HITM] = "l3_hitm",
-        [SOURCE_L3_FORWARDED] = "l3_forwarded",
-        [SOURCE_LOCAL_CACHE] = "local_cache",
-        [SOURCE_LOCAL_DRAM] = "local_dram",
-        [SOURCE_REMOTE_DRAM] = "remote_dram",
-        [SOURCE_REMOTE_CACHE] = "remote_cache",
-        [SOURCE_REMOTE_HITM] = "remote_hitm",
-        [SOURCE_OTHER] = "other",
-    };
-    return names[source];
-}
+const char *const pmu_source_names[PMU_SOURCES] = {
+    [SOURCE_L1D] = "l1d",
+    [SOURCE_FILL_BUFFER] = "fill_buffer",
+    [SOURCE_L2] = "l2",
+    [SOURCE_L3] = "l3",
+    [SOURCE_L3_HITM] = "l3_hitm",
+    [SOURCE_L3_FORWARDED] = "l3_forwarded",
+    [SOURCE_LOCAL_CACHE] = "local_cache",
+    [SOURCE_LOCAL_DRAM] = "local_dram",
+    [SOURCE_REMOTE_DRAM] = "remote_dram",
+    [SOURCE_REMOTE_CACHE] = "remote_cache",
+    [SOURCE_REMOTE_HITM] = "remote_hitm",
+    [SOURCE_OTHER] = "other",
+};
 
 bool pmu_ibs_timed_load(const struct pmu_sample *sample)
 {

@@ -19,7 +19,17 @@ enum pmu_source {
     PMU_SOURCES
 };
 
-const char *pmu_source_name(enum pmu_source source);
+extern const char *const pmu_source_names[PMU_SOURCES];
+
+static inline const char *pmu_source_name(enum pmu_source source)
+{
+    return pmu_source_names[source];
+}
+
+static inline bool pmu_source_is_beyond_l3(enum pmu_source source)
+{
+    return source >= SOURCE_LOCAL_CACHE && source != SOURCE_OTHER;
+}
 
 /* The last bucket has no bound. */
 enum { PMU_LATENCY_BUCKETS = 10 };

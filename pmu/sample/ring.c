@@ -109,6 +109,7 @@ bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_ty
     out->pid = ids[0];
     out->tid = ids[1];
     out->time = take(&cursor, PERF_SAMPLE_TIME);
+    out->address = take(&cursor, PERF_SAMPLE_ADDR);
     out->period = take(&cursor, PERF_SAMPLE_PERIOD);
     out->members = take(&cursor, PERF_SAMPLE_READ);
     if (out->members && MIN(out->members, UINT16_MAX) + 2 > (size_t)(cursor.end - cursor.at))
@@ -124,7 +125,9 @@ bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_ty
     /* Where the CPU also times the instruction, the low half is still the load's latency. */
     out->weight = (uint32_t)take(&cursor, PERF_SAMPLE_WEIGHT);
     out->data_source = take(&cursor, PERF_SAMPLE_DATA_SRC);
+    out->physical_address = take(&cursor, PERF_SAMPLE_PHYS_ADDR);
     out->cgroup = take(&cursor, PERF_SAMPLE_CGROUP);
+    out->source = out->sign = 0;
     return !cursor.overrun;
 }
 

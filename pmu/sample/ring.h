@@ -33,18 +33,22 @@ struct pmu_sample {
     uint32_t pid, tid;
     uint32_t weight; /* Cycles that a load waited for its data. */
     uint64_t event_id, ip, time, period, data_source, cgroup;
-    const uint64_t *group; /* Enabled and running time, then each member's count. */
+    uint64_t address, physical_address; /* Of the data; 0 if unknown. Both are secrets. */
+    const uint64_t *group;              /* Enabled and running time, then each member's count. */
     size_t members;
     const uint64_t *callchain; /* Innermost first, with PERF_CONTEXT_* markers. */
     size_t depth;
     const uint64_t *registers; /* Of PMU_REGISTER_MASK. NULL unless a 64-bit program ran. */
     const void *stack;
     size_t stack_size;
+
+    /* Not the kernel's: a sampler of loads derives these from `data_source`. */
+    uint8_t source, sign; /* Of enum pmu_source and enum pmu_sharing_sign. */
 };
 
-/* Decodes a PERF_RECORD_SAMPLE. `sample_type` may hold IDENTIFIER, IP, TID, TIME, PERIOD, READ,
- * CALLCHAIN, REGS_USER, STACK_USER, WEIGHT, DATA_SRC and CGROUP. False if the record is too short.
- */
+/* Decodes a PERF_RECORD_SAMPLE. `sample_type` may hold IDENTIFIER, IP, TID, TIME, ADDR, PERIOD,
+ * READ, CALLCHAIN, REGS_USER, STACK_USER, WEIGHT, DATA_SRC, PHYS_ADDR and CGROUP. False if the
+ * record is too short. */
 bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_type,
                       struct pmu_sample *out);
 

@@ -5,6 +5,7 @@
 
 #include "pmu/base/macros.h"
 #include "pmu/machine/kernel.h"
+#include "pmu/sample/sharing.h"
 
 /* An idle CPU's period falls no further than this below the first, which bounds the burst of
  * interrupts when it gets busy. Haswell refuses periods below 32. */
@@ -40,6 +41,7 @@ int pmu_sampler_new(const struct pmu_sampler_setup *setup, int fd, int cpu,
                                     cpu,
                                     .period = setup->first_period,
                                     .rate = setup->rate,
+                                    .scale = setup->duty > 0 ? 1 / setup->duty : 1,
                                     .window.start_ns = kernel_now_ns()};
     int rc = pmu_ring_map(&sampler->ring, fd, setup->ring_bytes);
     if (rc < 0)
@@ -54,6 +56,41 @@ void pmu_sampler_free(struct pmu_sampler *sampler)
     if (sampler)
         pmu_ring_unmap(&sampler->ring);
     free(sampler);
+}
+
+static void pass_on(const struct pmu_sampler *sampler, enum pmu_sampler_id id,
+                    struct pmu_sample sample)
+{
+    const struct pmu_sampler_setup *setup = sampler->setup;
+    sample.period = (uint64_t)llround((double)sample.period * sampler->scale);
+    if (setup->sink)
+        setup->sink(setup->context, id, sampler->cpu, &sample);
+}
+
+static void take_access(struct pmu_sampler *sampler, struct pmu_sample *sample)
+{
+    const struct pmu_sampler_setup *setup = sampler->setup;
+    bool ibs = setup->model->ibs, is_filtered = setup->id == PMU_CONTENTION;
+    enum pmu_hitm of_pebs = setup->model->hitm_is_forward ? HITM_IS_FORWARDED : HITM_IS_MODIFIED;
+    enum pmu_hitm hitm = ibs ? HITM_OF_IBS : of_pebs;
+    if (ibs && setup->ibs_evidence)
+        pmu_ibs_evidence_add(setup->ibs_evidence, sample);
+    sample->source = pmu_load_source(sample->data_source, hitm);
+    sample->sign = pmu_sharing_sign(sample, ibs, is_filtered);
+    if (sample->sign && (is_filtered || setup->gives_contention))
+        pass_on(sampler, PMU_CONTENTION, *sample);
+    /* IBS tags other operations too, and has no threshold of its own. */
+    if (!sample->weight || (ibs && !pmu_ibs_timed_load(sample)))
+        return;
+    if (setup->gives_l3_misses && pmu_source_is_beyond_l3(sample->source))
+        pass_on(sampler, PMU_L3_MISSES, *sample);
+    if (is_filtered || (ibs && sample->weight <= setup->latency_threshold))
+        return;
+    pass_on(sampler, setup->id, *sample);
+    /* A late sample reports many periods, but is still one load. So it counts as one period, and
+     * pmu_sampler_correction() spreads the rest over all of them. */
+    sample->period = sampler->period;
+    pmu_latency_add(&sampler->latency, sample, hitm);
 }
 
 static void take_record(void *context, const struct perf_event_header *record)
@@ -71,28 +108,15 @@ static void take_record(void *context, const struct perf_event_header *record)
     sampler->taken++;
     sampler->window.taken++;
     sampler->window.events += (double)sample.period;
-    /* A late sample reports many periods, but is still one load. So each sample counts as one
-     * period, and pmu_sampler_correction() spreads the rest over all of them. */
     sampler->reported_periods += (double)sample.period;
     sampler->set_periods += (double)sampler->period;
-    sample.period = sampler->period;
 
     if (sample.in_guest && setup->exclude_guests) /* IBS can't leave guests out by itself. */
         return;
-    if (pmu_sample_sources[setup->id].has_latency) {
-        bool ibs = setup->model->ibs;
-        if (ibs && setup->ibs_evidence)
-            pmu_ibs_evidence_add(setup->ibs_evidence, &sample);
-        /* IBS has no threshold of its own, and tags other operations too. */
-        if (!sample.weight ||
-            (ibs && (!pmu_ibs_timed_load(&sample) || sample.weight <= setup->latency_threshold)))
-            return;
-        enum pmu_hitm of_pebs =
-            setup->model->hitm_is_forward ? HITM_IS_FORWARDED : HITM_IS_MODIFIED;
-        pmu_latency_add(&sampler->latency, &sample, ibs ? HITM_OF_IBS : of_pebs);
-    }
-    if (setup->sink)
-        setup->sink(setup->context, setup->id, sampler->cpu, &sample);
+    if (pmu_sample_sources[setup->id].has_latency)
+        take_access(sampler, &sample);
+    else
+        pass_on(sampler, setup->id, sample);
 }
 
 void pmu_sampler_drain(struct pmu_sampler *sampler)

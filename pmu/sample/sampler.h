@@ -23,8 +23,10 @@ struct pmu_sampler_setup {
     double rate; /* Samples a second, averaged over the time it is off too. */
     unsigned latency_threshold;
     bool exclude_guests;
-    struct pmu_ibs_evidence *ibs_evidence; /* All CPUs add to it. */
-    pmu_sample_sink *sink;                 /* May be NULL. */
+    bool gives_l3_misses, gives_contention; /* Besides its own event. Only IBS does. */
+    double duty;                            /* The share of the work that it is meant to see. */
+    struct pmu_ibs_evidence *ibs_evidence;  /* All CPUs add to it. */
+    pmu_sample_sink *sink;                  /* May be NULL. */
     void *context;
 };
 
@@ -35,6 +37,7 @@ struct pmu_sampler {
     uint64_t period;
     double rate;    /* At first the setup's. The caller may lower it. */
     bool throttled; /* Since the caller last cleared this. */
+    double scale;   /* The sink gets periods times this, so that they stand for all of the time. */
     struct {
         int64_t start_ns;
         double events, taken, lost;

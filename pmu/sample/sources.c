@@ -2,26 +2,19 @@
 
 #include "pmu/base/macros.h"
 
+#define KIB(per_second, per_minute)                                                                \
+    .bytes_per_second = (per_second) << 10, .stored_bytes_per_minute = (per_minute) << 10
+
 const struct pmu_sample_source pmu_sample_sources[PMU_SAMPLERS] = {
-    [PMU_LOAD_LATENCY] = {.name = "load_latency",
-                          .unit = "cycles",
-                          .weight_per_event = 1,
-                          .has_latency = true,
-                          .is_hardware = true,
-                          .bytes_per_second = 16 << 10},
-    [PMU_BRANCH_MISSES] = {.name = "branch_misses",
-                           .unit = "misses",
-                           .weight_per_event = 1,
-                           .is_hardware = true,
-                           .bytes_per_second = 16 << 10},
-    [PMU_L3_MISSES] = {.name = "l3_misses",
-                       .unit = "misses",
-                       .weight_per_event = 1,
-                       .is_hardware = true,
-                       .bytes_per_second = 16 << 10},
-    [PMU_TIME] = {.name = "time",
-                  .unit = "milliseconds",
-                  .weight_per_event = 1.0 / NS_PER_MS,
-                  .bytes_per_second = 96 << 10},
-    [PMU_OFF_CPU] = {.name = "off_cpu", .unit = "milliseconds", .bytes_per_second = 128 << 10},
+    [PMU_LOAD_LATENCY] = {"load_latency", "cycles", 1, .has_latency = true, .has_data = true,
+                          .is_hardware = true, KIB(64, 26)},
+    [PMU_BRANCH_MISSES] = {"branch_misses", "misses", 1, .is_hardware = true, KIB(16, 12)},
+    [PMU_L3_MISSES] = {"l3_misses", "misses", 1, .has_data = true, .is_hardware = true,
+                       KIB(32, 12)},
+    [PMU_TIME] = {"time", "milliseconds", 1.0 / NS_PER_MS, .has_unwound = true, KIB(96, 156)},
+    [PMU_OFF_CPU] = {"off_cpu", "milliseconds", KIB(128, 48)},
+    [PMU_PAGE_FAULTS] = {"page_faults", "faults", 1, .has_data = true, .has_unwound = true,
+                         KIB(48, 20)},
+    [PMU_CONTENTION] = {"contention", "cycles", 1, .has_latency = true, .has_data = true,
+                        .is_hardware = true, KIB(64, 12)},
 };

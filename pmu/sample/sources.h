@@ -10,6 +10,8 @@ enum pmu_sampler_id {
     PMU_L3_MISSES,
     PMU_TIME,
     PMU_OFF_CPU,
+    PMU_PAGE_FAULTS,
+    PMU_CONTENTION,
     PMU_SAMPLERS
 };
 
@@ -20,10 +22,15 @@ struct pmu_sample_source {
     /* A sample weighs its period times this, and times its latency if it has one. */
     double weight_per_event;
     bool has_latency;
+    bool has_data;    /* A sample has the address of its data. */
+    bool has_unwound; /* Every sample has its innermost frame, and some their callers too. */
 
     /* A catalog describes its event and the monitor opens it. The profiler opens the others. */
     bool is_hardware;
-    size_t bytes_per_second; /* The most that a second of its stacks may take in the profile. */
+
+    /* The most that a second of its stacks may take in memory, and a minute in the store. With the
+     * merged spans, a day of all events fits in 512 MiB. */
+    size_t bytes_per_second, stored_bytes_per_minute;
 };
 
 extern const struct pmu_sample_source pmu_sample_sources[PMU_SAMPLERS];
@@ -33,7 +40,8 @@ static inline const char *pmu_sampler_name(enum pmu_sampler_id id)
     return pmu_sample_sources[id].name;
 }
 
-/* How one CPU model samples a hardware source. */
+/* How one CPU model samples a hardware source. That of PMU_CONTENTION is the latency's, behind the
+ * CPU's filter for slow loads. */
 struct pmu_model_sampler {
     int event, leader; /* Among the model's events; -1 for none. */
     int precise, period_step;

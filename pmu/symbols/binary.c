@@ -28,10 +28,18 @@ bool binary_open_vdso(struct binary *binary)
 static void forget_source(struct binary *binary)
 {
     source_lines_free(&binary->lines);
+    fields_free(&binary->fields);
     dwarf_file_close(&binary->shared_source);
     dwarf_file_close(&binary->debug_frame);
     binary->has_debug_frame = false;
     elf_file_close(&binary->shared);
+}
+
+static void forget_symbols(struct binary *binary)
+{
+    symbol_table_free(&binary->symbols);
+    symbol_table_free(&binary->variables);
+    binary->has_symbols = binary->variables.of_variables = false;
 }
 
 void binary_close(struct binary *binary)
@@ -39,7 +47,7 @@ void binary_close(struct binary *binary)
     forget_source(binary);
     if (binary->eh_frame)
         libdw.dwarf_cfi_end(binary->eh_frame);
-    symbol_table_free(&binary->symbols);
+    forget_symbols(binary);
     elf_file_close(&binary->debug);
     elf_file_close(&binary->main);
 }
@@ -129,8 +137,7 @@ bool binary_attach_debug_file(struct binary *binary, int fd)
     }
     forget_source(binary);
     binary->debug = file;
-    symbol_table_free(&binary->symbols);
-    binary->has_symbols = false;
+    forget_symbols(binary);
     return true;
 }
 
@@ -306,4 +313,47 @@ void binary_look_up(struct binary *binary, uint64_t offset, bool lines, struct b
         buffer_printf(reply, "%.*s%c%u%c%u%c", HELPER_MAX_NAME, level->file, '\0', level->line,
                       '\0', level->start_line, '\0');
     }
+}
+
+/* Turns an offset as HELPER_FIND_VARIABLES has it into an address. False if no segment holds it. */
+static bool to_data_address(Elf *elf, uint64_t *offset)
+{
+    GElf_Phdr segment = {0};
+    size_t count = 0, i = 0;
+    libdw.elf_getphdrnum(elf, &count);
+    while (i < count && libdw.gelf_getphdr(elf, (int)i, &segment) &&
+           (segment.p_type != PT_LOAD || !(segment.p_flags & PF_X)))
+        i++;
+    *offset += segment.p_vaddr - segment.p_offset;
+    for (i = 0; i < count && libdw.gelf_getphdr(elf, (int)i, &segment); i++)
+        if (segment.p_type == PT_LOAD && *offset - segment.p_vaddr < segment.p_memsz)
+            return true;
+    return false;
+}
+
+void binary_look_up_variable(struct binary *binary, uint64_t offset, int64_t deadline_ns,
+                             struct buffer *reply)
+{
+    /* A larger variable is probably an array, and would fall into too many parts. */
+    enum { LARGEST_WITH_OFFSETS = 256 };
+    uint64_t address = offset;
+    bool is_within = to_data_address(binary->main.elf, &address);
+    buffer_printf(reply, "0%c%d%c", '\0', is_within, '\0');
+    if (!is_within)
+        return;
+    if (!binary->variables.of_variables) {
+        binary->variables.of_variables = true;
+        symbol_table_read_elf(&binary->variables, binary->main.elf, binary->debug.elf);
+    }
+    const struct symbol *symbol = symbol_table_find(&binary->variables, address);
+    AUTO(buffer_free) struct buffer field = {0};
+    if (symbol) {
+        uint64_t within = address - symbol->start;
+        fields_find(&binary->fields, &binary->lines, symbol->start, within, deadline_ns, &field);
+        if (!field.size && within && symbol->size <= LARGEST_WITH_OFFSETS)
+            buffer_printf(&field, "+%" PRIu64, within);
+    }
+    add_demangled_field(reply, symbol ? symbol->name : "", "");
+    add_name_field(reply, buffer_text(&field));
+    buffer_add(reply, "\0", 2); /* No lines. */
 }

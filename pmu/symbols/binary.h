@@ -2,15 +2,17 @@
  * Each function that is given a descriptor takes it, even when it fails. */
 #pragma once
 
+#include "pmu/symbols/fields.h"
 #include "pmu/symbols/go_table.h"
 #include "pmu/symbols/source_lines.h"
 #include "pmu/symbols/symbol_table.h"
 
 struct binary {
     struct elf_file main, debug, shared;
-    bool saw_other_build; /* A debug file was offered that belongs to one. */
-    bool has_symbols;     /* They are read when first needed. */
-    struct symbol_table symbols;
+    bool saw_other_build;                   /* A debug file was offered that belongs to one. */
+    bool has_symbols;                       /* They are read when first needed. */
+    struct symbol_table symbols, variables; /* The second has been read if it is of variables. */
+    struct fields fields;
     struct go_table go;
     struct source_lines lines;
     struct dwarf_file shared_source;
@@ -43,6 +45,8 @@ void binary_describe_debug_file(const struct binary *binary, struct buffer *repl
 void binary_read_source(struct binary *binary, struct buffer *reply);
 void binary_describe_split_file(struct binary *binary, uint64_t offset, struct buffer *reply);
 void binary_look_up(struct binary *binary, uint64_t offset, bool lines, struct buffer *reply);
+void binary_look_up_variable(struct binary *binary, uint64_t offset, int64_t deadline_ns,
+                             struct buffer *reply);
 
 /* These return false unless the file belongs to the binary, by build id or checksum. */
 bool binary_attach_debug_file(struct binary *binary, int fd);

@@ -27,6 +27,9 @@
 #define KEEP_NS (60 * NS_PER_SECOND)
 #define KEEP_KERNEL_NS (300 * NS_PER_SECOND)
 
+/* What one request may spend on finding the descriptions of variables. The next goes on. */
+#define INDEXING_NS (2 * NS_PER_SECOND)
+
 #define NO_LIBDW "libdw.so.1 cannot be loaded: install libdw1 (on Fedora and RHEL, elfutils-libs)"
 
 enum { REQUEST_LIMIT_SECONDS = 60, KEPT_HEAP = SANDBOX_HEAP_LIMIT / 4 };
@@ -212,7 +215,10 @@ static const char *look_up(struct helper *helper, const struct helper_request *r
     for (size_t i = 0; i < request->n_offsets && helper->reply.size < HELPER_MAX_REPLY / 2; i++) {
         if (binary && lines && i && binary_needs_split_file(binary, request->offsets[i]))
             break;
-        if (binary)
+        if (binary && request->operation == HELPER_FIND_VARIABLES)
+            binary_look_up_variable(binary, request->offsets[i], helper->now + INDEXING_NS,
+                                    &helper->reply);
+        else if (binary)
             binary_look_up(binary, request->offsets[i], lines, &helper->reply);
         else if (helper->current)
             look_up_in_map(helper, request->offsets[i]);

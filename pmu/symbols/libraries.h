@@ -25,6 +25,7 @@
     X(dwfl_module_getsymtab) X(dwfl_module_getsym_info) X(dwarf_cu_info)                           \
     X(dwarf_getcfi) X(dwarf_getcfi_elf) X(dwarf_cfi_end) X(dwarf_cfi_addrframe)                    \
     X(dwarf_frame_info) X(dwarf_frame_cfa) X(dwarf_frame_register)                                 \
+    X(dwarf_formblock) X(dwarf_aggregate_size)                                                     \
     X(crc32_z) X(inflateInit_) X(inflateCopy) X(inflate) X(inflateEnd)
 // clang-format on
 

@@ -33,6 +33,10 @@ enum helper_operation {
      * function's first line. Numbers are decimal. */
     HELPER_FIND_FUNCTIONS,
     HELPER_FIND_LINES,
+    /* The offsets are of data, as if the file's first code reached that far. The reply is the same,
+     * with no level outside the file's segments, and else the variable and its field in place of a
+     * function and a file. */
+    HELPER_FIND_VARIABLES,
     /* The reply has the reason why some of the code lacks these, and the remedy. */
     HELPER_EXPLAIN_NAMES,
     HELPER_EXPLAIN_LINES,

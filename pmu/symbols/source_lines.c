@@ -10,9 +10,10 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "pmu/symbols/entries.h"
 #include "pmu/symbols/line_table.h"
 
-enum { MAX_NESTING = 200, MAX_REFERENCES = 16, ENTRY_BYTES = 4096 };
+enum { MAX_NESTING = 200 };
 
 struct unit {
     Dwarf_Off entry, end;
@@ -70,7 +71,7 @@ static void index_units(struct source_lines *lines)
     size_t header_size;
     for (Dwarf_Off at = 0, next; at < info.size; at = next) {
         dwarf_file_trim(file);
-        dwarf_file_need(file, info.at + at, ENTRY_BYTES);
+        dwarf_file_need(file, info.at + at, DWARF_ENTRY_BYTES);
         Dwarf_Die entry;
         if (libdw.dwarf_nextcu(file->dwarf, at, &next, &header_size, NULL, NULL, NULL) != 0 ||
             next <= at || !libdw.dwarf_offdie(file->dwarf, at + header_size, &entry))
@@ -113,42 +114,10 @@ static void index_functions(struct buffer *ranges, Dwarf_Die *parent, Dwarf_Addr
     } while (libdw.dwarf_siblingof(&entry, &entry) == 0);
 }
 
-/* As dwarf_attr_integrate(), but it asks for the entries that it goes to, in whichever unit. */
-static Dwarf_Attribute *find_attribute(struct dwarf_file *file, Dwarf_Die entry, unsigned name,
-                                       Dwarf_Attribute *out)
-{
-    for (int i = 0; i < MAX_REFERENCES; i++) {
-        if (libdw.dwarf_attr(&entry, name, out))
-            return out;
-        Dwarf_Attribute *reference = libdw.dwarf_attr(&entry, DW_AT_abstract_origin, out)
-                                         ?: libdw.dwarf_attr(&entry, DW_AT_specification, out);
-        Dwarf_Die unit;
-        if (!libdw.dwarf_formref_die(reference, &entry) ||
-            !libdw.dwarf_diecu(&entry, &unit, NULL, NULL))
-            break;
-        dwarf_file_need(file, unit.addr, ENTRY_BYTES);
-        dwarf_file_need(file, entry.addr, ENTRY_BYTES);
-    }
-    return NULL;
-}
-
-static const char *text_of(struct dwarf_file *file, const Dwarf_Die *entry, unsigned name)
-{
-    return libdw.dwarf_formstring(find_attribute(file, *entry, name, &(Dwarf_Attribute){0}));
-}
-
-static Dwarf_Word number_of(struct dwarf_file *file, const Dwarf_Die *entry, unsigned name,
-                            Dwarf_Word otherwise)
-{
-    Dwarf_Word number;
-    Dwarf_Attribute *attribute = find_attribute(file, *entry, name, &(Dwarf_Attribute){0});
-    return libdw.dwarf_formudata(attribute, &number) == 0 ? number : otherwise;
-}
-
 static void open_table(struct search *search, const Dwarf_Die *unit)
 {
     struct dwarf_file *file = search->file;
-    uint64_t offset = number_of(file, unit, DW_AT_stmt_list, UINT64_MAX);
+    uint64_t offset = entry_number(file, unit, DW_AT_stmt_list, UINT64_MAX);
     struct bytes bytes = bytes_from(file->sections[DEBUG_LINE], offset);
     dwarf_file_need(file, bytes.at, LINE_TABLE_LENGTH_BYTES);
     dwarf_file_need(file, bytes.at, line_table_size(bytes));
@@ -172,9 +141,10 @@ static void set_line(struct search *search, uint64_t file, unsigned line)
 static void set_function(struct search *search, const Dwarf_Die *entry)
 {
     struct dwarf_file *file = search->file;
-    const char *name = text_of(file, entry, DW_AT_linkage_name) ?: text_of(file, entry, DW_AT_name);
+    const char *name =
+        entry_text(file, entry, DW_AT_linkage_name) ?: entry_text(file, entry, DW_AT_name);
     search->levels[search->last] = (struct pmu_source_line){
-        name ?: "", "", .start_line = number_of(file, entry, DW_AT_decl_line, 0)};
+        name ?: "", "", .start_line = entry_number(file, entry, DW_AT_decl_line, 0)};
 }
 
 /* Beyond HELPER_MAX_LEVELS, the innermost takes the last place. */
@@ -182,8 +152,8 @@ static void add_inlined(struct search *search, const Dwarf_Die *call)
 {
     if (search->last + 1 < HELPER_MAX_LEVELS) {
         if (search->has_table)
-            set_line(search, number_of(search->file, call, DW_AT_call_file, UINT64_MAX),
-                     number_of(search->file, call, DW_AT_call_line, 0));
+            set_line(search, entry_number(search->file, call, DW_AT_call_file, UINT64_MAX),
+                     entry_number(search->file, call, DW_AT_call_line, 0));
         search->last++;
     }
     set_function(search, call);
@@ -229,6 +199,13 @@ static bool open_unit(struct source_lines *lines, const struct unit *unit, Dwarf
     return libdw.dwarf_offdie(file->dwarf, unit->entry, entry);
 }
 
+bool source_lines_open_unit(struct source_lines *lines, size_t number, Dwarf_Die *entry)
+{
+    find_unit(lines, 0);
+    return number < lines->units.size / sizeof(struct unit) &&
+           open_unit(lines, (struct unit *)lines->units.data + number, entry);
+}
+
 static void find_functions(struct search *search, struct unit *unit, Dwarf *dwarf, Dwarf_Die entry)
 {
     if (!unit->has_functions) {
@@ -261,7 +238,7 @@ size_t source_lines_find(struct source_lines *lines, uint64_t address,
     Dwarf_Die entry;
     if (!unit || !open_unit(lines, unit, &entry))
         return 0;
-    search.folder = text_of(&lines->file, &entry, DW_AT_comp_dir) ?: "";
+    search.folder = entry_text(&lines->file, &entry, DW_AT_comp_dir) ?: "";
     open_table(&search, &entry);
     levels[0] = (struct pmu_source_line){"", ""};
     if (!unit->is_split) {
@@ -284,9 +261,9 @@ void source_lines_want_split_file(struct source_lines *lines, uint64_t address, 
     if (!unit || !unit->is_split || !open_unit(lines, unit, &entry))
         return;
     lines->skeleton = unit;
-    *folder = text_of(&lines->file, &entry, DW_AT_comp_dir) ?: "";
-    *name = text_of(&lines->file, &entry, DW_AT_dwo_name)
-                ?: text_of(&lines->file, &entry, DW_AT_GNU_dwo_name) ?: "";
+    *folder = entry_text(&lines->file, &entry, DW_AT_comp_dir) ?: "";
+    *name = entry_text(&lines->file, &entry, DW_AT_dwo_name)
+                ?: entry_text(&lines->file, &entry, DW_AT_GNU_dwo_name) ?: "";
 }
 
 bool source_lines_attach_split_file(struct source_lines *lines, int fd)

@@ -27,4 +27,7 @@ bool source_lines_attach_split_file(struct source_lines *lines, int fd); /* Take
 bool source_lines_needs_split_file(struct source_lines *lines, uint64_t address);
 void source_lines_close_split_file(struct source_lines *lines);
 
+/* Makes the unit with that number readable, and gives its first entry. False past the last. */
+bool source_lines_open_unit(struct source_lines *lines, size_t number, Dwarf_Die *entry);
+
 void source_lines_free(struct source_lines *lines);

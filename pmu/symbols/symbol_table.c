@@ -34,10 +34,11 @@ static bool is_function(const GElf_Sym *entry)
     return (type == STT_FUNC || type == STT_GNU_IFUNC) && entry->st_shndx != SHN_UNDEF;
 }
 
-static void add_function(struct symbol_table *table, const GElf_Sym *entry, const char *name)
+static void add_sized(struct symbol_table *table, const GElf_Sym *entry, const char *name)
 {
     struct symbol symbol = {entry->st_value, entry->st_size, name};
-    if (is_function(entry) && symbol.size && name && *name)
+    bool is_variable = GELF_ST_TYPE(entry->st_info) == STT_OBJECT && entry->st_shndx != SHN_UNDEF;
+    if ((table->of_variables ? is_variable : is_function(entry)) && symbol.size && name && *name)
         buffer_add(&table->symbols, &symbol, sizeof(symbol));
 }
 
@@ -68,8 +69,8 @@ static void add_section(struct symbol_table *table, Elf *elf, Elf_Scn *section, 
         const char *name = libdw.elf_strptr(elf, names, entry.st_name);
         has_locals |= is_function(&entry) && GELF_ST_BIND(entry.st_info) == STB_LOCAL;
         if (entry.st_size)
-            add_function(table, &entry, name);
-        else if (has_locals)
+            add_sized(table, &entry, name);
+        else if (has_locals && !table->of_variables)
             add_unsized(table, elf, &entry, name);
     }
 }
@@ -101,7 +102,7 @@ static void add_mini_debug_info(struct symbol_table *table, Elf *elf)
         const char *name =
             libdw.dwfl_module_getsym_info(module, i, &entry, &(GElf_Addr){0}, NULL, NULL, NULL);
         if (name)
-            add_function(table, &entry, name);
+            add_sized(table, &entry, name);
     }
 }
 
@@ -166,7 +167,8 @@ void symbol_table_read_elf(struct symbol_table *table, Elf *elf, Elf *debug)
         add_sections(table, debug);
     if (!section_exists(elf, ".symtab"))
         add_mini_debug_info(table, elf);
-    add_stubs(table, elf);
+    if (!table->of_variables)
+        add_stubs(table, elf);
     sort(table);
     drop_labels(table);
 }

@@ -1,4 +1,4 @@
-/* Functions by address, from an ELF file or from the kernel. Start from {0}. */
+/* Functions or variables by address, from an ELF file or from the kernel. Start from {0}. */
 #pragma once
 
 #include "pmu/symbols/libraries.h"
@@ -11,6 +11,7 @@ struct symbol {
 };
 
 struct symbol_table {
+    bool of_variables; /* Set it before the table is filled. */
     struct buffer symbols;
     struct buffer text; /* Holds the kernel's names, */
     Dwfl *session;      /* and this those of MiniDebugInfo. */

@@ -192,12 +192,14 @@ static int find(struct pmu_symbolizer *symbolizer, const struct pmu_module_file 
 {
     struct helper_connection *helper = &symbolizer->helper;
     struct helper_request request = {lines ? HELPER_FIND_LINES : HELPER_FIND_FUNCTIONS};
+    if (lookup->of_data)
+        request.operation = HELPER_FIND_VARIABLES;
     int rc = 0;
     while (!rc && progress->done < lookup->n_offsets) {
         request.n_offsets = MIN(lookup->n_offsets - progress->done, HELPER_MAX_OFFSETS);
         for (size_t i = 0; i < request.n_offsets; i++)
             request.offsets[i] = progress->base + lookup->offsets[progress->done + i];
-        if (lines && code->kind == PMU_CODE_FILE)
+        if (request.operation == HELPER_FIND_LINES && code->kind == PMU_CODE_FILE)
             rc = give_split_file(helper, code, request.offsets[0], progress, err);
         rc = rc ?: helper_ask(helper, &request, -1, err);
         const char *build_id = helper_next_field(helper);
@@ -287,7 +289,7 @@ int pmu_symbolize(struct pmu_symbolizer *symbolizer, const struct pmu_module_fil
     symbolizer->helper.deadline_ns = lookup->deadline_ns;
     struct progress progress = {code->base};
     int rc = look_up(symbolizer, code, lookup, lookup->lines, &progress, err);
-    if (!rc && lookup->gap)
+    if (!rc && lookup->gap && !lookup->of_data)
         explain_gap(&symbolizer->helper, lookup, &progress);
     struct error ignored;
     if (rc == -EPIPE && lookup->lines) /* The symbol table may still be sound. */

@@ -27,6 +27,7 @@ struct pmu_lookup {
     int64_t deadline_ns; /* It returns by then, whatever the helper does. */
     void (*found)(void *context, size_t index, const struct pmu_symbol *symbol);
     void *context;
+    bool of_data;      /* The answers are those of HELPER_FIND_VARIABLES. */
     struct error *gap; /* Unless NULL, is told why some offsets got no name or no line. */
 };
 

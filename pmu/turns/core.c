@@ -237,19 +237,22 @@ static void switch_to(struct pmu_core *core, int group)
         pmu_overflows_take(&cpu->overflows);
         cpu->overflows.arrived = false;
     }
-    for (int i = 0; i < core->round->plan->n_groups; i++) {
-        bool on = runs_beside(core, i);
-        if (on == pmu_plan_runs_beside(core->round->plan, previous, i))
+    /* All go off before any comes on, as two of them may want the same hardware. */
+    const struct pmu_plan *plan = core->round->plan;
+    for (int i = 0; i < plan->n_groups; i++) {
+        if (runs_beside(core, i) || !pmu_plan_runs_beside(plan, previous, i))
             continue;
-        switch_group(core, i, on);
-        if (on) {
-            for (int sibling = 0; sibling < core->n_cpus; sibling++)
-                pmu_survey_add_beside(&core->survey, sibling, i, NULL);
-            begin_trace(core, i);
-        } else {
-            take_beside(core, i, true);
-            end_trace(core, i);
-        }
+        switch_group(core, i, false);
+        take_beside(core, i, true);
+        end_trace(core, i);
+    }
+    for (int i = 0; i < plan->n_groups; i++) {
+        if (!runs_beside(core, i) || pmu_plan_runs_beside(plan, previous, i))
+            continue;
+        switch_group(core, i, true);
+        for (int sibling = 0; sibling < core->n_cpus; sibling++)
+            pmu_survey_add_beside(&core->survey, sibling, i, NULL);
+        begin_trace(core, i);
     }
     switch_group(core, group, true);
     core->began_ns = core->resumed_ns = kernel_now_ns();

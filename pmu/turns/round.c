@@ -49,12 +49,20 @@ static void set_up_sampler(struct pmu_round *round, struct pmu_plan_group *group
     /* Where the kernel gives the turns, a group still gets about its share. */
     const struct pmu_plan *plan = round->plan;
     int turns = pmu_plan_count(plan, PMU_ROTATING) + pmu_plan_count(plan, PMU_SAMPLING);
-    struct pmu_sampler_setup *setup = &round->samplers[group->sampler];
-    setup->id = group->sampler;
-    setup->model = &round->request->model->samplers[group->sampler];
-    setup->sample_type = pmu_sample_type(round->request, group->sampler);
-    setup->first_period = group->period =
-        pmu_first_period(setup->model, setup->rate, pmu_takes_turns(group->role) ? 1. / turns : 1);
+    const struct pmu_model *model = round->request->model;
+    enum pmu_sampler_id id = group->sampler;
+    struct pmu_sampler_setup *setup = &round->samplers[id];
+    bool has_filter = !plan->sampler_failures[PMU_CONTENTION];
+    setup->id = id;
+    setup->model = &model->samplers[id];
+    setup->sample_type = pmu_sample_type(round->request, id);
+    setup->gives_l3_misses = pmu_plan_supplier(plan, model, PMU_L3_MISSES) == id;
+    setup->gives_contention = has_filter && setup->model->ibs;
+    if (has_filter && pmu_sample_sources[id].has_latency)
+        setup->rate /= 2; /* The two share one budget of interrupts. */
+    bool has_one_turn = pmu_takes_turns(group->role) || (id == PMU_CONTENTION && round->size);
+    setup->duty = has_one_turn ? 1. / turns : 1;
+    setup->first_period = group->period = pmu_first_period(setup->model, setup->rate, setup->duty);
     setup->ring_bytes = pmu_sampler_ring_bytes(setup->sample_type, setup->rate);
 }
 

@@ -13,6 +13,7 @@ static const char by_threshold[] = "Intel's threshold for a bottleneck";
 static const char by_design[] = "the program is built to be bound by it";
 static const char by_width[] = "a core has the same slots in every cycle";
 static const char by_time[] = "a step takes as long as its load";
+static const char by_layout[] = "two cores each write a counter of their own in one line";
 
 /* Others may have 3% of the CPU, and each group sees only some turns of the program. */
 #define EXACTLY(count) .low = 0.8 * (count), .high = 1.2 * (count)
@@ -88,6 +89,7 @@ const struct pmu_check pmu_checks[] = {
 
     /* Some CPUs leave the page walk out of a load's latency. */
     {PROGRAM_SAMPLED_CHASE, .low = 0.35, .high = 1.5, by_time, LATENCY_PER_STEP},
+    {PROGRAM_FALSE_SHARING, .low = 0.7, .high = 1, by_layout, FALSELY_SHARED, .needs_metal = true},
 
     {PROGRAM_READ_STREAM, COUNTER_BYTES_READ, ONE_LINE},
     {PROGRAM_WRITE_STREAM, COUNTER_BYTES_WRITTEN, ONE_LINE},
@@ -103,6 +105,7 @@ const char *const pmu_measure_units[] = {
     [SHARE_OF_PARENT] = "of the parent",
     [SLOTS_PER_CYCLE] = "of usual slots",
     [LATENCY_PER_STEP] = "of a step",
+    [FALSELY_SHARED] = "of the samples",
 };
 
 static const char prefetches[] = "the event may count prefetches too";
@@ -131,13 +134,15 @@ const char *pmu_check_counter_name(const struct pmu_check *check)
 {
     if (check->measure == LATENCY_PER_STEP)
         return "load_latency_cycles";
+    if (check->measure == FALSELY_SHARED)
+        return "false_sharing";
     return (check->measure == BYTES_PER_STEP ? pmu_socket_counters : pmu_counters)[check->counter]
         .name;
 }
 
 enum pmu_collector pmu_check_collector(const struct pmu_check *check)
 {
-    if (check->measure == LATENCY_PER_STEP)
+    if (pmu_programs[check->program].sampled)
         return PMU_LATENCY;
     return check->measure == BYTES_PER_STEP ? PMU_BANDWIDTH : pmu_counter_collector(check->counter);
 }

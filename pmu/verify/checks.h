@@ -13,6 +13,8 @@ enum pmu_measure {
     SHARE_OF_PARENT,  /* In the Top-Down tree. */
     SLOTS_PER_CYCLE,  /* All of level 1, over its median in five programs. */
     LATENCY_PER_STEP, /* The mean sampled latency beyond L1, over the cycles that a step took. */
+    FALSELY_SHARED,   /* The share of contention's samples at the right counter, if they get that
+                         verdict. */
     PMU_MEASURES
 };
 
@@ -20,7 +22,7 @@ extern const char *const pmu_measure_units[PMU_MEASURES];
 
 struct pmu_check {
     enum pmu_program_id program;
-    int counter; /* A socket's for BYTES_PER_STEP, and none for LATENCY_PER_STEP. */
+    int counter; /* A socket's for BYTES_PER_STEP, and none for those that are sampled. */
     double low, high;
     const char *source; /* Of the range. */
     enum pmu_measure measure;

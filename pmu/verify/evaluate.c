@@ -64,11 +64,14 @@ static bool is_planned(struct pmu_result *result, const struct pmu_monitor *moni
     const struct pmu_model *model = type->model;
     if (check->measure == BYTES_PER_STEP)
         return plans_bytes(result, monitor);
-    if (check->measure == LATENCY_PER_STEP) {
-        int event = model->samplers[PMU_LOAD_LATENCY].event;
+    if (pmu_programs[check->program].sampled) {
+        int sampler = check->measure == FALSELY_SHARED ? PMU_CONTENTION : PMU_LOAD_LATENCY;
+        int event = model->samplers[sampler].event;
         if (event >= 0)
             add_event_name(result, "%s%s", model->events[event].name, "");
-        return pmu_plan_samples(type->plan, model, PMU_LOAD_LATENCY, &result->why);
+        /* This plan has no sampler of contention, but knows whether there can be one. */
+        return pmu_plan_samples(type->plan, model, event < 0 ? sampler : PMU_LOAD_LATENCY,
+                                &result->why);
     }
     const struct pmu_formula *formula = model->counters[check->counter].formula;
     if (!formula && model->target.device)
@@ -152,7 +155,8 @@ static bool was_undisturbed(struct pmu_result *result)
     if (run->skew > most_skew)
         return SKIP(result, quieter, "the thread that reads the counters was kept waiting");
     bool allows_sibling = pmu_programs[run->program].allows_sibling &&
-                          (check->measure == PER_STEP || check->measure == PER_TICK);
+                          (check->measure == PER_STEP || check->measure == PER_TICK ||
+                           check->measure == FALSELY_SHARED);
     if (run->sibling_share > most_sibling_share && !allows_sibling)
         return SKIP(result, quieter, "the SMT sibling of CPU %d was busy for %.0f%% of the time",
                     run->placement.cpu.id, 100 * run->sibling_share);
@@ -312,6 +316,22 @@ static double latency_per_step(struct pmu_result *result)
     return divide(result, run->mean_latency, run->counters[COUNTER_CYCLES] / run->steps, "cycles");
 }
 
+static double falsely_shared(struct pmu_result *result)
+{
+    const struct pmu_run *run = result->run;
+    if (!run->contention_samples)
+        return run->problems[PMU_LATENCY].reason ? lacks(result, PMU_LATENCY) : 0;
+    double share = run->samples_at_counters / run->contention_samples;
+    enum pmu_sharing verdict = pmu_sharing_judge(run->uses);
+    if (verdict == PMU_TOO_FEW_SAMPLES &&
+        (share >= result->low || run->contention_samples < fewest_samples)) {
+        error_set(&result->why.error, 0, NULL, "%.0f samples are too few for a verdict",
+                  run->contention_samples);
+        return NAN;
+    }
+    return verdict == PMU_FALSE_SHARING || verdict == PMU_PROBABLY_FALSE_SHARING ? share : 0;
+}
+
 static double measure(struct pmu_result *result, const struct pmu_verification *verification)
 {
     int counter = result->check->counter;
@@ -327,6 +347,8 @@ static double measure(struct pmu_result *result, const struct pmu_verification *
         return slots_per_cycle(result, verification);
     case LATENCY_PER_STEP:
         return latency_per_step(result);
+    case FALSELY_SHARED:
+        return falsely_shared(result);
     default:
         return count_of(result, counter) / result->run->steps;
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "pmu/count/plan.h"
 #include "pmu/machine/busy.h"
 #include "pmu/machine/kernel.h"
 
@@ -106,7 +107,7 @@ void pmu_placement_choose(const struct pmu_paths *paths, const struct pmu_topolo
     watch_cores(paths, topology, &busy);
     *out = (struct pmu_placement){
         *pmu_topology_find(topology, quietest(topology, candidates, &busy)), .remote_node = -1};
-    struct cpuset sharers[4] = {0}, partners = {0};
+    struct cpuset sharers[4] = {0}, partners = {0}, far = {0};
     read_caches(paths->sysfs, out, sharers);
     find_nodes(paths->sysfs, topology, out);
     array_foreach (cpu, topology->cpus, topology->n_cpus) {
@@ -115,8 +116,12 @@ void pmu_placement_choose(const struct pmu_paths *paths, const struct pmu_topolo
         else if (cpu->node == out->cpu.node && cpuset_has(allowed, cpu->id) &&
                  cpuset_has(&sharers[3], cpu->id) && !cpuset_has(&sharers[2], cpu->id))
             cpuset_add(&partners, cpu->id);
+        else if (cpu->id != PMU_NMI_CPU && cpuset_has(allowed, cpu->id) &&
+                 !cpuset_has(&sharers[3], cpu->id))
+            cpuset_add(&far, cpu->id);
     }
     out->partner_cpu = quietest(topology, &partners, &busy);
+    out->far_cpu = quietest(topology, &far, &busy);
 }
 
 /* At least three quarters of the loads then miss the inner cache, and the outer one has room. */

@@ -9,6 +9,7 @@ struct pmu_placement {
     struct pmu_cpu cpu;
     struct cpuset core;    /* The CPU and its SMT siblings. */
     int partner_cpu;       /* Of the same node and L3, but with another L2; -1 for none. */
+    int far_cpu;           /* With another L3, and not the one that gets NMIs; -1 for none. */
     int remote_node;       /* With memory, on another socket; -1 for none. */
     bool node_has_sockets; /* The firmware spreads the CPU's node over several. */
     bool only_node;

@@ -67,6 +67,23 @@ static void reply(struct pmu_loop_state *state, uint64_t steps)
         atomic_store_explicit(word_at(state, REPLY), state->position, memory_order_relaxed);
     }
 }
+
+static void count_at(struct pmu_loop_state *state, size_t offset, uint64_t steps)
+{
+    _Atomic uint64_t *counter = word_at(state, offset);
+    for (; steps; steps--)
+        atomic_fetch_add_explicit(counter, 1, memory_order_relaxed);
+}
+
+static void count_own(struct pmu_loop_state *state, uint64_t steps)
+{
+    count_at(state, PMU_OWN_COUNTER, steps);
+}
+
+static void count_beside(struct pmu_loop_state *state, uint64_t steps)
+{
+    count_at(state, PMU_PARTNERS_COUNTER, steps);
+}
 #else
 #define LOOP(function) NULL
 
@@ -110,4 +127,8 @@ const struct pmu_program pmu_programs[] = {
                               LOOP(pmu_loop_chase), .footprint = EXCEEDS_CACHES, .remote = true},
     [PROGRAM_SAMPLED_CHASE] = {"sampled_chase", "As dram_chase, while loads are sampled densely",
                                LOOP(pmu_loop_chase), .footprint = EXCEEDS_CACHES, .sampled = true},
+    [PROGRAM_FALSE_SHARING] = {"false_sharing",
+                               "A locked increment, while another core counts in the same line",
+                               LOOP(count_own), .partner = LOOP(count_beside), .sampled = true,
+                               .allows_sibling = true},
 };

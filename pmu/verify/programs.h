@@ -4,7 +4,7 @@
 #include "pmu/verify/loops.h"
 
 /* In the order in which they run. Those with the same memory stand together, so that it is filled
- * once. The sampled one is last, because it takes the place of the others' monitor. */
+ * once. The sampled ones are last, because they take the place of the others' monitor. */
 enum pmu_program_id {
     PROGRAM_MIX,
     PROGRAM_LOCKED,
@@ -23,6 +23,7 @@ enum pmu_program_id {
     PROGRAM_WRITE_STREAM,
     PROGRAM_REMOTE_CHASE,
     PROGRAM_SAMPLED_CHASE,
+    PROGRAM_FALSE_SHARING,
     PMU_PROGRAMS
 };
 
@@ -31,6 +32,9 @@ enum pmu_footprint { FITS_L1, FITS_L2, FITS_L3, EXCEEDS_TLB, EXCEEDS_CACHES };
 
 /* A program's loop is always given this many steps. Large footprints are multiples of the unit. */
 enum { PMU_BATCH_STEPS = 4096, PMU_FOOTPRINT_UNIT = 2 << 20 };
+
+/* Where in the memory's first line the two threads of PROGRAM_FALSE_SHARING count. */
+enum { PMU_OWN_COUNTER = 8, PMU_PARTNERS_COUNTER = 40 };
 
 struct pmu_program {
     const char *name, *step;

@@ -91,10 +91,29 @@ static void on_cpu(void *context, const struct pmu_cpu_reading *reading)
     }
     memcpy(run->coverage, reading->coverage, sizeof(run->coverage));
     run->turns = type.turns;
-    if (pmu_programs[run->program].sampled)
+    if (run->program == PROGRAM_SAMPLED_CHASE)
         take_latency(run, type.model, reading);
     take_withheld(run, type.model, reading->events);
     take_events(run, type.model, reading->events);
+}
+
+static void on_sample(void *context, enum pmu_sampler_id id, int cpu,
+                      const struct pmu_sample *sample)
+{
+    struct pmu_runner *runner = context;
+    if (!runner->keeping || id != PMU_CONTENTION)
+        return;
+    struct pmu_run *run = runner->run;
+    uint64_t offset = sample->address - runner->progress.memory;
+    run->contention_samples++;
+    run->samples_at_counters +=
+        offset == (cpu == run->placement.cpu.id ? PMU_OWN_COUNTER : PMU_PARTNERS_COUNTER);
+    if (offset >= PMU_CACHE_LINE_BYTES)
+        return;
+    struct pmu_offset_use *use = &run->uses[offset];
+    use->thread = use->samples++ ? use->thread : sample->tid;
+    use->of_thread += use->thread == sample->tid;
+    use->is_written |= pmu_sample_writes(sample);
 }
 
 /* All sockets, because the firmware may spread a node over them. */
@@ -142,6 +161,10 @@ static void end_run(struct pmu_runner *runner, int64_t length_ns)
     take_busy(run, &runner->busy, &busy);
     for (int i = 0; i < PMU_COLLECTORS; i++)
         run->problems[i] = pmu_monitor_health(runner->monitor)[i].problem;
+    struct pmu_core_type_view type;
+    if (run->program == PROGRAM_FALSE_SHARING &&
+        pmu_runner_core_type(runner, run->placement.cpu.id, &type))
+        pmu_plan_samples(type.plan, type.model, PMU_CONTENTION, &run->problems[PMU_LATENCY]);
     keep_only_implausible(run);
     runner->run = NULL;
     runner->keeping = false;
@@ -174,7 +197,8 @@ static int open_monitor(struct pmu_runner *runner, struct pmu_options options, i
     options.slice_ns = MIN(options.slice_ns, options.interval_ns / TURNS_PER_INTERVAL);
     options.slice_may_grow = false;
     options.keeps_plan = true;
-    options.observer = (struct pmu_observer){runner, on_cpu, on_socket, on_interval, ignore_change};
+    options.observer =
+        (struct pmu_observer){runner, on_cpu, on_socket, on_interval, ignore_change, on_sample};
     pmu_runner_close(runner);
     return pmu_monitor_new(&options, &runner->monitor, bad_custom, err);
 }
@@ -191,15 +215,21 @@ int pmu_runner_open(struct pmu_runner *runner, const struct cpuset *cpus, int *b
 }
 
 /* The sibling is left out, because another program there would get too many interrupts. */
-int pmu_runner_open_sampling(struct pmu_runner *runner, int cpu, bool ibs, struct error *err)
+int pmu_runner_open_sampling(struct pmu_runner *runner, const struct pmu_run *run, bool ibs,
+                             struct error *err)
 {
     const unsigned every_load = 3;
     struct pmu_options options = *runner->options;
     options.cpus = (struct cpuset){0};
-    cpuset_add(&options.cpus, cpu);
+    cpuset_add(&options.cpus, run->placement.cpu.id);
     options.collectors &= PMU_BIT(PMU_CORE) | PMU_BIT(PMU_LATENCY);
     options.latency_threshold = every_load;
     options.sample_rate = ibs ? dense_ibs_rate : dense_rate;
+    if (run->program == PROGRAM_FALSE_SHARING) {
+        cpuset_add(&options.cpus, run->placement.partner_cpu);
+        options.samplers = PMU_BIT(PMU_CONTENTION);
+        options.sample_rate = dense_rate;
+    }
     return open_monitor(runner, options, &(int){0}, err);
 }
 

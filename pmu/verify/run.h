@@ -5,6 +5,7 @@
 #pragma once
 
 #include "pmu/monitor/monitor.h"
+#include "pmu/sample/sharing.h"
 #include "pmu/verify/placement.h"
 #include "pmu/verify/worker.h"
 
@@ -33,6 +34,8 @@ struct pmu_run {
     double coverage[PMU_COLLECTORS];
     struct pmu_problem problems[PMU_COLLECTORS];
     double latency_samples, mean_latency; /* For IBS, about how many of its samples were loads. */
+    double contention_samples, samples_at_counters;
+    struct pmu_offset_use uses[PMU_CACHE_LINE_BYTES]; /* Of the program's first line. */
 
     struct pmu_run_event {
         char name[80];
@@ -62,7 +65,8 @@ int pmu_runner_open(struct pmu_runner *runner, const struct cpuset *cpus, int *b
                     struct error *err);
 
 /* The same for a program whose loads are sampled densely. */
-int pmu_runner_open_sampling(struct pmu_runner *runner, int cpu, bool ibs, struct error *err);
+int pmu_runner_open_sampling(struct pmu_runner *runner, const struct pmu_run *run, bool ibs,
+                             struct error *err);
 void pmu_runner_close(struct pmu_runner *runner); /* Accepts a closed one. */
 
 /* The type of core that the open monitor takes a CPU for; false if it doesn't measure it. */

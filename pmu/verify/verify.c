@@ -134,12 +134,19 @@ static void run_program(struct verifier *verifier, int index, enum pmu_program_i
         return;
     struct pmu_run *run = &out->runs[out->n_runs++];
     *run = (struct pmu_run){id, index, type->placement, .began_ns = elapsed_ns(verifier)};
+    /* IBS's filter passes only what comes from beyond the core's own L3. */
+    if (id == PROGRAM_FALSE_SHARING && (type->ibs || run->placement.partner_cpu < 0))
+        run->placement.partner_cpu = run->placement.far_cpu;
+    if (id == PROGRAM_FALSE_SHARING && type->ibs && run->placement.partner_cpu < 0) {
+        error_set(&run->obstacle, 0, NULL,
+                  "all cores that it may use share one L3, within which IBS can't filter");
+        return;
+    }
     run->bytes = pmu_placement_footprint(&run->placement, &out->host, program, &run->obstacle);
     if (!run->bytes)
         return;
     struct error err;
-    if (program->sampled &&
-        pmu_runner_open_sampling(&verifier->runner, run->placement.cpu.id, type->ibs, &err) < 0) {
+    if (program->sampled && pmu_runner_open_sampling(&verifier->runner, run, type->ibs, &err) < 0) {
         run->obstacle = err;
         return;
     }

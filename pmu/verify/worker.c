@@ -160,6 +160,7 @@ struct pmu_progress pmu_worker_progress(struct pmu_worker *worker)
         .partner_cpu_ns = cpu_ns(&worker->partner),
         .steps = worker->program.steps,
         .reference_ticks = pmu_reference_ticks(),
+        .memory = (uintptr_t)worker->region.memory,
     };
 }
 

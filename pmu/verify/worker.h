@@ -17,6 +17,7 @@ struct pmu_job {
 struct pmu_progress {
     int64_t at_ns, cpu_ns, partner_cpu_ns;
     uint64_t steps, reference_ticks;
+    uint64_t memory; /* Its address. */
 };
 
 struct pmu_worker;

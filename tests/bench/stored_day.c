@@ -70,7 +70,7 @@ static void make_minute(int event, struct buffer *file)
         add_samples(&profile, &profile.unwound, UNWOUND, true);
     size_t bytes = pmu_sample_sources[event].bytes_per_second * MINUTE / 3;
     pmu_profile_thin(&profile, bytes, bytes, NULL);
-    pmu_profile_encode(&profile, pmu_archive_minute_bytes(event), NULL, file);
+    pmu_profile_encode(&profile, pmu_sample_sources[event].stored_bytes_per_minute, NULL, file);
 }
 
 static void print(bool is_warning, const char *message)

@@ -151,10 +151,22 @@ static void raise_interrupt(struct cpu *cpu)
         cpu_interrupt(cpu->state, CPU_INTERRUPT_NMI);
 }
 
+/* With IbsOpL3MissOnly, only data sources beyond the CCX's own caches, which are 1, are kept. */
+static bool is_dropped(const struct cpu *cpu, const struct row *row)
+{
+    return !chip.intel && cpu->ibs[0] & BIT64(16) && (row->source >> 32 & 7) <= 1;
+}
+
 static double weight_of(const struct cpu *cpu, const struct row *row, const struct event *tagged)
 {
     return row->share[COMPUTE] * load_of(cpu, COMPUTE) * tagged->per_ms[COMPUTE] +
            row->share[MEMORY] * load_of(cpu, MEMORY) * tagged->per_ms[MEMORY];
+}
+
+static double kept_weight_of(const struct cpu *cpu, const struct row *row,
+                             const struct event *tagged)
+{
+    return is_dropped(cpu, row) ? 0 : weight_of(cpu, row, tagged);
 }
 
 /* Steps of the golden ratio, so that few samples already have the table's shares. */
@@ -163,12 +175,12 @@ static const struct row *draw_row(struct cpu *cpu, uint64_t config)
     const struct event *tagged = find_event(cpu, config);
     double total = 0;
     for (int i = 0; i < cpu->type->n_rows; i++)
-        total += weight_of(cpu, &cpu->type->rows[i], tagged);
+        total += kept_weight_of(cpu, &cpu->type->rows[i], tagged);
     cpu->draw += 0.6180339887498949;
     cpu->draw -= cpu->draw >= 1;
     double left = cpu->draw * total;
     for (int i = 0; i < cpu->type->n_rows - 1; i++)
-        if ((left -= weight_of(cpu, &cpu->type->rows[i], tagged)) < 0)
+        if ((left -= kept_weight_of(cpu, &cpu->type->rows[i], tagged)) < 0)
             return &cpu->type->rows[i];
     return &cpu->type->rows[cpu->type->n_rows - 1];
 }
@@ -243,6 +255,18 @@ static uint64_t ibs_config(const struct cpu *cpu)
     return cpu->ibs[0] & BIT64(19) ? 0xc1 : 0x76; /* Operations, or cycles. */
 }
 
+/* Of the operations that could become a sample. */
+static double ibs_per_ns(const struct cpu *cpu)
+{
+    const struct event *tagged = find_event(cpu, ibs_config(cpu));
+    double all = 0, kept = 0;
+    for (int i = 0; i < cpu->type->n_rows; i++) {
+        all += weight_of(cpu, &cpu->type->rows[i], tagged);
+        kept += kept_weight_of(cpu, &cpu->type->rows[i], tagged);
+    }
+    return all > 0 ? per_ns(cpu, ibs_config(cpu)) * (kept / all) : 0;
+}
+
 static double ibs_period(const struct cpu *cpu)
 {
     return (cpu->ibs[0] & 0xffff) << 4 | (cpu->ibs[0] & 0x7f << 20);
@@ -257,6 +281,10 @@ static void take_ibs_sample(struct cpu *cpu)
     cpu->ibs[1] = ((CPUX86State *)cpu->state->env_ptr)->eip;
     cpu->ibs[3] = row->source >> 32;
     cpu->ibs[4] = row->cycles << 32 | (uint32_t)row->source;
+    if (row->source & 3) { /* A load or a store has its linear address. */
+        cpu->ibs[4] |= BIT64(17);
+        cpu->ibs[5] = ((CPUX86State *)cpu->state->env_ptr)->regs[R_ESP];
+    }
     raise_interrupt(cpu);
 }
 
@@ -286,8 +314,7 @@ static void count_until(struct cpu *cpu, int64_t until_ns)
         if (interrupts(cpu, i))
             raise_interrupt(cpu);
     }
-    if (ibs_is_on(cpu) &&
-        (cpu->ibs_count += span_ns * per_ns(cpu, ibs_config(cpu))) >= ibs_period(cpu))
+    if (ibs_is_on(cpu) && (cpu->ibs_count += span_ns * ibs_per_ns(cpu)) >= ibs_period(cpu))
         take_ibs_sample(cpu);
 }
 
@@ -322,8 +349,8 @@ static void arm_timer(struct cpu *cpu)
     for (int i = 0; i < COUNTERS; i++)
         if (advances(cpu, i) && per_ns(cpu, config_of(cpu, i)) > 0)
             wait_ns = MIN(wait_ns, (WRAP - cpu->count[i]) / per_ns(cpu, config_of(cpu, i)));
-    if (ibs_is_on(cpu) && per_ns(cpu, ibs_config(cpu)) > 0)
-        wait_ns = MIN(wait_ns, (ibs_period(cpu) - cpu->ibs_count) / per_ns(cpu, ibs_config(cpu)));
+    if (ibs_is_on(cpu) && ibs_per_ns(cpu) > 0)
+        wait_ns = MIN(wait_ns, (ibs_period(cpu) - cpu->ibs_count) / ibs_per_ns(cpu));
     /* The emulated handler is slow: any sooner, and the guest would do nothing else. */
     timer_mod_anticipate(cpu->timer, cpu->then_ns + MAX(wait_ns, 200000));
 }

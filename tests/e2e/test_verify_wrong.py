@@ -22,7 +22,7 @@ def distort(simulation, healthy, counter, factor):
     events = [event for event in collector["events"] if event["name"] == check["events"]]
     simulation.factors = {}
     if check["collector"] == "latency":
-        simulation.factors["latency"] = factor
+        simulation.factors["address" if counter == "false_sharing" else "latency"] = factor
     elif check["collector"] == "bandwidth":
         signal = {"read": "reads", "write": "writes", "any": "dram_"}[counter.split(".")[1]]
         for pmu in simulation.pmus:
@@ -169,7 +169,7 @@ def test_a_virtual_pmu_that_counts_nothing_fails(tmp_path, machine):
 def test_a_sampler_that_takes_no_samples_fails(tmp_path, machine):
     simulation = Simulation(tmp_path, machine)
     simulation.sampled = 0
-    assert counters(simulation.verify(), "fail") == {"load_latency_cycles"}
+    assert counters(simulation.verify(), "fail") == {"load_latency_cycles", "false_sharing"}
 
 
 def test_text_from_outside_stays_text(tmp_path):

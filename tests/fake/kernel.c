@@ -28,14 +28,14 @@ struct event {
     uint32_t type;
     double rates[FAKE_KINDS];
     double missed; /* What it would have counted while it wasn't backed. */
-    uint64_t period, sample_type;
+    uint64_t period, sample_type, config, config1;
     double overflow_count; /* For a pacer: its count at the next overflow. */
     int output;            /* The event whose ring it writes to. */
     struct perf_event_mmap_page *ring;
     bool is_stopwatch, counts_switches;
     int budget; /* Of one that records switches; -1 for no limit. */
     uint64_t switches;
-    uint64_t sampled; /* What its software samples have stood for. */
+    uint64_t sampled; /* What its samples have stood for. */
 
     int size, n_general, sampler, pacer, tracer;
     bool on, running, dead, is_slots, on_core, wiped;
@@ -391,6 +391,8 @@ int kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int
                        .output = fd,
                        .on_core = attr->type != PERF_TYPE_SOFTWARE && attr->type < POWER_TYPE};
     events[fd].type = attr->type;
+    events[fd].config = attr->config;
+    events[fd].config1 = attr->config1;
     events[fd].opened_ns = kernel_now_ns();
     events[fd].with_guests = is_core_type(attr->type) && !attr->exclude_guest;
     fake.sampling_on_cpu_0 += is_core_type(attr->type) && attr->sample_period && cpu == 0;
@@ -445,6 +447,60 @@ static void leave_sample(const struct event *event)
     write_record(event->ring, &record.header);
 }
 
+static double random_share(void)
+{
+    static unsigned short state[3] = {1, 2, 3};
+    return erand48(state);
+}
+
+void fake_leave_access(int fd, const struct fake_access *access)
+{
+    const struct event *event = &events[fd];
+    uint64_t address = access->address + event->cpu * access->bytes_per_cpu +
+                       (uint64_t)(random_share() * (double)access->spread);
+    const uint64_t all[][2] = {
+        {PERF_SAMPLE_IP, access->ip},
+        {PERF_SAMPLE_TID, (uint64_t)(FAKE_PID + event->cpu) << 32 | FAKE_PID},
+        {PERF_SAMPLE_TIME, kernel_now_ns()},
+        {PERF_SAMPLE_ADDR, address},
+        {PERF_SAMPLE_PERIOD, event->period},
+        {PERF_SAMPLE_WEIGHT, access->cycles},
+        {PERF_SAMPLE_DATA_SRC, access->data_source},
+        {PERF_SAMPLE_PHYS_ADDR, address},
+        {PERF_SAMPLE_CGROUP, 1}};
+    uint64_t fields[COUNT_OF(all)];
+    int count = 0;
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (event->sample_type & all[i][0])
+            fields[count++] = all[i][1];
+    write_sample(fd, fields, count);
+}
+
+/* IBS tags any operation, and bit 16 drops those that hit L3. PEBS counts the loads above its
+ * threshold, of the one in a hundred that it tags. */
+static double sampled_per_ns(const struct event *sampler, const struct fake_access *access)
+{
+    if (sampler->type == IBS_TYPE)
+        return access->misses_l3 || !(sampler->config & 1 << 16) ? access->per_ns : 0;
+    return access->cycles > sampler->config1 ? access->per_ns / 100 : 0;
+}
+
+static void leave_due_accesses(struct event *sampler, struct fake_work work)
+{
+    double per_ns = 0;
+    for (const struct fake_access *access = fake.accesses; access->per_ns; access++)
+        per_ns += sampled_per_ns(sampler, access);
+    uint64_t count = (uint64_t)(per_ns * fake_work_ns(work));
+    for (; sampler->sampled + sampler->period <= count; sampler->sampled += sampler->period) {
+        const struct fake_access *access = fake.accesses;
+        double left = random_share() * per_ns;
+        while (access[1].per_ns && (left -= sampled_per_ns(sampler, access)) >= 0)
+            access++;
+        fake.load_samples++;
+        fake_leave_access((int)(sampler - events), access);
+    }
+}
+
 static void leave_due_samples(struct event *sampler, struct fake_work work)
 {
     uint64_t count = (uint64_t)(fake.sampled_rate * fake_work_ns(work));
@@ -467,6 +523,9 @@ static void switch_group(struct event *leader, bool on)
     leader->stopwatch_read_ns = leader->running_ns;
     if (leader->sampler && fake.sampled_rate)
         leave_due_samples(&events[leader->sampler], leader->work);
+    if (leader->sampler && fake.accesses &&
+        events[leader->sampler].sample_type & PERF_SAMPLE_DATA_SRC)
+        leave_due_accesses(&events[leader->sampler], leader->work);
     leader->on = on;
     leader->wiped = false;
     int taken = rivals ? 0 : cpu->general_in_use; /* With rivals, ours too are rotated. */

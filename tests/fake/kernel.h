@@ -22,6 +22,17 @@ static inline double fake_work_ns(struct fake_work work)
     return sum;
 }
 
+/* One kind of operation that a busy CPU does, as its samples show it. */
+struct fake_access {
+    double per_ns;
+    uint64_t data_source, cycles;
+    bool misses_l3;
+    uint64_t ip, address, bytes_per_cpu; /* Each CPU's is that much further on, */
+    uint64_t spread;                     /* and each sample's a random part of this. */
+};
+
+enum { FAKE_PID = 4000 }; /* Of every sample. A CPU's thread is that plus its number. */
+
 struct fake_kernel {
     bool real_time; /* Otherwise time passes only in sleeps, waits and remote calls. */
     bool noisy;     /* Rates differ by CPU and event, so that output looks real to gzip. */
@@ -54,12 +65,14 @@ struct fake_kernel {
     bool throttles_samplers; /* As from 6.16, their groups stand still for half of their turns. */
     double guest_share;  /* As with KVM's mediated vPMU, it is taken off what excludes guests. */
     double sampled_rate; /* Unless 0, what a sampler's event counts in a busy nanosecond. */
-    uint64_t refused_config;   /* Unless 0, that event is unknown. */
-    bool refuses_energy;       /* As for want of permission. */
+    const struct fake_access
+        *accesses;           /* If set, samplers of loads draw from these. The last has no rate. */
+    uint64_t refused_config; /* Unless 0, that event is unknown. */
+    bool refuses_energy;     /* As for want of permission. */
     bool (*should_fail)(void); /* Asked at each call; may be NULL. */
 
     long open_events, mapped_rings, calls, remote_calls, local_reads, wakes;
-    long overflow_interrupts, switch_records;
+    long overflow_interrupts, switch_records, load_samples;
     long core_events, reservations; /* Open now; how often the first was opened. */
     long with_guests;               /* Core events ever switched on without exclude_guest. */
     long sampling_on_cpu_0;         /* Core events with a period that were ever opened there. */
@@ -71,6 +84,9 @@ extern struct fake_kernel fake;
 
 /* Counts per nanosecond of busy time. */
 double fake_rate(uint64_t config);
+
+/* Writes a sample with the fields that the event asked for. */
+void fake_leave_access(int fd, const struct fake_access *access);
 
 /* Call it when `work` has changed what it says of that CPU's future. */
 void fake_work_changes(int cpu);

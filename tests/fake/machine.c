@@ -91,7 +91,8 @@ static void write_pmus(const struct fake_machine *machine)
                               "format/cmask", "config:24-31"));
     if (machine->vendor[0] == 'A') {
         write_pmu(core, FILES("format/event", "config:0-7,32-35"));
-        write_pmu("ibs_op", FILES("type", "11", "format/cnt_ctl", "config:19"));
+        write_pmu("ibs_op", FILES("type", "11", "format/cnt_ctl", "config:19", "format/l3missonly",
+                                  "config:16"));
     } else if (machine->vendor[0] == 'G') {
         write_pmu(core,
                   FILES("format/any", "config:21", "format/ldlat", "config1:0-15",

@@ -15,7 +15,8 @@
  *     rate TYPE CONFIG CPU COUNT   an event's count in a nanosecond; others count nothing
  *     samples COUNT EVERY CYCLES SOURCE
  *                                  the latency sampler's count in a nanosecond; of its samples one
- *                                  in EVERY is a load, with that latency and data source */
+ *                                  in EVERY is a load, with that latency and data source
+ *     access CPU OFFSET            in the program's memory, that the CPU's samples have */
 #include "pmu/verify/worker.h"
 
 #include <inttypes.h>
@@ -26,14 +27,14 @@
 #include "pmu/machine/busy.h"
 #include "tests/fake/kernel.h"
 
-enum { MOST_CPUS = 64, MOST_RATES = 8192, MOST_EVENTS = 1024 };
+enum { MOST_CPUS = 64, MOST_RATES = 8192, MOST_EVENTS = 1024, MEMORY = 1 << 30 };
 
 struct pmu_worker {
     FILE *answers;
     int fd;
     struct cpuset allowed;
     double step_ns, lag_ns, sampled_rate, cpu_share, share_on_node, busy[MOST_CPUS];
-    uint64_t sample_cycles, data_source;
+    uint64_t sample_cycles, data_source, offsets[MOST_CPUS];
     struct rate {
         uint32_t type;
         uint64_t config;
@@ -159,16 +160,10 @@ static void write_samples(struct sampler *sampler)
     while (ring && sampler->count >= (double)sampler->period) {
         sampler->count -= (double)sampler->period;
         bool is_load = ++sampler->taken % simulation.load_every == 0;
-        struct {
-            struct perf_event_header header;
-            uint64_t fields[3];
-        } record = {{PERF_RECORD_SAMPLE, 0, sizeof(record)},
-                    {sampler->period, is_load * simulation.sample_cycles, simulation.data_source}};
-        if (ring->data_head - ring->data_tail == ring->data_size)
-            continue;
-        memcpy((char *)ring + getpagesize() + ring->data_head % ring->data_size, &record,
-               sizeof(record));
-        ring->data_head += sizeof(record);
+        struct fake_access access = {.data_source = simulation.data_source,
+                                     .cycles = is_load * simulation.sample_cycles,
+                                     .address = MEMORY + simulation.offsets[sampler - samplers]};
+        fake_leave_access(sampler->fd, &access);
     }
 }
 
@@ -214,6 +209,8 @@ static void take_line(const char *line)
         simulation.n_rates++;
     else if (sscanf(line, "busy %d %lf", &cpu, &number) == 2 && cpu < MOST_CPUS)
         simulation.busy[cpu] = number;
+    else if (sscanf(line, "access %d %lf", &cpu, &number) == 2 && cpu < MOST_CPUS)
+        simulation.offsets[cpu] = (uint64_t)number;
     else if (sscanf(line, "delay %lf", &number) == 1)
         kernel_sleep_ns((int64_t)number);
     else if (sscanf(line, "allowed %255s", list) == 1)
@@ -297,9 +294,12 @@ struct pmu_progress pmu_worker_progress(struct pmu_worker *worker)
     if (calls++ % 2)
         kernel_sleep_ns((int64_t)worker->lag_ns);
     double cpu_ns = (double)fake.now_ns * worker->cpu_share;
-    return (struct pmu_progress){fake.now_ns, (int64_t)cpu_ns, fake.now_ns,
+    return (struct pmu_progress){fake.now_ns,
+                                 (int64_t)cpu_ns,
+                                 fake.now_ns,
                                  (uint64_t)(cpu_ns / worker->step_ns),
-                                 (uint64_t)((double)fake.now_ns * ticks_per_ns)};
+                                 (uint64_t)((double)fake.now_ns * ticks_per_ns),
+                                 MEMORY};
 }
 
 void pmu_worker_stop(struct pmu_worker *worker)

@@ -89,7 +89,8 @@ static bool record(struct pmu_archive *archive, int minutes, int noise)
         AUTO(pmu_profile_free) struct pmu_profile profile;
         AUTO(buffer_free) struct buffer file = {0};
         make_minute(&profile, noise);
-        pmu_profile_encode(&profile, pmu_archive_minute_bytes(PMU_TIME), NULL, &file);
+        pmu_profile_encode(&profile, pmu_sample_sources[PMU_TIME].stored_bytes_per_minute, NULL,
+                           &file);
         is_stored &= pmu_archive_add(archive, &profile, now.second, &file);
         pass(archive, MINUTE);
     }

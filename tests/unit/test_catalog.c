@@ -53,8 +53,8 @@ static void check_code(const struct pmu_model *model, const struct pmu_target *t
     ck_assert_msg(!pmu_encode(target, event->spec, &code, &err), "%s: %s", event->spec, err.text);
     if (!strchr(event->spec, '/')) /* One of the kernel's generic events. */
         return;
-    if (!strcmp(event->key, "ibs_op")) {
-        ck_assert_uint_eq(code.config[0], 1 << 19);
+    if (!strncmp(event->key, "ibs_", 4)) { /* IbsOpCntCtl, and IbsOpL3MissOnly. */
+        ck_assert_uint_eq(code.config[0], 1 << 19 | (strcmp(event->key, "ibs_op") ? 1 << 16 : 0));
         return;
     }
     snprintf(prefix, sizeof(prefix), "\n%s\t%s\t", model->name, event->key);

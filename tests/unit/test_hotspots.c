@@ -11,8 +11,11 @@ static struct error err;
 static const struct {
     const char *name, *value, *says;
 } bad_parameters[] = {
-    {"event", "cycles", "event must be load_latency, branch_misses, l3_misses, time or off_cpu"},
-    {"by", "", "by must be function, line, address, process, cgroup or thread"},
+    {"event", "cycles",
+     "event must be load_latency, branch_misses, l3_misses, time, off_cpu, page_faults or "
+     "contention"},
+    {"by", "",
+     "by must be function, line, address, process, cgroup, thread, source, data or placement"},
     {"format", "JSON", "not \"JSON\""},
     {"seconds", "301", "from 1 to 300"},
     {"seconds", "0", "from 1 to 300"},
@@ -25,6 +28,7 @@ static const struct {
     {"cgroup", "system.slice", "begins with /"},
     {"from", "yesterday", "from must be Unix seconds, Unix milliseconds, or a time such as"},
     {"base_until", "2027-02-30T00:00:00Z", "base_until must be"},
+    {"source", "dram", "source must be l1d, fill_buffer,"},
     {"measure", "mean", "rate, total or share"},
     {"container", "", "not empty"},
     {"step", "5", "unknown parameter \"step\""},

@@ -21,7 +21,7 @@ tests:
           - exp_labels: {severity: info, instance: a, numa_node: 0}
             exp_annotations:
               summary: Node 0 of a gets 40% of its DRAM loads from another node.
-              runbook: Find the process with numastat -p, and keep it and its memory on one node.
+              runbook: Find the process at the exporter's /api/v1/hotspots?event=load_latency&by=placement, and keep it and its memory on one node.
 
   - name: HITM within and between nodes
     interval: 1m
@@ -45,7 +45,7 @@ tests:
           - exp_labels: {severity: info, instance: a, numa_node: 0}
             exp_annotations:
               summary: Node 0 of a has 1.5 contended loads per 1,000 instructions.
-              runbook: Find the cache line with perf c2c, then split the lock or pad the variables.
+              runbook: Find the cache line at the exporter's /api/v1/contention, then split the lock or pad the variables.
 
   - name: tail latency, with the bound as Prometheus 2 and 3 store it
     interval: 1m
@@ -69,4 +69,4 @@ tests:
           - exp_labels: {severity: info, instance: a, numa_node: 0}
             exp_annotations:
               summary: On node 0 of a, 10% of L1 misses take over 1,024 cycles.
-              runbook: On the Memory dashboard, see which source is slow and whether traffic is at its limit.
+              runbook: On the Memory dashboard, see which source is slow. The exporter's /api/v1/hotspots?event=load_latency&by=data says which data waits.

@@ -40,6 +40,10 @@ SHARES += ("heavy_operations", "branch_mispredicts", "fetch_latency", "memory_bo
 # loop until the one that finds the other core's line.
 HANDOFF = Counter(instructions=60, branches=20, loads=20, stores=1)
 HANDOFF.update(l1_misses=1, l2_misses=1, hitm=1)
+# And this one: a locked increment, at byte 8 of a line on one core and at byte 40 on the other.
+FALSE_SHARING = Counter(instructions=3, branches=1, loads=1, stores=1, locked=1)
+FALSE_SHARING.update(l1_misses=1, l2_misses=1, hitm=1)
+COUNTER_OFFSETS, LOCKED = (8, 40), 1 << 25
 
 # Arm's events, by their descriptions. The prefetchers add half to what L2 and L3 see.
 NEOVERSE_V2 = """
@@ -178,7 +182,7 @@ class Simulation:
 
     def __init__(self, folder, machine, guest=False):
         self.folder, self.guest = folder, guest
-        self.factors = {}  # By an event's (type, config), or "latency".
+        self.factors = {}  # By an event's (type, config), "latency" or "address".
         self.busy = {}  # Others' share of each CPU.
         self.traffic = 0  # Others' lines read in a nanosecond, on each socket.
         self.share_on_node, self.l3_left, self.fill_seconds = 1, True, 0
@@ -313,7 +317,8 @@ class Simulation:
     def answer_job(self, program, cpu, size, node):
         core = next(pmu for pmu in self.pmus if cpu in pmu.cpus)
         same_code = "dram_chase" if program.endswith("chase") else program
-        step = HANDOFF if program == "handoff" else Counter(step_of(same_code, size))
+        step = dict(handoff=HANDOFF, false_sharing=FALSE_SHARING).get(program)
+        step = step or Counter(step_of(same_code, size))
         if self.behind_l1 and program.endswith("chase"):
             step["l1_misses"] = max(1 - self.behind_l1 / size, 0)
         if not self.l3_left:
@@ -328,13 +333,21 @@ class Simulation:
         sampled = f"{self.sampled * TAGGED * signals['all_loads']} 1"
         if any(pmu.kind == "ibs" for pmu in self.pmus):
             sampled = f"{self.sampled * signals['instructions']} {round(step['instructions'])}"
-        yield f"samples {sampled} {latency} {self.data_sources.get('local_dram', 0)}"
+        source, partner = self.data_sources.get("local_dram", 0), None
+        if program == "false_sharing":
+            partner = self.jobs[-1][2]
+            is_near = self.socket_of(cpu) == self.socket_of(partner)
+            source = self.data_sources.get("l3_hitm" if is_near else "remote_hitm", 0) | LOCKED
+            for each, offset in zip((cpu, partner), COUNTER_OFFSETS):
+                yield f"access {each} {offset * self.factors.get('address', 1)}"
+        yield f"samples {sampled} {latency} {source}"
         yield f"lag {self.lag_seconds * 1e9}"
         yield f"held {self.held}"
         for pmu in self.pmus:
             for each in pmu.cpus:
-                if pmu.kind == "uncore" or each % 4 == cpu % 4:
-                    for code, rate in self.rates_on(pmu, each, cpu, node, signals).items():
+                if pmu.kind == "uncore" or each % 4 == cpu % 4 or each == partner:
+                    working = partner if each == partner else cpu
+                    for code, rate in self.rates_on(pmu, each, working, node, signals).items():
                         rate = max(rate, 0) * self.factors.get(code, 1)
                         yield f"rate {code[0]} {code[1]} {each} {rate}"
 

@@ -6,7 +6,7 @@ EVERYWHERE = """cycles instructions branches branch_misses memory_accesses.load
     cache_misses.l3 topdown_slots.retiring topdown_slots.bad_speculation
     topdown_slots.frontend_bound topdown_slots.backend_bound """
 X86 = """reference_cycles cache_hits.l3 split_accesses.load l3_miss_loads.local_dram
-    l3_miss_loads.remote_dram load_latency_cycles memory_bytes.read memory_bytes.write
+    l3_miss_loads.remote_dram load_latency_cycles false_sharing memory_bytes.read memory_bytes.write
     topdown_level2_slots.light_operations topdown_level2_slots.branch_mispredicts
     topdown_level2_slots.core_bound topdown_level2_slots.memory_bound """
 INTEL = "locked_loads split_accesses.store l3_snoops.hitm tlb_misses.load"
