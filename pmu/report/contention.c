@@ -98,6 +98,8 @@ static int compare_lines(const void *left, const void *right)
 static void make_lines(struct pmu_contention *contention, const struct pmu_report *chosen)
 {
     struct pmu_report *all = &contention->report;
+    if (!all->rows || !chosen->rows)
+        return;
     qsort(all->rows, all->n_rows, sizeof(*all->rows), by_thread);
     qsort(chosen->rows, chosen->n_rows, sizeof(*chosen->rows), by_thread);
     for (size_t first = 0, end = 0, at = 0; first < all->n_rows; first = end) {

@@ -115,6 +115,7 @@ static bool runs_beside(const struct pmu_core *core, int group)
 
 static void take_beside(struct pmu_core *core, int group, bool keeps)
 {
+    // NOLINTNEXTLINE(clang-analyzer-core.VLASize): a core has a CPU.
     struct pmu_delta deltas[core->n_cpus];
     read_group(core, group, deltas);
     for (int i = 0; i < core->n_cpus; i++)

@@ -74,13 +74,14 @@ def test_each_kind_of_memory_is_named_and_no_address_is_shown(tmp_path, flags):
     for file in (tmp_path / "store").glob("page_faults-*"):
         numbers |= set(varints(gzip.decompress(file.read_bytes())))
         replies.append(gzip.decompress(file.read_bytes()).decode("latin-1"))
-    numbers |= {int(word, 0) for text in replies for word in re.findall(r"0x[\da-f]+|\b[1-9]\d+", text)}
+    numbers |= {int(word, 0) for word in re.findall(r"0x[\da-f]+|\b[1-9]\d+", " ".join(replies))}
     secret = [span for span in ranges if 1 << 40 < span[0] < 1 << 47]  # Those that are random.
     assert not [n for n in numbers for start, end in secret if start <= n < end]
 
 
 def test_the_fields_of_cpp_are_as_its_programmer_would_write_them(exporter, tmp_path):
-    wanted = {"shop::till.base.sales", "shop::till.lock", "shop::till.owner", "main::drawers[].count"}
+    wanted = {"shop::till.base.sales", "shop::till.lock", "shop::till.owner",
+              "main::drawers[].count"}
     with running(build("fields.cpp", tmp_path / "fields")) as process:
         wait_for(lambda: wanted <= by_data(exporter, process.pid).keys(), "each field")
 
@@ -99,7 +100,8 @@ def test_the_page_leads_from_a_variable_to_its_line(exporter, program, browser):
 
 
 def test_a_view_that_an_event_lacks_says_which_has_it(exporter):
-    for parameters, remedy in [(dict(by="data"), "page_faults"), (dict(by="source"), "load_latency"),
+    for parameters, remedy in [(dict(by="data"), "page_faults"),
+                               (dict(by="source"), "load_latency"),
                                (dict(event="page_faults", source="l3"), "load_latency")]:
         reply = exporter.get(route(**parameters))
         assert reply.status == 400 and remedy in json.loads(reply.body)["error"]

@@ -28,10 +28,14 @@ FLAGS = ("--collector.disable-defaults", "--collector.hotspots", "--collector.co
 CPUS = "1 3"
 
 
+def build_shop(target, *flags):
+    return build("shop.c", target, "-D_GNU_SOURCE", *flags)
+
+
 @pytest.fixture(scope="module", params=SOURCES)
 def lab(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
-    programs = [build("shop.c", folder / "shop"), build("shop.c", folder / "padded", "-DPADDED")]
+    programs = [build_shop(folder / "shop"), build_shop(folder / "padded", "-DPADDED")]
     with ServedGuest(request.param, files=programs) as guest:
         guest.machine, guest.sources = request.param, SOURCES[request.param]
         guest.model("follow")
@@ -165,7 +169,7 @@ def test_the_lines_and_offsets_are_those_of_perf_c2c(lab):
 
 @pytest.mark.variant
 def test_a_cpu_that_cannot_tell_says_so_and_still_has_l3_misses(tmp_path):
-    with Guest("zen3", files=[build("shop.c", tmp_path / "shop")]) as guest:
+    with Guest("zen3", files=[build_shop(tmp_path / "shop")]) as guest:
         guest.start(*FLAGS)
         reply = guest.get("/api/v1/contention")
         assert reply.status == 400 and "Zen 4 or later" in json.loads(reply.body)["error"]

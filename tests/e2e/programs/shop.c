@@ -5,7 +5,6 @@
  *     shop search CPU NODE SOURCE CYCLES SOURCE CYCLES
  *
  * With -DPADDED, the two counters have a cache line each. */
-#define _GNU_SOURCE
 #include <linux/mempolicy.h>
 #include <pthread.h>
 #include <sched.h>
@@ -86,7 +85,7 @@ int main(int argc, char **argv)
         move_to(argv[2]);
         search(memset(catalog, 1, 8192));
     }
-    stats.hits = stats.misses = 1;
+    stats.hits = 1;
     pthread_t first, second;
     pthread_create(&first, NULL, count_hit, argv[2]);
     if (strcmp(argv[1], "reader") != 0)
