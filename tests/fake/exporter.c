@@ -1,8 +1,10 @@
 #include "tests/fake/exporter.h"
 
 #include <err.h>
+#include <unistd.h>
 
 #include "exporter/budget.h"
+#include "pmu/symbols/symbolizer.h"
 
 size_t fake_descriptors = 1 << 20;
 int64_t fake_first_interval_ns;
@@ -58,4 +60,11 @@ void fake_exporter_run(struct fake_exporter *exporter, int intervals, struct sna
         if (!*latest)
             errx(1, "no snapshot came");
     }
+}
+
+/* With hotspots, the symbolizer runs this program again, with an argument. */
+__attribute__((constructor)) static void be_helper(int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "symbolize") == 0)
+        _exit(pmu_symbol_helper_main("helper"));
 }

@@ -55,8 +55,13 @@ static int remove_entry(const char *path, const struct stat *info, int type, str
     return remove(path);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    /* The symbolizer runs the program again as its helper, which must not run the tests again. */
+    if (argc > 1) {
+        fprintf(stderr, "%s takes no arguments.\n", argv[0]);
+        return EXIT_FAILURE;
+    }
     if (!mkdtemp(scratch_root))
         return EXIT_FAILURE;
     TCase *tests = tcase_create("all");
