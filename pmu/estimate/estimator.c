@@ -5,8 +5,9 @@
  *
  * The variance comes from second differences between the residuals of turns a round apart, and not
  * from the residuals themselves. After a change of load those are all off by the same amount, which
- * the second term corrects without error. Second differences give the right variance for work that
- * changes faster than the turns, and up to twice too much for work that changes in rare steps. */
+ * the second term corrects without error. They give the right variance for work that
+ * changes faster than the turns. For slower work they give too much, which the design effect takes
+ * out. */
 #include "pmu/estimate/estimator.h"
 
 #include <assert.h>
@@ -78,6 +79,7 @@ struct pmu_estimator {
     int differences;
 
     double variance_factor; /* From the variance of one turn's rate to the latest estimates'. */
+    double edge_share;      /* Of their pace: the round that the interval's ends cut in two. */
     double room[];
 };
 
@@ -114,11 +116,6 @@ struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *p
     estimator->earlier[1].counts = estimator->seen.counts + 2 * events;
     estimator->scatter = estimator->seen.counts + 3 * events;
     return estimator;
-}
-
-static double pace_of(struct pmu_knowns knowns, bool by_work)
-{
-    return by_work ? knowns.core_work : knowns.ns;
 }
 
 /* The knowns, and then the events. */
@@ -238,8 +235,8 @@ static double predict(const struct pmu_estimator *estimator, int event, struct p
  * of its turns' paces, so that a tiny turn can't dominate. */
 static void compare(struct pmu_estimator *estimator, const double *turn, double pace, bool by_work)
 {
-    double paces[] = {pace_of(estimator->earlier[0].knowns, by_work),
-                      pace_of(estimator->earlier[1].knowns, by_work)};
+    double paces[] = {pmu_pace(estimator->earlier[0].knowns, by_work),
+                      pmu_pace(estimator->earlier[1].knowns, by_work)};
     if (pace <= 0 || paces[0] <= 0)
         return;
     int width = KNOWNS + estimator->size, order = paces[1] > 0 ? 2 : 1;
@@ -281,7 +278,7 @@ void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *count
                             struct pmu_knowns turn, bool by_work)
 {
     assert(turn.ns > 0 && turn.work >= 0);
-    double row[KNOWNS + estimator->size], pace = pace_of(turn, by_work);
+    double row[KNOWNS + estimator->size], pace = pmu_pace(turn, by_work);
     as_row(turn, counts, estimator->size, row);
     if (!estimator->is_fresh)
         begin_sample(estimator);
@@ -309,7 +306,7 @@ bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_know
     if (!estimator->is_fresh || !is_familiar(estimator, interval))
         solve(estimator);
     estimator->has_fit = true;
-    double whole = pace_of(interval, by_work), part = pace_of(seen.knowns, by_work);
+    double whole = pmu_pace(interval, by_work), part = pmu_pace(seen.knowns, by_work);
     double scale = part > 0 && interval.work > 0 ? whole / part : 0;
     for (int i = 0; i < estimator->size; i++)
         estimates[i] = predict(estimator, i, interval) +
@@ -318,6 +315,8 @@ bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_know
     /* What was counted adds no error. */
     double unseen = estimator->is_fresh && scale ? fmax(1 - 1 / scale, 0) : 1;
     estimator->variance_factor = scale * scale * estimator->pace_squares * unseen;
+    estimator->edge_share =
+        part > 0 ? fmin(estimator->turns_a_round * estimator->pace_squares / (part * part), 1) : 1;
     estimator->is_fresh = false;
     return true;
 }
@@ -339,7 +338,8 @@ static double coefficient(const struct pmu_estimator *estimator, int known, cons
     return sum;
 }
 
-double pmu_estimator_variance(const struct pmu_estimator *estimator, const double *weights)
+double pmu_estimator_variance(const struct pmu_estimator *estimator, const double *weights,
+                              double design_effect)
 {
     if (!estimator->variance_factor)
         return 0;
@@ -354,7 +354,8 @@ double pmu_estimator_variance(const struct pmu_estimator *estimator, const doubl
     for (int i = 0; i < width; i++)
         for (int j = 0; j <= i; j++)
             sum += (i == j ? 1 : 2) * residual[i] * residual[j] * *product++;
-    return fmax(sum, 0) / estimator->scatter_weight * estimator->variance_factor;
+    double share = design_effect + (1 - design_effect) * estimator->edge_share;
+    return share * fmax(sum, 0) / estimator->scatter_weight * estimator->variance_factor;
 }
 
 struct pmu_knowns pmu_estimator_slopes(const struct pmu_estimator *estimator, const double *weights)

@@ -34,6 +34,12 @@ static inline void pmu_knowns_add(struct pmu_knowns *sum, struct pmu_knowns more
     sum->core_work += more.core_work;
 }
 
+/* With `by_work` the pace is the core's work, and otherwise time. */
+static inline double pmu_pace(struct pmu_knowns knowns, bool by_work)
+{
+    return by_work ? knowns.core_work : knowns.ns;
+}
+
 /* CPUs do unlike work, so each has its own fit. Until that has enough turns, and for work of a kind
  * that they have not met, it goes by the prior, which is the fit over all CPUs that count the same
  * events. */
@@ -45,7 +51,6 @@ struct pmu_prior *pmu_prior_new(struct arena *arena, int size);
 struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *prior,
                                         int turns_a_round);
 
-/* With `by_work` the pace is the core's work, and otherwise time. */
 void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *counts,
                             struct pmu_knowns turn, bool by_work);
 
@@ -58,8 +63,9 @@ bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_know
 void pmu_estimator_observed(const struct pmu_estimator *estimator, double work, double *counts);
 
 /* The variance of a sum of the latest estimates, each times its weight, if the knowns are exact.
- * NAN until there have been two turns. */
-double pmu_estimator_variance(const struct pmu_estimator *estimator, const double *weights);
+ * NAN until there have been two turns. See design_effect.h. */
+double pmu_estimator_variance(const struct pmu_estimator *estimator, const double *weights,
+                              double design_effect);
 
 /* How much that sum moves with each of the interval's knowns. */
 struct pmu_knowns pmu_estimator_slopes(const struct pmu_estimator *estimator,

@@ -155,6 +155,9 @@ void pmu_survey_end_turn(struct pmu_survey *survey, int group)
         struct pmu_knowns knowns = {count_of(&cpu->turn, pacer), (double)cpu->turn.running_ns,
                                     count_of(&cpu->turn, set->instructions),
                                     siblings_sum(survey, cpu, pacer)};
+        if (survey->sets->turns > 1)
+            pmu_design_effect_add_turn(&cpu->design_effect, knowns.instructions,
+                                       pmu_pace(knowns, survey->by_work), survey->sets->turns);
         if (set->core_wide) {
             knowns.work = knowns.core_work;
             knowns.instructions = siblings_sum(survey, cpu, set->instructions);
@@ -350,10 +353,12 @@ static double set_variance(const struct pmu_event_sets *sets, const struct pmu_s
         }
     }
     pmu_knowns_add(per_known, pmu_estimator_slopes(cpu->sets[set].estimator, weights));
-    double variance = pmu_estimator_variance(cpu->sets[set].estimator, weights);
+    bool beside = sets->sets[set].beside;
+    double variance = pmu_estimator_variance(cpu->sets[set].estimator, weights,
+                                             beside ? 1 : pmu_design_effect(&cpu->design_effect));
     /* Its spells are longer than the gaps between them. For slowly changing work that overstates
      * the variance by their ratio, and for fast work not at all. */
-    if (sets->sets[set].beside && coverage > 0.5)
+    if (beside && coverage > 0.5)
         return variance * sqrt(fmax(1 - coverage, 0) / coverage);
     return variance;
 }
@@ -389,7 +394,8 @@ double pmu_survey_variance(const struct pmu_survey *survey, int sibling,
     if (per_known.instructions) {
         const struct pmu_estimator *estimator =
             cpu->sets[sets->places[sets->instructions].set].estimator;
-        variance += pmu_estimator_variance(estimator, &per_known.instructions);
+        variance += pmu_estimator_variance(estimator, &per_known.instructions,
+                                           pmu_design_effect(&cpu->design_effect));
         per_known.work += pmu_estimator_slopes(estimator, &per_known.instructions).work;
     }
     double work = cpu->interval.span.work;

@@ -6,6 +6,7 @@
  * turn, the whole interval, and if it ran all that time its counts are the estimates. */
 #pragma once
 
+#include "pmu/estimate/design_effect.h"
 #include "pmu/estimate/sets.h"
 #include "pmu/estimate/work.h"
 
@@ -25,6 +26,7 @@ struct pmu_surveyed_set {
 struct pmu_surveyed_cpu {
     struct pmu_surveyed_set *sets;
     struct pmu_work work;
+    struct pmu_design_effect design_effect;
     struct pmu_knowns so_far; /* In all turns. */
     struct pmu_delta turn;    /* What the current turn's group has counted. */
 

@@ -178,6 +178,7 @@ CHANGING_IN_KIND = [
     Jobs("periodic", 2000, 7000, between=1),
     Jobs("random", 30, 300, between=0.3),
 ]
+OTHER_RHYTHMS = [Jobs("periodic", 0.38 * ms, ms, between=1) for ms in (900, 1400, 3100)]
 
 
 def assert_stated_errors_within(factor, found):
@@ -185,13 +186,11 @@ def assert_stated_errors_within(factor, found):
         assert real / factor <= stated <= factor * real or max(stated, real) < 0.01, collector
 
 
-@pytest.mark.parametrize("jobs", CHANGING_IN_KIND, ids=str)
+@pytest.mark.parametrize("jobs", [*CHANGING_IN_KIND, *variants(*OTHER_RHYTHMS)], ids=str)
 @pytest.mark.parametrize("machine", [*MACHINES, *variants("sapphire-rapids")])
 @pytest.mark.parametrize("scope", ["cpu", *variants("node")])
 def test_the_stated_error_is_near_the_real_one(machine, jobs, scope):
-    """Turns follow a steady rhythm of about two rounds better than their scatter suggests."""
-    factor = 2 if jobs.timing == "periodic" else 1.5
-    assert_stated_errors_within(factor, stated_and_real_errors(machine, 4, jobs, MEMORY, scope))
+    assert_stated_errors_within(1.5, stated_and_real_errors(machine, 4, jobs, MEMORY, scope))
 
 
 @pytest.mark.parametrize("jobs", SIX_LOADS, ids=str)

@@ -41,7 +41,7 @@ static double estimate_for(struct pmu_knowns interval)
 
 static double error(void)
 {
-    return sqrt(pmu_estimator_variance(estimator, &(double){1}));
+    return sqrt(pmu_estimator_variance(estimator, &(double){1}, 1));
 }
 
 #define assert_within(got, wanted, share) ck_assert_double_eq_tol(got, wanted, (share) * (wanted))
@@ -148,11 +148,11 @@ START_TEST(one_turn_has_no_variance_and_a_difference_less_than_its_parts)
     double estimates[2];
     pmu_estimator_add_turn(estimator, (double[]){105, 100}, knowns_of(10, 0), true);
     pmu_estimator_end_interval(estimator, knowns_of(100, 0), true, estimates);
-    ck_assert_double_nan(pmu_estimator_variance(estimator, (double[]){1, 0}));
+    ck_assert_double_nan(pmu_estimator_variance(estimator, (double[]){1, 0}, 1));
     pmu_estimator_add_turn(estimator, (double[]){905, 900}, knowns_of(10, 0), true);
     pmu_estimator_end_interval(estimator, knowns_of(100, 0), true, estimates);
-    ck_assert_double_gt(pmu_estimator_variance(estimator, (double[]){1, 0}), 1e6);
-    ck_assert_double_lt(pmu_estimator_variance(estimator, (double[]){1, -1}), 1e-3);
+    ck_assert_double_gt(pmu_estimator_variance(estimator, (double[]){1, 0}, 1), 1e6);
+    ck_assert_double_lt(pmu_estimator_variance(estimator, (double[]){1, -1}, 1), 1e-3);
 }
 END_TEST
 
