@@ -503,5 +503,5 @@ class TestWithoutPmu:
         guest.metrics_when(lambda new: new.select("pmu_hotspot_ratio"), "the first hotspots")
         browser.open(guest.port, "/#event=l3_misses")
         wait_for_text(browser, "#verdict", "<script>")
-        assert browser.texts("#hotspots .tabs a") == ["CPU time"]
+        assert browser.texts("#hotspots .tabs a") == ["CPU time", "Page faults"]
         assert_sound(browser)
