@@ -284,6 +284,14 @@ static void begin_turn(struct pmu_core *core)
     core->turns_left -= !core->survey.by_work;
 }
 
+static void begin_turn_or_rest(struct pmu_core *core)
+{
+    if (core->unrested_ns >= fmax(turns_a_rest * spacing_ns(core), least_rest_after_ns))
+        begin_rest(core);
+    else
+        begin_turn(core);
+}
+
 void pmu_core_switch_off(struct pmu_core *core)
 {
     for (int i = 0; !core->round->size && i < core->round->plan->n_groups; i++)
@@ -304,10 +312,7 @@ void pmu_core_on_deadline(struct pmu_core *core)
         return;
     }
     end_turn(core);
-    if (core->unrested_ns >= fmax(turns_a_rest * spacing_ns(core), least_rest_after_ns))
-        begin_rest(core);
-    else
-        begin_turn(core);
+    begin_turn_or_rest(core);
 }
 
 void pmu_core_on_overflow(struct pmu_core *core)
@@ -411,7 +416,7 @@ void pmu_core_begin_interval(struct pmu_core *core, bool first, int64_t length_n
         core->until_ns = now_ns;
     }
     if (core->state == PMU_OFF)
-        begin_turn(core);
+        begin_turn_or_rest(core);
 }
 
 void pmu_core_take_counts(struct pmu_core *core)
