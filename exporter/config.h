@@ -51,6 +51,7 @@ struct config {
     const char *store; /* Of profiles. May be NULL. */
     int64_t retention_ns;
     uint64_t store_bytes;
+    double memory_peak; /* Bytes a second, or 0. */
     unsigned latency_threshold, latency_rate, most_cgroups, unwind_rate;
     struct custom_metric *metrics;
     int n_metrics;

@@ -137,6 +137,19 @@ static int set_latency_rate(struct config *config, const char *value, struct err
     return set_count(value, 1, 10000, &config->latency_rate, err);
 }
 
+static int set_memory_peak(struct config *config, const char *value, struct error *err)
+{
+    char size[32];
+    uint64_t bytes;
+    const char *unit = strchrnul(value, '/');
+    snprintf(size, sizeof(size), "%.*s", (int)(unit - value), value);
+    if (strcmp(unit, "/s") != 0 || !parse_size(size, &bytes) || bytes < 1000000000)
+        return error_set(err, EINVAL, "multiply a socket's channels by 8 bytes and their MT/s",
+                         "expected a rate of 1GB/s or more, such as 300GB/s");
+    config->memory_peak = (double)bytes;
+    return 0;
+}
+
 static int set_format(struct config *config, const char *value, struct error *err)
 {
     int choice = choose(value, (const char *[]){"table", "json", "prometheus"}, 3, err);
@@ -217,6 +230,9 @@ const struct flag config_flags[] = {
      "About how many sampling interrupts a second per CPU. Unless it is given, or hotspots are on, "
      "a node's CPUs take at most 500 together.",
      set_latency_rate},
+    {"memory.peak", "RATE", NULL,
+     "A socket's peak memory bandwidth, such as 300GB/s, where it can't be read from the machine.",
+     set_memory_peak},
     {"cgroups.max", "NUMBER", "200",
      "How many containers and services get series of their own. The rest count as other.",
      set_most_cgroups},

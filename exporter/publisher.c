@@ -191,6 +191,7 @@ struct pmu_options publisher_options(const struct config *config, const struct p
         .slice_ns = config->slice_ns,
         .slice_may_grow = !config->slice_given,
         .latency_threshold = config->latency_threshold,
+        .memory_peak = config->memory_peak,
         .sample_rate = config->latency_rate,
         .node_sample_rate = config->latency_rate_given ? 0 : NODE_SAMPLE_RATE,
         .hide_cpus = config->hide_cpu_activity,

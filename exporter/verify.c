@@ -32,7 +32,8 @@ static void warn_of_memory_settings(const struct pmu_verification *verification)
     array_foreach (result, verification->results, verification->n_results) {
         const char *remedy =
             pmu_memory_settings_remedy(&verification->types[result->type].core.identity);
-        if (result->outcome != PMU_FAIL || result->check->measure != BYTES_PER_STEP || !remedy)
+        if (result->outcome != PMU_FAIL || pmu_check_collector(result->check) != PMU_BANDWIDTH ||
+            result->check->measure != SOCKETS_PER_STEP || !remedy)
             continue;
         struct error why;
         error_set(&why, 0, remedy, "the bytes may be off because of how the memory is set up");

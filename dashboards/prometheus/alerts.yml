@@ -54,6 +54,17 @@ groups:
             {{ $value | humanizePercentage }} of its DRAM loads from another node.
           runbook: Find the process at the exporter's /api/v1/hotspots?event=load_latency&by=placement, and keep it and its memory on one node.
 
+      - alert: PmuMemorySaturated
+        expr: avg_over_time(pmu_socket_memory_utilization_ratio[5m]) >= 0.7
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The memory of socket {{ $labels.socket }} of {{ $labels.instance }} moves
+            {{ $value | humanizePercentage }} of its peak.
+          runbook: See which workloads miss L3 most on the Workloads dashboard, or which data at the exporter's /api/v1/hotspots?event=load_latency&by=data. Then move less data, or spread the work and its memory over more sockets.
+
       - alert: PmuHitmHigh
         expr: |
           numa_node:pmu_hitm_per_1000_instructions:ratio_rate5m > 1

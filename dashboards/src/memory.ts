@@ -4,7 +4,7 @@ import * as units from "@grafana/grafana-foundation-sdk/units";
 import { BoardSpec, MEMORY_UID, Section } from "./board.js";
 import * as measure from "./measures.js";
 import { PanelBuilder, bucketHeatMap, figure, lines, stacked } from "./panels.js";
-import { hosts, nodes, ratio, shares, sum } from "./promql.js";
+import { hosts, max, nodes, ratio, shares, sum } from "./promql.js";
 import { L3_MISSES, REMOTE_DRAM, hotspots, memoryFigures } from "./shared-panels.js";
 import { SOURCES } from "./terms.js";
 
@@ -95,7 +95,7 @@ function percentile(title: string, quantile: number): PanelBuilder {
     title,
     means:
       `The cycles within which ${100 * quantile}% of each source's sampled loads finish, ` +
-      "estimated from buckets that double in width. 1,024 stands for that or more.",
+      "estimated from buckets that double in width. 4,096 stands for that or more.",
     advice: "DRAM that slows down as traffic grows is saturated: move fewer bytes, or spread them.",
     unit: units.NoUnit,
     queries: { "{{source}}": measure.latencyQuantile(quantile)(nodes, ["source"]) },
@@ -140,8 +140,81 @@ const latency: Section = {
 const dramLoads = (source: string): string =>
   sum(["numa_node"], nodes.rate("pmu_l3_miss_loads_total", `source="${source}"`));
 
+const readRate = (family: string): string => sum(["socket", "source"], hosts.rate(family));
+
+const limits: Section = {
+  title: "How full is memory, and how slow?",
+  lines: [
+    [
+      lines({
+        title: "Memory utilisation",
+        means:
+          "Each socket's traffic as a share of what its channels can move in theory. " +
+          "Programs reach 70 to 90%.",
+        advice: "near that limit, move fewer bytes, or spread the work and its memory.",
+        unit: units.PercentUnit,
+        queries: {
+          "Socket {{socket}}": max(["socket"], hosts.select("pmu_socket_memory_utilization_ratio")),
+        },
+      }).max(1),
+      lines({
+        title: "Memory latency",
+        means: "The mean time of a read of memory, from L3 on. An idle socket has no figure.",
+        advice: "if it grows with the utilisation, reads are queueing for memory.",
+        unit: units.Seconds,
+        queries: {
+          "Socket {{socket}}, {{source}}":
+            `${readRate("pmu_memory_read_seconds_total")}\n/\n` +
+            `(${readRate("pmu_timed_memory_reads_total")} >= 1000)`,
+        },
+      }),
+      lines({
+        title: "Mean latency of a miss",
+        means: "The cycles that a miss of each cache takes, from counters. Most guests have L1's.",
+        advice: "tens of cycles are the next cache, and hundreds are DRAM or another core.",
+        unit: units.NoUnit,
+        queries: Object.fromEntries(
+          LEVELS.map((level) => [
+            level,
+            ratio(
+              [],
+              nodes.rate("pmu_miss_wait_cycles_total", `level="${level}"`),
+              nodes.rate("pmu_timed_misses_total", `level="${level}"`),
+            ),
+          ]),
+        ),
+        terms: SOURCES,
+      }).axisLabel("cycles"),
+    ],
+    [
+      lines({
+        title: "Traffic of links and devices",
+        means: "What each socket sends to the others, and what its PCIe devices read and write.",
+        advice: "both take their share of memory. Keep a device and its process on one socket.",
+        unit: units.BytesPerSecondSI,
+        queries: {
+          "Socket {{socket}}, links": sum(["socket"], hosts.rate("pmu_link_bytes_total")),
+          "Socket {{socket}}, devices {{op}}": sum(
+            ["socket", "op"],
+            hosts.rate("pmu_io_bytes_total"),
+          ),
+        },
+      }),
+      lines({
+        title: "Link utilisation",
+        means: "The share of their capacity that a socket's links use to send. Intel only.",
+        advice: "keep each process and its memory on one node.",
+        unit: units.PercentUnit,
+        queries: {
+          "Socket {{socket}}": max(["socket"], hosts.select("pmu_socket_link_utilization_ratio")),
+        },
+      }).max(1),
+    ],
+  ],
+};
+
 const dram: Section = {
-  title: "Is DRAM far away, or full?",
+  title: "Is DRAM far away?",
   lines: [
     [
       lines({
@@ -237,5 +310,5 @@ export const memory: BoardSpec = {
   title: "PMU / Memory",
   description: "Where one host's loads find their data, how long they take, and for which code.",
   subject: "host",
-  sections: [overview, caches, latency, dram, code, costly],
+  sections: [overview, limits, caches, latency, dram, code, costly],
 };

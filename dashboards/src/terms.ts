@@ -36,6 +36,7 @@ export const SOURCES: Record<string, Term> = {
   remote_dram: { name: "Remote DRAM", color: "#e5603c" },
   remote_cache: { name: "Remote cache", color: "#ee9db4" },
   remote_hitm: { name: "Changed on another node", color: "#bb3c78" },
+  cxl: { name: "CXL memory", color: "#8a6d3b" },
   other: { name: "Elsewhere", color: "#98a0ae" },
 };
 

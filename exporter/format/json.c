@@ -197,6 +197,8 @@ static void write_diagnosis(const struct json_writer *writer, const struct scope
     json_close(out, ']');
     if (diagnosis.state == BOTTLENECK || diagnosis.state == BALANCED)
         json_put_text(out, "basis", diagnosis.is_coarse ? "stalls" : "topdown");
+    if (diagnosis.memory)
+        json_put_flag(out, "memory_saturated", diagnosis.memory == MEMORY_SATURATED);
     json_put_text(out, "summary", diagnosis.summary);
     json_open(out, "advice", '[');
     for (int i = 0; i < diagnosis.n_advice; i++)

@@ -128,6 +128,7 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
                    n_cpus == 1 ? "" : "s", n_nodes, n_nodes == 1 ? "" : "s",
                    snapshot->window_seconds);
     summary_tables(&summary, out);
+    summary_sockets(&summary, snapshot, out);
     summary_topdown(&summary, out);
     summary_stalls(&summary, out);
     summary_diagnosis(&summary, snapshot, out);

@@ -30,6 +30,8 @@ void summary_cell(char text[16], const struct summary_column *column, const stru
                   const struct summary_row *row);
 
 void summary_tables(const struct summary *summary, struct buffer *out);
+void summary_sockets(const struct summary *summary, const struct snapshot *snapshot,
+                     struct buffer *out);
 void summary_topdown(const struct summary *summary, struct buffer *out);
 void summary_diagnosis(const struct summary *summary, const struct snapshot *snapshot,
                        struct buffer *out);

@@ -19,10 +19,17 @@ static const struct summary_column core_columns[] = {
     {NULL},
 };
 
-static const struct summary_column system_columns[] = {
+static const struct summary_column latency_columns[] = {
+    {"L1d miss", "cycles", "miss_latency_cycles.l1d"},
+    {"L2 miss", "cycles", "miss_latency_cycles.l2"},
+    {"L3 miss", "cycles", "miss_latency_cycles.l3"},
     {"load p50", "cycles", .percentile = 50},
     {"load p90", "cycles", .percentile = 90},
     {"load p99", "cycles", .percentile = 99},
+    {NULL},
+};
+
+static const struct summary_column system_columns[] = {
     {"reads", "B/s", "memory_bytes.read"},
     {"writes", "B/s", "memory_bytes.write"},
     {"memory", "B/s", "memory_bytes.any"},
@@ -145,5 +152,6 @@ static void write_table(const struct summary *summary, const struct summary_colu
 void summary_tables(const struct summary *summary, struct buffer *out)
 {
     write_table(summary, core_columns, out);
+    write_table(summary, latency_columns, out);
     write_table(summary, system_columns, out);
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "exporter/metrics/loss.h"
+#include "exporter/metrics/socket_figures.h"
 
 /* Rules of thumb. */
 static const double idle_hertz = 1e8, idle_cpus = 0.03;
@@ -275,29 +276,65 @@ static void add_memory_causes(const struct examination *exam, const struct cause
     }
 }
 
-static void describe_place(const struct examination *exam, int measure, bool may_be_memory)
+static bool runs_on(const struct examination *exam, const struct scope *socket)
 {
-    struct cause_figures figures;
-    const struct scope *node = exam->scope->kind == SCOPE_HOST && !exam->place
-                                   ? find_worst_node(exam, measure, &figures)
-                                   : NULL;
-    if (node) {
-        exam->out->worst_node = node->id;
-        say(exam->out, "Node %d loses the most this way (%.0f%%).", node->id,
-            100 * figures.shares[measure]);
+    scopes_foreach (cpu, exam->snapshot, SCOPE_CPU) {
+        bool has_loss = exam->out->worst_node < 0 || cpu->node == exam->out->worst_node;
+        if (has_loss && scope_holds(exam->scope, cpu) && cpu->socket == socket->id)
+            return true;
     }
-    if (exam->place && exam->scope->sibling)
-        say(exam->out, "These are the stalls of CPU %d.", cpuset_next(&exam->place->ids, -1));
-    if (may_be_memory)
-        add_memory_causes(exam, node ? &figures : &exam->figures);
+    return false;
+}
+
+/* Of those that serve the scope's loads. NULL if the utilisation of one isn't known. */
+static const struct scope *fullest_socket(const struct examination *exam)
+{
+    const struct scope *fullest = NULL;
+    bool is_spread = exam->figures.shares[COUNTER_REMOTE_DRAM] >= notable_remote_share;
+    scopes_foreach (socket, exam->snapshot, SCOPE_SOCKET) {
+        if (!is_spread && !runs_on(exam, socket))
+            continue;
+        double utilization = socket_figures_of(socket).utilization;
+        if (isnan(utilization))
+            return NULL;
+        if (!fullest || utilization > socket_figures_of(fullest).utilization)
+            fullest = socket;
+    }
+    return fullest;
+}
+
+/* A core's stalls can't tell a full memory from its own full queue of misses. */
+static void measure_memory(const struct examination *exam)
+{
+    struct diagnosis *out = exam->out;
+    const struct scope *socket = fullest_socket(exam);
+    if (!socket)
+        return;
+    struct socket_figures figures = socket_figures_of(socket);
+    out->memory = figures.utilization >= SATURATED_UTILIZATION ? MEMORY_SATURATED : MEMORY_HAS_ROOM;
+    say(out, "Memory %s: socket %d moves %.0f%% of its peak",
+        out->memory == MEMORY_SATURATED ? "is saturated" : "is not saturated", socket->id,
+        100 * figures.utilization);
+    double seconds = isnan(figures.latencies[0]) ? figures.latencies[2] : figures.latencies[0];
+    if (!isnan(seconds))
+        say(out, ", and a read there takes %.0f ns", 1e9 * seconds);
+    say(out, ".");
 }
 
 static void give_advice(const struct examination *exam, const struct cause *cause)
 {
     const struct status *status = exam->snapshot->status;
-    bool may_spread = cause->counter == COUNTER_STALL_MEMORY_BANDWIDTH && status->has_several_nodes;
-    advise(exam->out, "%s%s", cause->advice,
-           may_spread ? " Or spread the work and its memory over more nodes." : "");
+    bool looks_full = cause->counter == COUNTER_STALL_MEMORY_BANDWIDTH;
+    if (exam->out->memory == MEMORY_SATURATED || (looks_full && !exam->out->memory))
+        advise(exam->out, "%s%s", cause_of(COUNTER_STALL_MEMORY_BANDWIDTH)->advice,
+               status->has_several_nodes ? " Or spread the work and its memory over more nodes."
+                                         : "");
+    else if (looks_full)
+        advise(exam->out,
+               "Each core has as many misses on their way as it can, and memory could serve "
+               "more. Use more cores, or move less data.");
+    else
+        advise(exam->out, "%s", cause->advice);
     if (status->samplers & PMU_BIT(cause->event))
         exam->out->event = cause->event;
     else if (cause->is_far_memory && status->samplers & PMU_BIT(PMU_L3_MISSES))
@@ -311,6 +348,27 @@ static void give_advice(const struct examination *exam, const struct cause *caus
     if (cause->counter == COUNTER_STALL_L3 || cause->counter == COUNTER_STALL_STORE ||
         (cause->event == PMU_LOAD_LATENCY && lacks_hitm))
         lead_to(exam, LEAD_CONTENTION);
+}
+
+static void describe_place(const struct examination *exam, int measure, bool may_be_memory,
+                           const struct cause *last)
+{
+    struct cause_figures figures;
+    const struct scope *node = exam->scope->kind == SCOPE_HOST && !exam->place
+                                   ? find_worst_node(exam, measure, &figures)
+                                   : NULL;
+    if (node) {
+        exam->out->worst_node = node->id;
+        say(exam->out, "Node %d loses the most this way (%.0f%%).", node->id,
+            100 * figures.shares[measure]);
+    }
+    if (exam->place && exam->scope->sibling)
+        say(exam->out, "These are the stalls of CPU %d.", cpuset_next(&exam->place->ids, -1));
+    if (last->is_far_memory)
+        measure_memory(exam);
+    give_advice(exam, last);
+    if (may_be_memory)
+        add_memory_causes(exam, node ? &figures : &exam->figures);
 }
 
 static void explain_end(const struct examination *exam, const struct bottleneck *found)
@@ -360,10 +418,9 @@ static void describe_bottleneck(const struct examination *exam, const struct bot
         say(out, "It has %s in %.0f%% of cycles.", level->title, percent(exam, level->counter));
         last = level;
     }
-    give_advice(exam, last);
     int category = MIN(found->depth, 2) - 1;
     describe_place(exam, found->measures[found->is_coarse ? 0 : category],
-                   found->path[category]->event == PMU_LOAD_LATENCY);
+                   found->path[category]->event == PMU_LOAD_LATENCY, last);
     explain_end(exam, found);
 }
 
@@ -456,6 +513,7 @@ void diagnose(const struct snapshot *snapshot, const struct scope *scope, struct
     out->worst_node = -1;
     out->cpus = (struct cpuset){0};
     out->is_coarse = false;
+    out->memory = MEMORY_UNMEASURED;
     out->event = PMU_TIME;
     memset(out->leads, 0, sizeof(out->leads));
     *out->summary = '\0';

@@ -14,6 +14,9 @@ enum { MOST_ADVICE = 4, MOST_CAVEATS = 4 };
 /* The questions about data that a diagnosis can lead to. */
 enum data_lead { LEAD_CONTENTION, LEAD_PLACEMENT, LEAD_DATA, DATA_LEADS };
 
+/* What the sockets' counters say of a wait for memory. */
+enum memory_state { MEMORY_UNMEASURED, MEMORY_SATURATED, MEMORY_HAS_ROOM };
+
 struct diagnosis {
     enum diagnosis_state state;
     const struct cause *path[DEEPEST_LEVEL];
@@ -21,6 +24,7 @@ struct diagnosis {
     int worst_node; /* Of a host: the one that loses clearly more this way than another, or -1. */
     struct cpuset cpus; /* Those that have the loss, if the scope's averages would hide it. */
     bool is_coarse;     /* It rests on stalls and misses, for want of Top-Down. */
+    enum memory_state memory;
     enum pmu_sampler_id event;
     bool leads[DATA_LEADS];
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "exporter/metrics/series.h"
+#include "exporter/metrics/socket_figures.h"
 #include "pmu/base/clock.h"
 
 static void yield_for(struct series_walk *walk, enum pmu_collector collector, double value)
@@ -35,6 +36,35 @@ static void samples(struct series_walk *walk)
     const double *values = walk->current.member->index == LOST ? counts->lost : counts->taken;
     for (int kind = 0; kind < SAMPLE_KINDS; kind++)
         yield_for(walk, sample_collector(kind), values[kind]);
+}
+
+static void l3_requests(struct series_walk *walk)
+{
+    const struct scope *socket = walk->current.scope;
+    const double *values = walk->is_recent ? socket->rates : socket->counters;
+    for (int l3 = socket->first_l3; l3 < socket->first_l3 + PMU_MOST_L3S; l3++) {
+        for (int misses = 0; misses <= 1; misses++) {
+            double value = values[pmu_l3_value(l3, COUNTER_L3_REQUEST_HITS + misses)];
+            series_yield(walk, LABELS({"l3", .number = l3}, {"result", misses ? "miss" : "hit"}),
+                         walk->is_recent ? value : floor(value));
+        }
+    }
+}
+
+enum { PEAK, UTILIZATION, LINK_UTILIZATION };
+
+static void socket_figure(struct series_walk *walk)
+{
+    struct socket_figures figures = socket_figures_of(walk->current.scope);
+    double values[] = {figures.peak, figures.utilization, figures.link_utilization};
+    series_yield(walk, NO_LABELS, values[walk->current.member->index]);
+}
+
+static void memory_latencies(struct series_walk *walk)
+{
+    struct socket_figures figures = socket_figures_of(walk->current.scope);
+    for (int i = 0; i < READ_SOURCES; i++)
+        series_yield(walk, LABELS({"source", read_source_name(i)}), figures.latencies[i]);
 }
 
 static void top_functions(struct series_walk *walk)
@@ -173,6 +203,10 @@ static void process(struct series_walk *walk)
 #define PROCESS(name, type, which, help)                                                           \
     ROW(name, type, SCOPE_HOST, "", process, help, .index = (which), .is_exact = true)
 
+#define SOCKET(name, type, labels, series, collector, ...)                                         \
+    ROW(name, type, SCOPE_SOCKET, labels, series, __VA_ARGS__, .needs = PMU_BIT(collector),        \
+        .whole_socket = true)
+
 /* JSON has those with a key. It has the health, the time and a scope's labels in other forms. */
 const struct family own_families[] = {
     ROW("pmu_load_latency_cycles", TYPE_HISTOGRAM, SCOPE_NODE, "numa_node source", latencies,
@@ -184,6 +218,23 @@ const struct family own_families[] = {
     ROW("pmu_lost_samples_total", TYPE_COUNTER, SCOPE_NODE, "numa_node collector", samples,
         "Samples that were lost, or dropped for want of room.", .key = "lost_samples",
         .index = LOST),
+    SOCKET("pmu_l3_requests_total", TYPE_COUNTER, "socket l3 result", l3_requests, PMU_L3,
+           "Requests to one of AMD's L3 caches, with prefetches and code.", .key = "l3_requests"),
+    SOCKET("pmu_memory_peak_bytes_per_second", TYPE_GAUGE, "socket", socket_figure, PMU_BANDWIDTH,
+           "What the socket's memory channels can move in theory.",
+           .key = "memory_peak_bytes_per_second", .index = PEAK),
+    SOCKET("pmu_socket_memory_utilization_ratio", TYPE_GAUGE, "socket", socket_figure,
+           PMU_BANDWIDTH,
+           "Bytes through the memory controllers / their peak. Memory saturates at 0.7 to 0.9.",
+           .key = "memory_utilization_ratio", .index = UTILIZATION),
+    SOCKET("pmu_socket_memory_latency_seconds", TYPE_GAUGE, "socket source", memory_latencies,
+           PMU_MEMORY_LATENCY,
+           "Mean time of a read of memory from L3 on, which is less than a program waits.",
+           .key = "memory_latency_seconds"),
+    SOCKET("pmu_socket_link_utilization_ratio", TYPE_GAUGE, "socket", socket_figure, PMU_LINKS,
+           "Share of their capacity that the links to other sockets use to send, with headers and "
+           "snoops.",
+           .key = "link_utilization_ratio", .index = LINK_UTILIZATION),
     ROW("pmu_hotspot_ratio", TYPE_GAUGE, SCOPE_HOST, "event process function", top_functions,
         "A function's share of an event's recent weight, for the top 10 of each event.",
         .key = "hotspot_ratio", .needs = PMU_BIT(PMU_HOTSPOTS), .listed_as = "ratio"),

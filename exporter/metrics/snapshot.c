@@ -48,7 +48,7 @@ static double *take_unknowns(struct builder *builder, size_t count)
 
 static void lay_out_scope(struct builder *builder, enum scope_kind kind, struct scope *scope)
 {
-    int count = kind == SCOPE_SOCKET ? SOCKET_COUNTERS : builder->totals->n_counters;
+    int count = kind == SCOPE_SOCKET ? PMU_SOCKET_VALUES : builder->totals->n_counters;
     *scope = (struct scope){kind, .counters = take_unknowns(builder, count)};
     scope->rates = take_unknowns(builder, count);
     if (kind == SCOPE_SOCKET)
@@ -207,6 +207,7 @@ static void add_cpu(struct builder *builder, const struct scope_totals *from)
 {
     const struct pmu_cpu *place = &from->place;
     struct scope *cpu = add_scope(builder, SCOPE_CPU, place->id, place->node);
+    cpu->socket = place->socket;
     cpu->labels[0] = (struct label){"cpu", .number = place->id};
     cpu->labels[1] = (struct label){"numa_node", .number = place->node};
     cpu->labels[2] = (struct label){"socket", .number = place->socket, .info_only = true};
@@ -299,6 +300,7 @@ static void add_socket(struct builder *builder, const struct scope_totals *from)
     socket->labels[0] = (struct label){"socket", .number = id};
     if (node >= 0)
         socket->labels[1] = (struct label){"numa_node", .number = node};
+    socket->first_l3 = from->first_l3;
     copy_counters(builder->totals, from, socket);
     for (const struct member *member = builder->snapshot->members; member->family; member++)
         if (member->family->kind == SOCKET_COUNTER && !member->family->is_exact)

@@ -30,6 +30,8 @@ struct scope {
     struct node_samples *samples;  /* NULL except for a node. */
     double cpu_seconds, cpus_used; /* A cgroup's: in total, and per second over the window. */
     const struct scope *sibling; /* The CPU with which a CPU has its Top-Down in common, or NULL. */
+    int socket;                  /* A CPU's. */
+    int first_l3;                /* A socket's: see struct pmu_socket_reading. */
     double withheld_shares; /* What Top-Down's shares added up to, if that is why it has none. */
 };
 

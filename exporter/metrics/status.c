@@ -116,12 +116,12 @@ static void add_events(struct status_builder *builder, json_object *events,
             add_text(builder, object, "core_type", type.core_type);
         }
     }
-    for (int counter = 0; counter < SOCKET_COUNTERS; counter++) {
-        const struct pmu_uncore_choice *choice = pmu_monitor_uncore(builder->monitor, counter);
-        for (int i = 0;
-             choice && choice->collector == collector && i < choice->terms[counter].count; i++) {
-            snprintf(text, sizeof(text), "%s/%s/", choice->pmu, choice->terms[counter].items[i]);
-            add_event(builder, events, text, pmu_socket_counters[counter].name, text);
+    const struct pmu_uncore *uncore = pmu_monitor_uncore(builder->monitor, collector);
+    for (int index = 0; uncore && index < uncore->choice->n_groups; index++) {
+        const struct pmu_uncore_group *group = &uncore->choice->groups[index];
+        for (int i = 0; group->counters & uncore->counters && i < group->terms.count; i++) {
+            snprintf(text, sizeof(text), "%s/%s/", uncore->choice->pmu, group->terms.items[i]);
+            add_event(builder, events, text, group->keys.items[i], text);
         }
     }
 }

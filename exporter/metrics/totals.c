@@ -107,7 +107,7 @@ void totals_add_socket(struct totals *totals, const struct pmu_socket_reading *r
         if (totals->sockets[i]->place.socket == reading->socket)
             socket = totals->sockets[i];
     if (!socket) {
-        socket = totals->n_sockets < CPUSET_SIZE ? scope_new(SOCKET_COUNTERS) : NULL;
+        socket = totals->n_sockets < CPUSET_SIZE ? scope_new(PMU_SOCKET_VALUES) : NULL;
         if (!socket)
             return;
         socket->place = (struct pmu_cpu){.socket = reading->socket, .node = reading->node};
@@ -116,6 +116,7 @@ void totals_add_socket(struct totals *totals, const struct pmu_socket_reading *r
     /* A socket with several nodes stays so while those of some are offline. */
     if (socket->place.node != reading->node)
         socket->place.node = -1;
+    socket->first_l3 = reading->first_l3;
     add_counters(socket, totals->slot, reading->counters, reading->span_ns);
 }
 

@@ -17,6 +17,7 @@ static inline enum pmu_collector sample_collector(int kind)
 /* Of one CPU or one socket. */
 struct scope_totals {
     struct pmu_cpu place; /* A socket has only `socket` and `node`. */
+    int first_l3;         /* Of a socket. */
     char core_type[64];
     bool present, seen; /* In the last interval; in the one under way. */
     double samples[SAMPLE_KINDS], lost_samples[SAMPLE_KINDS];

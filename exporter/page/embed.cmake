@@ -16,7 +16,7 @@ add_array(document index.html)
 add_array(style style.css)
 add_array(icon icon.svg)
 add_array(script dom.js terms.js readings.js verdict.js figures.js topdown.js stalls.js memory.js
-          cpus.js workloads.js hotspots.js gaps.js connection.js ranges.js labels.js profile.js
+          saturation.js cpus.js workloads.js hotspots.js gaps.js connection.js ranges.js labels.js profile.js
           before.js profiling.js timeline.js sides.js flame.js functions.js data.js changes.js
           profile_controls.js profile_view.js main.js)
 file(WRITE "${OUTPUT}" "${source}")

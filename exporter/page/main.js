@@ -44,7 +44,7 @@ function pageHeader({ status, reading }, condition) {
 function detailCards(scope, reading) {
   const columns = [
     [topdownCard(scope, reading, state.history), stallsCard(scope, reading)],
-    [cachesCard(scope, reading), latencyCard(scope, reading)],
+    [cachesCard(scope, reading), saturationCard(scope, reading), latencyCard(scope, reading)],
   ];
   return el(
     "div.pair",

@@ -54,6 +54,7 @@ function addUp(trees) {
 function figuresOf(entry, sockets = []) {
   return {
     rates: { ...addUp(sockets.map((socket) => socket.rates)), ...entry.rates },
+    sockets,
     derived: entry.derived,
     diagnosis: entry.diagnosis,
     errors: /** @type {Shares} */ (entry.derived.error_ratio ?? {}),

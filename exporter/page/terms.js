@@ -121,6 +121,7 @@ const SOURCES = {
   remote_dram: "Remote DRAM",
   remote_cache: "Remote cache",
   remote_hitm: "Changed on another node",
+  cxl: "CXL memory",
   other: "Elsewhere",
 };
 
@@ -155,10 +156,15 @@ const COLLECTORS = {
   topdown: "Top-Down",
   topdown2: "Top-Down in detail",
   stalls: "Causes of stalls",
+  miss_latency: "Latency of cache misses",
   software: "Kernel events",
   custom: "Your own events",
   latency: "Load latency",
   bandwidth: "Memory bandwidth",
+  memory_latency: "Latency of memory",
+  links: "Links between sockets",
+  io: "Traffic of devices",
+  l3: "Requests to AMD's L3",
   energy: "Power",
   cgroups: "Containers and services",
   hotspots: "Hot functions",

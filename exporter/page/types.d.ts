@@ -23,8 +23,10 @@ interface Diagnosis {
 }
 
 interface SocketEntry {
+  socket: number;
   numa_node?: number;
   rates: Values;
+  derived?: Values;
 }
 
 interface Measured {
@@ -92,6 +94,7 @@ interface Hotspot {
 }
 
 interface Scope {
+  sockets: SocketEntry[];
   kind: "host" | "node" | "type" | "cpu" | "cgroup";
   /** "host", "node1", "type:efficiency", "cpu3" or "cgroup:/init.scope". */
   id: string;

@@ -25,6 +25,9 @@ char *format_total(char *at, double value)
     uint64_t whole = (uint64_t)value;
     if ((double)whole == value)
         return write_digits(at, whole, 0);
+    /* A total of waits may grow by microseconds in an interval. */
+    if (value < 1000)
+        return write_digits(at, (uint64_t)(value * 1e6), 6);
     return write_digits(at, (uint64_t)(value * 1000), 3);
 }
 

@@ -9,7 +9,7 @@ enum { NUMBER_MAX = 32 };
  * a gauge may be negative. */
 typedef char *number_format(char *at, double value);
 
-char *format_total(char *at, double value); /* Whole, or with three decimals if it has any. */
+char *format_total(char *at, double value); /* With up to 6 decimals, or from 1,000 on 3. */
 char *format_gauge(char *at, double value); /* Six significant digits. */
 
 static inline void buffer_number(struct buffer *out, number_format *format, double value)

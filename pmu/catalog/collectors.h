@@ -25,10 +25,15 @@ enum pmu_scope {
     X(TOPDOWN, "topdown", .priority = 110)                                                         \
     X(TOPDOWN2, "topdown2", .priority = 30, .needs = PMU_BIT(PMU_TOPDOWN))                         \
     X(STALLS, "stalls", .priority = 25, .needs = PMU_BIT(PMU_CORE))                                \
+    X(MISS_LATENCY, "miss_latency", .priority = 27)                                                \
     X(SOFTWARE, "software", .priority = 150)                                                       \
     X(CUSTOM, "custom", .priority = 20)                                                            \
     X(LATENCY, "latency", .priority = 80, .samplers = PMU_BIT(PMU_LOAD_LATENCY))                   \
     X(BANDWIDTH, "bandwidth", .priority = 90, .scope = PMU_PER_SOCKET)                             \
+    X(MEMORY_LATENCY, "memory_latency", .priority = 85, .scope = PMU_PER_SOCKET)                   \
+    X(LINKS, "links", .priority = 37, .scope = PMU_PER_SOCKET)                                     \
+    X(IO, "io", .priority = 36, .scope = PMU_PER_SOCKET)                                           \
+    X(L3, "l3", .priority = 35, .scope = PMU_PER_SOCKET)                                           \
     X(ENERGY, "energy", .priority = 100, .scope = PMU_PER_SOCKET, .off_by_default = true)          \
     X(CGROUPS, "cgroups", .priority = 15, .scope = PMU_BY_CLIENT, .off_by_default = true,          \
       .needs = PMU_BIT(PMU_CORE) | PMU_BIT(PMU_BRANCH) | PMU_BIT(PMU_CACHE) | PMU_BIT(PMU_NUMA) |  \

@@ -66,15 +66,36 @@
     X(STALL_STORE_FORWARDING, "stall_detail_cycles.store_forwarding", STALLS)                      \
     X(STALL_MEMORY_BANDWIDTH, "stall_detail_cycles.memory_bandwidth", STALLS)                      \
     X(STALL_MEMORY_LATENCY, "stall_detail_cycles.memory_latency", STALLS)                          \
+    X(L1D_WAIT_CYCLES, "miss_wait_cycles.l1d", MISS_LATENCY)                                       \
+    X(L2_WAIT_CYCLES, "miss_wait_cycles.l2", MISS_LATENCY)                                         \
+    X(L3_WAIT_CYCLES, "miss_wait_cycles.l3", MISS_LATENCY)                                         \
+    X(L1D_TIMED_MISSES, "timed_misses.l1d", MISS_LATENCY)                                          \
+    X(L2_TIMED_MISSES, "timed_misses.l2", MISS_LATENCY)                                            \
+    X(L3_TIMED_MISSES, "timed_misses.l3", MISS_LATENCY)                                            \
     X(CONTEXT_SWITCHES, "context_switches", SOFTWARE)                                              \
     X(MIGRATIONS, "migrations", SOFTWARE)                                                          \
     X(MINOR_FAULTS, "page_faults.minor", SOFTWARE)                                                 \
     X(MAJOR_FAULTS, "page_faults.major", SOFTWARE)
 
+/* The peak is what memory could have moved. It and the slots of links are only for gauges. */
 #define PMU_EACH_SOCKET_COUNTER(X)                                                                 \
     X(BYTES_READ, "memory_bytes.read", BANDWIDTH)                                                  \
     X(BYTES_WRITTEN, "memory_bytes.write", BANDWIDTH)                                              \
     X(BYTES_MOVED, "memory_bytes.any", BANDWIDTH)                                                  \
+    X(MEMORY_PEAK, "memory_peak_bytes", BANDWIDTH)                                                 \
+    X(LOCAL_READ_SECONDS, "memory_read_seconds.local_dram", MEMORY_LATENCY)                        \
+    X(REMOTE_READ_SECONDS, "memory_read_seconds.remote_dram", MEMORY_LATENCY)                      \
+    X(ANY_READ_SECONDS, "memory_read_seconds.any", MEMORY_LATENCY)                                 \
+    X(LOCAL_TIMED_READS, "timed_memory_reads.local_dram", MEMORY_LATENCY)                          \
+    X(REMOTE_TIMED_READS, "timed_memory_reads.remote_dram", MEMORY_LATENCY)                        \
+    X(ANY_TIMED_READS, "timed_memory_reads.any", MEMORY_LATENCY)                                   \
+    X(LINK_BYTES, "link_bytes", LINKS)                                                             \
+    X(USED_LINK_SLOTS, "link_slots.used", LINKS)                                                   \
+    X(ALL_LINK_SLOTS, "link_slots.all", LINKS)                                                     \
+    X(IO_READ, "io_bytes.read", IO)                                                                \
+    X(IO_WRITTEN, "io_bytes.write", IO)                                                            \
+    X(L3_REQUEST_HITS, "l3_requests.hit", L3)                                                      \
+    X(L3_REQUEST_MISSES, "l3_requests.miss", L3)                                                   \
     X(PACKAGE_JOULES, "energy_joules.package", ENERGY)                                             \
     X(DRAM_JOULES, "energy_joules.dram", ENERGY)                                                   \
     X(CORES_JOULES, "energy_joules.cores", ENERGY)                                                 \

@@ -248,6 +248,10 @@ void pmu_model_free(struct pmu_model *model)
     }
     array_foreach (bound, model->bounds, model->n_bounds)
         free_bound(bound);
+    array_foreach (choice, model->uncore, model->n_uncore)
+        array_foreach (group, choice->groups, choice->n_groups)
+            array_foreach (formula, group->formulas, SOCKET_COUNTERS)
+                free(*formula);
     free(model->counters);
     free(model->events);
     arena_free(&model->arena);

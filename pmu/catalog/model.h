@@ -76,13 +76,25 @@ struct pmu_model_counter {
     bool optional; /* What a user's catalog has removed is `none` in its formula. */
 };
 
+/* A formula's operands are the group's events, and then the time that they stand for. */
+enum { PMU_UNCORE_GROUP_MAX = 8, PMU_UNCORE_SECONDS = PMU_UNCORE_GROUP_MAX };
+
+/* Events that a PMU counts together. What its formulas give on each PMU is added up. */
+struct pmu_uncore_group {
+    struct pmu_names keys, terms;
+    struct pmu_formula *formulas[SOCKET_COUNTERS]; /* NULL for none. */
+    uint32_t counters;                             /* A bit for each formula. */
+    double scale;                                  /* Of all of them; 0 if sysfs has it. */
+    int boxes;                                     /* That many of the PMUs suffice; 0 for all. */
+};
+
 /* One kind of PMU that may count a socket's collector. */
 struct pmu_uncore_choice {
     enum pmu_collector collector;
-    const char *pmu, *file;         /* A pattern for its name; the user's catalog, or NULL. */
-    double scales[SOCKET_COUNTERS]; /* 0 if sysfs has it. */
-    struct pmu_names terms[SOCKET_COUNTERS]; /* The events that make up each counter. */
-    int n_added[SOCKET_COUNTERS];            /* The first so many add up; the rest are taken off. */
+    const char *pmu, *file; /* A pattern for its name; the user's catalog, or NULL. */
+    const char *cpu_name;   /* What the CPU's name must contain, or NULL. */
+    struct pmu_uncore_group *groups;
+    int n_groups;
 };
 
 /* Events that count only on the first few general counters. */

@@ -126,8 +126,8 @@ static int read_counters(struct reader *reader, struct error *err)
      */
     json_foreach (entry, model->files.count ? formulas : NULL) {
         int counter = pmu_counter_find(json_key(entry));
-        bool has_grown = pmu_counter_collector(counter) == PMU_STALLS ||
-                         pmu_counter_collector(counter) == PMU_SNOOP;
+        bool has_grown = PMU_BIT(pmu_counter_collector(counter)) &
+                         (PMU_BIT(PMU_STALLS) | PMU_BIT(PMU_SNOOP) | PMU_BIT(PMU_MISS_LATENCY));
         model->counters[counter].optional = has_grown && !file_of(reader, "counters", entry);
     }
     return 0;
@@ -350,24 +350,120 @@ static int read_witnesses(struct reader *reader, struct error *err)
     return 0;
 }
 
-static void read_uncore_counter(struct reader *reader, json_object *entry, int counter,
-                                struct pmu_uncore_choice *choice)
+static struct pmu_operand look_up_in_group(const void *context, const char *name)
+{
+    const struct pmu_uncore_group *group = context;
+    for (int i = 0; i < group->keys.count; i++)
+        if (!strcmp(name, group->keys.items[i]))
+            return (struct pmu_operand){OPERAND_EVENT, 1, i};
+    if (!strcmp(name, "seconds"))
+        return (struct pmu_operand){OPERAND_EVENT, 1, PMU_UNCORE_SECONDS};
+    return (struct pmu_operand){OPERAND_UNKNOWN};
+}
+
+/* Returns NULL if memory is short. */
+static struct pmu_uncore_group *add_group(struct reader *reader, struct pmu_uncore_choice *choice,
+                                          size_t size, double scale)
+{
+    const char **names = arena_alloc(reader->arena, 2 * size, sizeof(char *));
+    if (!names || !choice->groups)
+        return NULL;
+    choice->groups[choice->n_groups] =
+        (struct pmu_uncore_group){{names}, {names + size}, .scale = scale};
+    return &choice->groups[choice->n_groups++];
+}
+
+static void add_to_group(struct reader *reader, struct pmu_uncore_group *group, const char *key,
+                         const char *terms)
+{
+    group->keys.items[group->keys.count++] = copy_text(reader, key);
+    group->terms.items[group->terms.count++] = copy_text(reader, terms);
+}
+
+static int add_formula(struct pmu_uncore_group *group, int counter, const char *text,
+                       struct error *err)
+{
+    int rc = pmu_formula_compile(text, look_up_in_group, group, &group->formulas[counter], err);
+    if (rc < 0)
+        return error_prefix(err, rc, "%s", pmu_socket_counters[counter].name);
+    group->counters |= group->formulas[counter] ? PMU_BIT(counter) : 0;
+    return 0;
+}
+
+/* Each event of a list is a group of its own, so a list may be longer than the PMU has counters. */
+static int read_uncore_sum(struct reader *reader, json_object *entry, int counter,
+                           struct pmu_uncore_choice *choice, struct error *err)
 {
     const char *name = pmu_socket_counters[counter].name;
     json_object *added = json_member(json_member(entry, "counters"), name);
     json_object *subtracted = json_member(json_member(entry, "subtract"), name);
     size_t n_added = json_length(added), count = n_added ? n_added + json_length(subtracted) : 0;
-    struct pmu_names *terms = &choice->terms[counter];
-    terms->items = count ? arena_alloc(reader->arena, count, sizeof(char *)) : NULL;
-    for (size_t i = 0; terms->items && i < count; i++)
-        terms->items[terms->count++] = copy_text(
-            reader, i < n_added ? json_text_at(added, i) : json_text_at(subtracted, i - n_added));
-    choice->n_added[counter] = (int)n_added;
-    choice->scales[counter] =
-        json_number(json_member(entry, "scales"), name) ?: json_number(entry, "scale");
+    double scale = json_number(json_member(entry, "scales"), name) ?: json_number(entry, "scale");
+    int rc = 0;
+    for (size_t i = 0; !rc && i < count; i++) {
+        struct pmu_uncore_group *group = add_group(reader, choice, 1, scale);
+        if (!group)
+            break;
+        add_to_group(reader, group, name,
+                     i < n_added ? json_text_at(added, i) : json_text_at(subtracted, i - n_added));
+        char formula[80];
+        snprintf(formula, sizeof(formula), "%s%s", i < n_added ? "" : "0 - ", name);
+        rc = add_formula(group, counter, formula, err);
+    }
+    return rc;
 }
 
-static void read_uncore(struct reader *reader)
+static int read_uncore_group(struct reader *reader, json_object *value,
+                             struct pmu_uncore_choice *choice, struct error *err)
+{
+    json_object *events = json_member(value, "events");
+    size_t size = count_members(events);
+    if (!size || size > PMU_UNCORE_GROUP_MAX)
+        return error_set(err, EINVAL, "make several groups, whose results are added up",
+                         "a group has from 1 to %d events", PMU_UNCORE_GROUP_MAX);
+    struct pmu_uncore_group *group = add_group(reader, choice, size, 1);
+    if (!group)
+        return 0;
+    group->boxes = (int)json_number(value, "boxes");
+    json_foreach (event, events)
+        add_to_group(reader, group, json_key(event), json_object_get_string(json_value(event)));
+    json_foreach (formula, json_member(value, "counters")) {
+        int counter = pmu_socket_counter_find(json_key(formula));
+        if (pmu_socket_counters[counter].collector != choice->collector ||
+            counter == COUNTER_MEMORY_PEAK)
+            return error_set(err, EINVAL, NULL, "this group can't give %s", json_key(formula));
+        int rc = add_formula(group, counter, json_object_get_string(json_value(formula)), err);
+        if (rc < 0)
+            return rc;
+    }
+    choice->n_groups -= !group->counters;
+    return 0;
+}
+
+static int read_uncore_choice(struct reader *reader, json_object *value,
+                              struct pmu_uncore_choice *choice, struct error *err)
+{
+    json_object *groups = json_member(value, "groups");
+    size_t count = json_length(groups);
+    if (!groups && !json_member(value, "counters"))
+        return error_set(err, EINVAL, NULL, "\"counters\" or \"groups\" is missing");
+    json_foreach (list, json_member(value, "counters"))
+        count += json_length(json_value(list));
+    json_foreach (list, json_member(value, "subtract"))
+        count += json_length(json_value(list));
+    choice->pmu = copy_text(reader, json_text(value, "pmu"));
+    choice->cpu_name = copy_text(reader, json_text(value, "cpu_name"));
+    choice->groups = arena_alloc(reader->arena, count, sizeof(*choice->groups));
+    int rc = 0;
+    for (size_t i = 0; !rc && i < json_length(groups); i++)
+        rc = read_uncore_group(reader, json_object_array_get_idx(groups, i), choice, err);
+    for (int counter = 0; !rc && counter < SOCKET_COUNTERS; counter++)
+        if (pmu_socket_counters[counter].collector == choice->collector)
+            rc = read_uncore_sum(reader, value, counter, choice, err);
+    return rc;
+}
+
+static int read_uncore(struct reader *reader, struct error *err)
 {
     struct pmu_model *model = reader->model;
     json_object *collectors = json_member(reader->document, "uncore");
@@ -377,16 +473,16 @@ static void read_uncore(struct reader *reader)
     model->uncore = arena_alloc(reader->arena, count, sizeof(*model->uncore));
     json_foreach (entry, model->uncore ? collectors : NULL) {
         for (size_t i = 0; i < json_length(json_value(entry)); i++) {
-            json_object *value = json_object_array_get_idx(json_value(entry), i);
             struct pmu_uncore_choice *choice = &model->uncore[model->n_uncore++];
             choice->collector = pmu_collector_find(json_key(entry));
-            choice->pmu = copy_text(reader, json_text(value, "pmu"));
             choice->file = file_of(reader, "uncore", entry);
-            for (int counter = 0; counter < SOCKET_COUNTERS; counter++)
-                if (pmu_socket_counters[counter].collector == choice->collector)
-                    read_uncore_counter(reader, value, counter, choice);
+            int rc = read_uncore_choice(reader, json_object_array_get_idx(json_value(entry), i),
+                                        choice, err);
+            if (rc < 0)
+                return error_prefix(err, rc, "uncore.%s", json_key(entry));
         }
     }
+    return 0;
 }
 
 int pmu_model_read(struct pmu_model *model, json_object *document, struct error *err)
@@ -399,11 +495,10 @@ int pmu_model_read(struct pmu_model *model, json_object *document, struct error 
     model->notes = copy_entries(&reader, "notes", NULL);
     model->files = copy_entries(&reader, "files", "name");
     read_counter_limits(&reader);
-    read_uncore(&reader);
 
     int (*const steps[])(struct reader *, struct error *) = {
-        read_events,   read_counters, read_samplers, read_smt_rules,
-        read_grouping, read_bounds,   read_witnesses};
+        read_events,   read_counters, read_samplers,  read_smt_rules,
+        read_grouping, read_bounds,   read_witnesses, read_uncore};
     int rc = 0;
     for (size_t i = 0; !rc && i < COUNT_OF(steps); i++)
         rc = steps[i](&reader, err);

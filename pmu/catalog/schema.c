@@ -156,11 +156,20 @@ static const struct shape scale = {NUMBER, .lowest = 1e-30, .highest = 1e12};
 static const struct shape terms_by_counter = {MAP, is_socket_counter,
                                               SHAPE(LIST, .element = SHAPE(TEXT, pmu_terms_check))};
 
+static const struct field uncore_group_fields[] = {
+    {"events", SHAPE(MAP, is_name, SHAPE(TEXT, pmu_terms_check)), true},
+    {"counters", SHAPE(MAP, is_socket_counter, &any_text), true},
+    {"boxes", SHAPE(INTEGER, .lowest = 1, .highest = 512)},
+    {NULL},
+};
+
 static const struct field uncore_fields[] = {
     {"pmu", &any_text, true},
     {"scale", &scale},
     {"scales", SHAPE(MAP, is_socket_counter, &scale)},
-    {"counters", &terms_by_counter, true},
+    {"cpu_name", &any_text},
+    {"groups", SHAPE(LIST, .element = SHAPE(RECORD, .fields = uncore_group_fields))},
+    {"counters", &terms_by_counter},
     {"subtract", &terms_by_counter},
     {NULL},
 };

@@ -337,11 +337,12 @@ size_t pmu_monitor_descriptors_needed(const struct pmu_monitor *monitor)
     return monitor->session->descriptors_needed;
 }
 
-const struct pmu_uncore_choice *pmu_monitor_uncore(const struct pmu_monitor *monitor, int counter)
+const struct pmu_uncore *pmu_monitor_uncore(const struct pmu_monitor *monitor,
+                                            enum pmu_collector collector)
 {
-    for (int i = 0; i < monitor->session->n_uncores; i++)
-        if (monitor->session->uncores[i].counters & PMU_BIT(counter))
-            return monitor->session->uncores[i].choice;
+    array_foreach (uncore, monitor->session->uncores, monitor->session->n_uncores)
+        if (uncore->collector == collector && uncore->choice)
+            return uncore;
     return NULL;
 }
 

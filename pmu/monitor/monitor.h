@@ -76,8 +76,9 @@ bool pmu_monitor_core_type(const struct pmu_monitor *monitor, int index,
 bool pmu_monitor_measures_all(const struct pmu_monitor *monitor); /* Of the online CPUs. */
 size_t pmu_monitor_descriptors_needed(const struct pmu_monitor *monitor);
 
-/* The catalog's entry behind a socket's counter, or NULL if that isn't counted. */
-const struct pmu_uncore_choice *pmu_monitor_uncore(const struct pmu_monitor *monitor, int counter);
+/* What counts a collector of sockets, or NULL if nothing does. */
+const struct pmu_uncore *pmu_monitor_uncore(const struct pmu_monitor *monitor,
+                                            enum pmu_collector collector);
 
 /* Rises with each new session. */
 unsigned pmu_monitor_generation(const struct pmu_monitor *monitor);

@@ -50,6 +50,7 @@ struct pmu_options {
     bool slice_may_grow;           /* Until the work takes at most 5% of one CPU. */
     bool keeps_plan; /* Whatever others take. Only a guest's events then fall silent. */
     unsigned latency_threshold;
+    double memory_peak;      /* See struct pmu_uncore_site. */
     double sample_rate;      /* A second, on each CPU. */
     double node_sample_rate; /* Unless 0, a node's CPUs share that many for the latency. */
     bool hide_cpus;          /* Problems don't name CPUs: some problems show only on a busy one. */

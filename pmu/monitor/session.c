@@ -83,7 +83,7 @@ static int plan(struct pmu_session *session, const struct cpuset *trial_cpus, st
             return rc;
     }
     struct pmu_uncore_site site = {&session->topology, &session->types->core.identity,
-                                   &session->options->spared_cpus};
+                                   &session->options->spared_cpus, session->options->memory_peak};
     int rc = 0;
     while (session->n_uncores)
         pmu_uncore_free(&session->uncores[--session->n_uncores]);
@@ -106,7 +106,7 @@ static size_t count_descriptors(const struct pmu_session *session)
         count += each * cpuset_count(&type->core.cpus);
     }
     for (int i = 0; i < session->n_uncores; i++)
-        count += session->uncores[i].n_boxes;
+        count += pmu_uncore_descriptors(&session->uncores[i]);
     return count;
 }
 

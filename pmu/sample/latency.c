@@ -14,6 +14,7 @@ const char *const pmu_source_names[PMU_SOURCES] = {
     [SOURCE_REMOTE_DRAM] = "remote_dram",
     [SOURCE_REMOTE_CACHE] = "remote_cache",
     [SOURCE_REMOTE_HITM] = "remote_hitm",
+    [SOURCE_CXL] = "cxl",
     [SOURCE_OTHER] = "other",
 };
 
@@ -45,7 +46,7 @@ bool pmu_ibs_lacks_accesses(const struct pmu_ibs_evidence *evidence)
 }
 
 /* Numbers of levels that Linux 6.1's headers lack. */
-enum { L2_MISS_BUFFER = 5, MEMORY_SIDE_CACHE = 6, LEVEL_0 = 7 };
+enum { L2_MISS_BUFFER = 5, MEMORY_SIDE_CACHE = 6, LEVEL_0 = 7, LEVEL_CXL = 9 };
 
 /* From Skylake on the kernel describes remote and some local sources by a level's number. */
 static enum pmu_source numbered_source(union perf_mem_data_src data, enum pmu_source l3,
@@ -88,7 +89,9 @@ enum pmu_source pmu_load_source(uint64_t data_source, enum pmu_hitm hitm)
     enum pmu_source other_core = hitm == HITM_IS_FORWARDED ? SOURCE_L3_FORWARDED : SOURCE_L3_HITM;
     enum pmu_source l3 = modified ? other_core : SOURCE_L3;
     enum pmu_source far_cache = modified ? SOURCE_REMOTE_HITM : SOURCE_REMOTE_CACHE;
-    /* First, because on Haswell remote DRAM also has the level number of L3. */
+    if (data.mem_lvl_num == LEVEL_CXL)
+        return SOURCE_CXL;
+    /* Before the others, because on Haswell remote DRAM also has the level number of L3. */
     if (level & (PERF_MEM_LVL_REM_RAM1 | PERF_MEM_LVL_REM_RAM2))
         return SOURCE_REMOTE_DRAM;
     if (level & PERF_MEM_LVL_LOC_RAM)

@@ -15,6 +15,7 @@ enum pmu_source {
     SOURCE_REMOTE_DRAM,
     SOURCE_REMOTE_CACHE,
     SOURCE_REMOTE_HITM,
+    SOURCE_CXL,
     SOURCE_OTHER,
     PMU_SOURCES
 };
@@ -32,7 +33,7 @@ static inline bool pmu_source_is_beyond_l3(enum pmu_source source)
 }
 
 /* The last bucket has no bound. */
-enum { PMU_LATENCY_BUCKETS = 10 };
+enum { PMU_LATENCY_BUCKETS = 12 };
 
 static inline unsigned pmu_latency_bound(int bucket)
 {

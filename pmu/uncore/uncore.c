@@ -4,16 +4,7 @@
 #include <stdlib.h>
 
 #include "pmu/count/plan.h"
-#include "pmu/events/terms.h"
-
-struct pmu_box {
-    struct pmu_code code;
-    int cpu, socket, die, counter;
-    double scale;     /* Negative for an event that is taken off the counter. */
-    bool spared;      /* Its CPU is to be left alone, so it is never opened. */
-    uint64_t counted; /* Since it was opened. */
-    struct pmu_group *group;
-};
+#include "pmu/uncore/box.h"
 
 /* AMD's memory controllers stop at 2^48, and before Linux 6.16 only a new event clears them. */
 static const uint64_t most_transfers = UINT64_C(1) << 46;
@@ -27,228 +18,56 @@ static const struct pmu_problem only_on_spared_cpu = {
      "measure the CPUs in the PMU's cpumask too, or isolate others"},
     PMU_SETTING_CPUS};
 
-struct search {
-    struct pmu_uncore *uncore;
-    const struct pmu_paths *paths;
-    const struct pmu_uncore_site *site;
-    const struct pmu_uncore_choice *choice;
-    bool listed;                      /* The kernel has a PMU of that name. */
-    bool incomplete[SOCKET_COUNTERS]; /* Some PMU lacks an event, so a sum would be wrong. */
-    struct pmu_problem lack;          /* Why, for the last of them. */
-};
+/* In less, the moments of starting and reading a clock matter. */
+static const uint64_t least_clock_ns = 10 * NS_PER_MS;
 
-static double read_scale(const struct search *search, const char *pmu, int counter,
-                         const char *alias)
+size_t pmu_uncore_descriptors(const struct pmu_uncore *uncore)
 {
-    char text[64];
-    if (search->choice->scales[counter] > 0)
-        return search->choice->scales[counter];
-    file_read_text(text, sizeof(text), PMU_DEVICE_DIR "/events/%s.scale", search->paths->sysfs, pmu,
-                   alias);
-    return strtod(text, NULL);
+    size_t count = 0;
+    array_foreach (box, uncore->boxes, uncore->n_boxes)
+        count += box->planned->terms.count;
+    return count;
 }
 
-/* Once per CPU of the PMU's own mask: the kernel would quietly redirect any other CPU to it. */
-static int add_boxes(struct search *search, const char *pmu, const struct cpuset *cpus, int counter,
-                     int event)
-{
-    struct pmu_uncore *uncore = search->uncore;
-    const char *terms = search->choice->terms[counter].items[event];
-    struct pmu_box box = {.counter = counter, .scale = read_scale(search, pmu, counter, terms)};
-    struct error why;
-    int rc = pmu_terms_encode(search->paths, pmu, terms, &box.code, &why);
-    if (!rc && !(box.scale > 0))
-        rc = error_set(&why, EINVAL, "give the entry a \"scale\"", "sysfs has no scale for %s/%s/",
-                       pmu, terms);
-    if (rc < 0) {
-        search->lack = (struct pmu_problem){PMU_UNSUPPORTED, why};
-        search->incomplete[counter] = true;
-        return 0;
-    }
-    if (event >= search->choice->n_added[counter])
-        box.scale = -box.scale;
-    cpuset_foreach (cpu, cpus) {
-        const struct pmu_cpu *place = pmu_topology_find(search->site->topology, cpu);
-        if (!place)
-            continue;
-        struct pmu_box *boxes = realloc(uncore->boxes, (uncore->n_boxes + 1) * sizeof(box));
-        if (!boxes)
-            return -ENOMEM;
-        uncore->boxes = boxes;
-        box.cpu = cpu;
-        box.socket = place->socket;
-        box.die = place->die;
-        box.spared = cpuset_has(search->site->spared, cpu);
-        boxes[uncore->n_boxes++] = box;
-        if (counter == COUNTER_PLATFORM_JOULES) /* Each socket shows the whole machine's. */
-            break;
-    }
-    return 0;
-}
-
-/* Some kernels list several CPUs that read the same meter. Intel has one for each die, and others
- * one for each socket. Keeps one CPU of each, if possible one that needn't be spared. */
-static void keep_one_cpu_a_meter(const struct pmu_uncore_site *site, struct cpuset *cpus)
-{
-    bool by_die = !strcmp(site->identity->vendor, "GenuineIntel");
-    struct cpuset kept = {0};
-    for (int spared = 0; spared <= 1; spared++) {
-        array_foreach (cpu, site->topology->cpus, site->topology->n_cpus) {
-            bool is_new = cpuset_has(cpus, cpu->id) && cpuset_has(site->spared, cpu->id) == spared;
-            cpuset_foreach (id, &kept) {
-                const struct pmu_cpu *other = is_new ? pmu_topology_find(site->topology, id) : NULL;
-                if (other && other->socket == cpu->socket && (!by_die || other->die == cpu->die))
-                    is_new = false;
-            }
-            if (is_new)
-                cpuset_add(&kept, cpu->id);
-        }
-    }
-    *cpus = kept;
-}
-
-static int add_pmu(void *context, const char *pmu)
-{
-    struct search *search = context;
-    struct cpuset cpus;
-    search->listed = true;
-    cpuset_read(&cpus, PMU_DEVICE_DIR "/cpumask", search->paths->sysfs, pmu);
-    if (search->uncore->collector == PMU_ENERGY)
-        keep_one_cpu_a_meter(search->site, &cpus);
-    int rc = 0;
-    for (int counter = 0; counter < SOCKET_COUNTERS; counter++)
-        for (int event = 0; !rc && event < search->choice->terms[counter].count; event++)
-            rc = add_boxes(search, pmu, &cpus, counter, event);
-    return rc;
-}
-
-/* The module that gives a PMU of that name on this vendor's machines, or NULL. */
-static const char *driver_of(const char *pmu, const struct pmu_identity *identity)
-{
-    static const struct {
-        const char *prefix, *driver, *vendor;
-    } drivers[] = {
-        {"uncore_", "intel_uncore"},
-        {"amd_", "amd_uncore"},
-        {"power", "rapl", "GenuineIntel"},
-        {"power", "rapl", "AuthenticAMD"},
-        {"power", "rapl", "HygonGenuine"},
-        {"arm_cmn", "arm-cmn for a CMN mesh"},
-        {"nvidia_scf", "arm_cspmu_module for Grace"},
-    };
-    array_foreach (each, drivers, COUNT_OF(drivers))
-        if (!strncmp(pmu, each->prefix, strlen(each->prefix)) &&
-            (!each->vendor || !strcmp(each->vendor, identity->vendor)))
-            return each->driver;
-    return NULL;
-}
-
-static void add_alternative(char *list, size_t size, const char *name)
-{
-    size_t length = strlen(list);
-    if (name && !strstr(list, name))
-        snprintf(list + length, size - length, "%s%s", length ? " or " : "", name);
-}
-
-/* `listed` is a choice whose PMU is there, or NULL. Loading a driver helps only if there is none.
- */
-static void explain_absence(struct pmu_uncore *uncore, const struct pmu_model *model,
-                            const struct pmu_identity *identity,
-                            const struct pmu_uncore_choice *listed)
-{
-    struct pmu_problem *problem = &uncore->problem;
-    const struct pmu_uncore_choice *choice = pmu_model_uncore(model, uncore->collector, NULL);
-    if (!model->target.device || !choice) {
-        pmu_uncatalogued_problem(model, problem);
-        return;
-    }
-    problem->reason = PMU_UNSUPPORTED;
-    if (listed) {
-        error_set(&problem->error, 0,
-                  "its driver is loaded; a later kernel may have the events, or name this "
-                  "machine's own in a --catalog",
-                  "the kernel's PMU %s lacks the events for it", listed->pmu);
-        return;
-    }
-    char pmus[160] = "", drivers[160] = "";
-    for (; choice; choice = pmu_model_uncore(model, uncore->collector, choice)) {
-        add_alternative(pmus, sizeof(pmus), choice->pmu);
-        add_alternative(drivers, sizeof(drivers), driver_of(choice->pmu, identity));
-    }
-    error_set(&problem->error, 0, NULL, "the kernel lists no PMU %s", pmus);
-    if (drivers[0])
-        error_remedy(&problem->error,
-                     "on bare metal, load its driver (%s); virtual machines seldom have it",
-                     drivers);
-}
-
-int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
-                    const struct pmu_model *model, const struct pmu_uncore_site *site,
-                    struct error *err)
-{
-    *uncore = (struct pmu_uncore){collector};
-    const struct pmu_uncore_choice *first = pmu_model_uncore(model, collector, NULL);
-    const struct pmu_uncore_choice *listed = NULL;
-    /* Only the first kind of PMU that is there: another would show the same traffic again. */
-    for (const struct pmu_uncore_choice *choice = first; choice && !uncore->n_boxes;
-         choice = pmu_model_uncore(model, collector, choice)) {
-        struct search search = {uncore, model->target.paths, site, choice};
-        if (pmu_devices_visit(search.paths, choice->pmu, add_pmu, &search) < 0)
-            return error_no_memory(err);
-        if (search.listed && !listed)
-            listed = choice;
-        int kept = 0;
-        for (int box = 0; box < uncore->n_boxes; box++)
-            if (!search.incomplete[uncore->boxes[box].counter])
-                uncore->boxes[kept++] = uncore->boxes[box];
-        uncore->n_boxes = kept;
-        for (int box = 0; box < kept; box++)
-            uncore->counters |= PMU_BIT(uncore->boxes[box].counter);
-        uncore->choice = kept ? choice : NULL;
-        if (choice->file && (kept || !uncore->bad_entry.reason))
-            uncore->bad_entry = search.lack;
-    }
-    if (first && uncore->bad_entry.reason)
-        error_prefix(&uncore->bad_entry.error, 0, "%s: uncore.%s", first->file,
-                     pmu_collector_name(collector));
-    if (!uncore->n_boxes && uncore->bad_entry.reason)
-        uncore->problem = uncore->bad_entry;
-    else if (!uncore->n_boxes)
-        explain_absence(uncore, model, site->identity, listed);
-    return 0;
-}
+/* ---- Opening ---- */
 
 static void close_box(struct pmu_box *box)
 {
-    pmu_group_free(box->group);
-    box->group = NULL;
+    pmu_group_free(box->open.group);
+    box->open.group = NULL;
 }
 
-static int open_box(struct pmu_box *box)
+static int open_box(const struct pmu_uncore *uncore, struct pmu_box *box)
 {
-    struct perf_event_attr attr = pmu_code_attr(&box->code);
-    box->counted = 0;
-    int culprit, rc = pmu_group_open(&attr, 1, -1, box->cpu, &box->group, &culprit);
-    rc = rc ?: pmu_group_switch(box->group, true);
-    bool is_energy = pmu_socket_counters[box->counter].collector == PMU_ENERGY;
+    struct perf_event_attr attrs[PMU_UNCORE_GROUP_MAX];
+    int size = box->planned->terms.count, culprit;
+    for (int i = 0; i < size; i++)
+        attrs[i] = pmu_code_attr(&box->codes[i]);
+    int rc = pmu_group_open(attrs, size, -1, box->cpu, &box->open.group, &culprit);
+    rc = rc ?: pmu_group_switch(box->open.group, true);
+    double most = uncore->collector == PMU_ENERGY ? most_watts : most_bytes_a_second;
     if (rc < 0)
         close_box(box);
     else
-        pmu_group_set_ceiling(box->group, (is_energy ? most_watts : most_bytes_a_second) /
-                                              fabs(box->scale) / NS_PER_SECOND);
+        pmu_group_set_ceiling(box->open.group, most / box->scale / NS_PER_SECOND);
     return rc;
 }
 
-/* Its CPU may differ: the kernel moves an event when that goes offline. */
+static bool count_the_same(const struct pmu_box *a, const struct pmu_box *b)
+{
+    bool same = pmu_boxes_are_together(a, b) && a->planned->terms.count == b->planned->terms.count;
+    for (int i = 0; same && i < a->planned->terms.count; i++)
+        same = pmu_code_equal(&a->codes[i], &b->codes[i]);
+    return same && a->scale == b->scale;
+}
+
 static void take_over(struct pmu_box *box, struct pmu_uncore *earlier)
 {
     array_foreach (old, earlier->boxes, earlier->n_boxes) {
-        if (box->group || !old->group || old->socket != box->socket || old->die != box->die ||
-            old->scale != box->scale || !pmu_code_equal(&old->code, &box->code))
-            continue;
-        box->group = old->group;
-        box->counted = old->counted;
-        old->group = NULL;
+        if (!box->open.group && old->open.group && count_the_same(box, old)) {
+            box->open = old->open;
+            old->open.group = NULL;
+        }
     }
 }
 
@@ -262,10 +81,12 @@ int pmu_uncore_open(struct pmu_uncore *uncore, struct pmu_uncore *earlier,
         pmu_uncore_close(earlier);
     int first_failure = 0;
     array_foreach (box, uncore->boxes, uncore->n_boxes) {
-        int rc = box->spared || box->group ? 0 : open_box(box);
+        int rc = box->spared || box->open.group ? 0 : open_box(uncore, box);
         if (rc < 0 && !first_failure) {
             first_failure = rc;
-            pmu_open_problem(paths, rc, pmu_socket_counters[box->counter].name, &uncore->problem);
+            pmu_open_problem(paths, rc,
+                             pmu_socket_counters[__builtin_ctz(box->planned->counters)].name,
+                             &uncore->problem);
         }
     }
     return first_failure;
@@ -284,65 +105,142 @@ void pmu_uncore_free(struct pmu_uncore *uncore)
     *uncore = (struct pmu_uncore){0};
 }
 
-/* Returns NULL with the box's bytes or joules, or what is wrong. */
+/* ---- Reading ---- */
+
 static const struct pmu_problem *read_box(struct pmu_uncore *uncore, struct pmu_box *box,
-                                          int64_t span_ns, double *amount, double *coverage)
+                                          struct pmu_delta *delta)
 {
-    struct pmu_delta delta;
-    if (!box->group)
+    if (!box->open.group)
         return box->spared ? &only_on_spared_cpu : &uncore->problem;
-    if (pmu_group_read(box->group, &delta) < 0 || (delta.unbroken && !delta.enabled_ns)) {
+    if (pmu_group_read(box->open.group, delta) < 0 || (delta->unbroken && !delta->enabled_ns)) {
         close_box(box);
         uncore->died = true;
         return &pmu_reopened;
     }
-    *coverage =
-        fmin(*coverage, fmin((double)delta.running_ns / pmu_delta_span(&delta, span_ns), 1));
-    *amount = pmu_delta_scale(&delta, 0, span_ns) * box->scale;
-    box->counted += delta.counts[0];
-    if (uncore->collector == PMU_BANDWIDTH && box->counted > most_transfers) {
+    uint64_t before = box->open.counted;
+    box->open.counted += delta->counts[0];
+    if (uncore->collector == PMU_BANDWIDTH &&
+        before / most_transfers != box->open.counted / most_transfers) {
         close_box(box);
-        uncore->died |= open_box(box) < 0;
+        uncore->died |= open_box(uncore, box) < 0;
     }
-    return isnan(*amount) ? &pmu_starved : NULL;
+    return delta->running_ns ? NULL : &pmu_starved;
+}
+
+/* A mean needs no box in particular. */
+static bool can_spare_boxes(const struct pmu_uncore *uncore)
+{
+    return uncore->collector == PMU_MEMORY_LATENCY;
+}
+
+/* A sum is as good as its worst part, and a mean as its best. */
+static void add_part(const struct pmu_uncore *uncore, struct pmu_value *sum, bool is_first,
+                     struct pmu_value part)
+{
+    bool is_better = part.state > sum->state;
+    if (is_first || is_better == can_spare_boxes(uncore))
+        sum->state = part.state;
+    sum->delta += part.state == PMU_ESTIMATE ? part.delta : 0;
+}
+
+/* `begun` says which of the reading's values have a part already. */
+static const struct pmu_problem *add_box(struct pmu_uncore *uncore, struct pmu_box *box,
+                                         struct pmu_socket_reading *reading, bool *begun)
+{
+    struct pmu_delta delta = {0};
+    double operands[PMU_UNCORE_GROUP_MAX + 1], *coverage = &reading->coverage[uncore->collector];
+    const struct pmu_problem *problem = read_box(uncore, box, &delta);
+    double span_ns = pmu_delta_span(&delta, reading->span_ns);
+    if (!problem || problem == &pmu_starved)
+        *coverage = fmin(*coverage, fmin((double)delta.running_ns / span_ns, 1));
+    for (int i = 0; !problem && i < box->planned->terms.count; i++)
+        operands[i] = pmu_delta_scale(&delta, i, reading->span_ns);
+    operands[PMU_UNCORE_SECONDS] = span_ns / NS_PER_SECOND;
+
+    for (int counter = 0; counter < SOCKET_COUNTERS; counter++) {
+        const struct pmu_formula *formula = box->planned->formulas[counter];
+        if (!formula)
+            continue;
+        struct pmu_value part = {problem && problem != &pmu_starved ? PMU_ABSENT : PMU_MISSED};
+        part.delta = problem ? NAN : box->scale * pmu_formula_evaluate(formula, operands, 1);
+        if (!isnan(part.delta))
+            part.state = PMU_ESTIMATE;
+        box->moved = fmax(part.delta / operands[PMU_UNCORE_SECONDS], 0);
+        add_part(uncore, &reading->counters[counter], !begun[counter], part);
+        begun[counter] = true;
+        if (uncore->collector == PMU_L3) {
+            reading->counters[pmu_l3_value(box->l3, counter)] = part;
+            reading->first_l3 = box->l3 - box->l3 % PMU_MOST_L3S;
+        }
+    }
+    return problem;
+}
+
+/* NAN if it isn't known. A channel without memory may tick, but has never had traffic. */
+static double peak_of_channel(struct pmu_uncore *uncore, struct pmu_box *clock)
+{
+    double traffic = 0;
+    bool has_memory = false;
+    array_foreach (box, uncore->boxes, uncore->n_boxes) {
+        if (box != clock && pmu_boxes_are_together(box, clock)) {
+            traffic += box->moved;
+            has_memory |= box->open.counted > 0;
+        }
+    }
+    struct pmu_delta delta;
+    struct pmu_dram_clock *found = &clock->open.clock;
+    if (!clock->open.is_resting && !read_box(uncore, clock, &delta) &&
+        delta.running_ns >= least_clock_ns)
+        pmu_dram_clock_add(found,
+                           clock->scale * (double)delta.counts[0] / (double)delta.running_ns *
+                               NS_PER_SECOND,
+                           traffic);
+    clock->open.is_resting = clock->open.group && !pmu_dram_clock_is_wanted(found, traffic);
+    if (clock->open.group)
+        pmu_group_switch(clock->open.group, !clock->open.is_resting);
+    return has_memory ? found->peak ?: NAN : 0;
+}
+
+static void add_peak(struct pmu_uncore *uncore, struct pmu_socket_reading *reading, bool counts)
+{
+    double peak = 0;
+    array_foreach (box, uncore->boxes, uncore->n_boxes)
+        if (box->socket == reading->socket && pmu_box_is_clock(box))
+            peak += peak_of_channel(uncore, box);
+    peak = peak > 0 ? peak : uncore->given_peak;
+    if (counts && peak > 0)
+        reading->counters[COUNTER_MEMORY_PEAK] =
+            (struct pmu_value){PMU_ESTIMATE, peak * (double)reading->span_ns / NS_PER_SECOND};
 }
 
 const struct pmu_problem *pmu_uncore_read(struct pmu_uncore *uncore,
                                           struct pmu_socket_reading *reading, bool *counts)
 {
-    const struct pmu_problem *problems[SOCKET_COUNTERS] = {0};
     const struct pmu_problem *problem = uncore->n_boxes ? NULL : &uncore->problem;
-    for (int i = 0; i < uncore->n_boxes; i++) {
-        struct pmu_box *box = &uncore->boxes[i];
-        if (box->socket != reading->socket)
+    bool begun[SOCKET_COUNTERS] = {0};
+    array_foreach (box, uncore->boxes, uncore->n_boxes) {
+        if (box->socket != reading->socket || pmu_box_is_clock(box))
             continue;
-        double amount = 0;
-        const struct pmu_problem *failure =
-            read_box(uncore, box, reading->span_ns, &amount, &reading->coverage[uncore->collector]);
-        if (!problem)
-            problem = failure;
-        if (!problems[box->counter])
-            problems[box->counter] = failure;
-        struct pmu_value *value = &reading->counters[box->counter];
-        value->delta += amount;
-        value->state = PMU_ESTIMATE;
-        if (problems[box->counter])
-            value->state = problems[box->counter] == &pmu_starved ? PMU_MISSED : PMU_ABSENT;
+        const struct pmu_problem *failure = add_box(uncore, box, reading, begun);
+        problem = problem ?: failure;
     }
     *counts = false;
-    for (int i = 0; i < SOCKET_COUNTERS; i++)
-        *counts |= pmu_socket_counters[i].collector == uncore->collector &&
+    for (int i = 0; i < PMU_SOCKET_VALUES; i++)
+        *counts |= pmu_socket_value_collector(i) == uncore->collector &&
                    reading->counters[i].state == PMU_ESTIMATE;
+    if (uncore->collector == PMU_BANDWIDTH)
+        add_peak(uncore, reading, *counts);
     return problem ?: &uncore->bad_entry;
 }
 
 const struct pmu_problem *pmu_uncore_expect(const struct pmu_uncore *uncore, int socket,
                                             bool *counts)
 {
-    bool spared = false;
+    int spared = 0, others = 0;
     array_foreach (box, uncore->boxes, uncore->n_boxes)
-        spared |= box->socket == socket && box->spared;
-    *counts = !uncore->problem.reason && !spared;
+        *(box->spared ? &spared : &others) += box->socket == socket;
+    bool has_parts = can_spare_boxes(uncore) || uncore->collector == PMU_L3;
+    *counts = !uncore->problem.reason && (!spared || (has_parts && others));
     if (uncore->problem.reason)
         return &uncore->problem;
     return spared ? &only_on_spared_cpu : &uncore->bad_entry;

@@ -1,14 +1,28 @@
-/* The counters of a whole socket: memory controllers and energy. */
+/* The counters of a whole socket: its memory, links, devices, L3s and energy. */
 #pragma once
 
 #include "pmu/catalog/model.h"
 #include "pmu/count/problem.h"
 #include "pmu/count/value.h"
 
+/* After a socket's own counters come the hits and misses of each of its L3s. */
+enum { PMU_MOST_L3S = 32, PMU_SOCKET_VALUES = SOCKET_COUNTERS + 2 * PMU_MOST_L3S };
+
+static inline int pmu_l3_value(int l3, int counter)
+{
+    return SOCKET_COUNTERS + 2 * (l3 % PMU_MOST_L3S) + counter - COUNTER_L3_REQUEST_HITS;
+}
+
+static inline enum pmu_collector pmu_socket_value_collector(int value)
+{
+    return value < SOCKET_COUNTERS ? pmu_socket_counters[value].collector : PMU_L3;
+}
+
 struct pmu_socket_reading {
     int socket, node; /* The node is -1 if the socket has several. */
     int64_t span_ns;
-    struct pmu_value counters[SOCKET_COUNTERS];
+    struct pmu_value counters[PMU_SOCKET_VALUES];
+    int first_l3; /* The id of the L3 whose values come first. */
     double coverage[PMU_COLLECTORS];
 };
 
@@ -19,8 +33,9 @@ struct pmu_uncore {
     uint32_t counters; /* A bit for each of its counters that this machine has. */
     struct pmu_problem problem;
     struct pmu_problem bad_entry; /* What a user's catalog describes and the PMU lacks. */
-    struct pmu_box *boxes;        /* One event of one PMU on one socket or die. */
+    struct pmu_box *boxes;
     int n_boxes;
+    double given_peak;
     bool died; /* A counter stopped answering. */
 };
 
@@ -28,12 +43,15 @@ struct pmu_uncore_site {
     const struct pmu_topology *topology;
     const struct pmu_identity *identity;
     const struct cpuset *spared; /* CPUs that are to be left alone. */
+    double memory_peak;          /* Bytes a second of a socket whose own can't be read, or 0. */
 };
 
 /* Finds what there is to count, and opens nothing. */
 int pmu_uncore_find(struct pmu_uncore *uncore, enum pmu_collector collector,
                     const struct pmu_model *model, const struct pmu_uncore_site *site,
                     struct error *err);
+
+size_t pmu_uncore_descriptors(const struct pmu_uncore *uncore);
 
 /* Opens and starts all that it can, or takes it as it is from `earlier`, which may be NULL and is
  * left closed. Returns the first failure, described in `problem`. */

@@ -13,6 +13,7 @@ static const char by_threshold[] = "Intel's threshold for a bottleneck";
 static const char by_design[] = "the program is built to be bound by it";
 static const char by_width[] = "a core has the same slots in every cycle";
 static const char by_time[] = "a step takes as long as its load";
+static const char by_peak[] = "one core streams some GB/s, and no more than the peak";
 static const char by_layout[] = "two cores each write a counter of their own in one line";
 
 /* Others may have 3% of the CPU, and each group sees only some turns of the program. */
@@ -33,8 +34,11 @@ static const char by_layout[] = "two cores each write a counter of their own in 
 #define FROM_DRAM .low = 0.5, .high = 1.5, by_size, .beyond_caches = true
 
 #define ONE_LINE                                                                                   \
-    .low = 0.7 * PMU_LINE_BYTES, .high = 1.4 * PMU_LINE_BYTES, by_lines, BYTES_PER_STEP,           \
+    .low = 0.7 * PMU_LINE_BYTES, .high = 1.4 * PMU_LINE_BYTES, by_lines, SOCKETS_PER_STEP,         \
     .beyond_caches = true
+
+/* The way from the core to L3 and back, and any page walk, are left out. */
+#define PART_OF_STEP .low = 0.3, .high = 1.1, by_time, READ_TIME_PER_STEP, .needs_metal = true
 
 const struct pmu_check pmu_checks[] = {
     {PROGRAM_MIX, COUNTER_INSTRUCTIONS, EXACTLY(MIX_INSTRUCTIONS), by_code},
@@ -91,9 +95,27 @@ const struct pmu_check pmu_checks[] = {
     {PROGRAM_SAMPLED_CHASE, .low = 0.35, .high = 1.5, by_time, LATENCY_PER_STEP},
     {PROGRAM_FALSE_SHARING, .low = 0.7, .high = 1, by_layout, FALSELY_SHARED, .needs_metal = true},
 
+    /* Each level's clock starts later than the one before. */
+    {PROGRAM_DRAM_CHASE, COUNTER_L1D_WAIT_CYCLES, .low = 0.5, .high = 1.3, by_time,
+     MISS_LATENCY_PER_STEP},
+    {PROGRAM_DRAM_CHASE, COUNTER_L2_WAIT_CYCLES, .low = 0.4, .high = 1.3, by_time,
+     MISS_LATENCY_PER_STEP},
+    {PROGRAM_DRAM_CHASE, COUNTER_L3_WAIT_CYCLES, .low = 0.3, .high = 1.3, by_time,
+     MISS_LATENCY_PER_STEP},
+    {PROGRAM_DRAM_CHASE, COUNTER_LOCAL_READ_SECONDS, PART_OF_STEP, .needs_node = true},
+    {PROGRAM_REMOTE_CHASE, COUNTER_REMOTE_READ_SECONDS, PART_OF_STEP, .needs_node = true},
+    {PROGRAM_DRAM_CHASE, COUNTER_ANY_READ_SECONDS, PART_OF_STEP},
+
     {PROGRAM_READ_STREAM, COUNTER_BYTES_READ, ONE_LINE},
     {PROGRAM_WRITE_STREAM, COUNTER_BYTES_WRITTEN, ONE_LINE},
     {PROGRAM_READ_STREAM, COUNTER_BYTES_MOVED, ONE_LINE},
+    {PROGRAM_READ_STREAM, COUNTER_MEMORY_PEAK, .low = 0.001, .high = 1, by_peak, SHARE_OF_PEAK},
+    /* A prefetcher may fetch the line next to it too. */
+    {PROGRAM_REMOTE_CHASE, COUNTER_LINK_BYTES, .low = 0.7 * PMU_LINE_BYTES,
+     .high = 2.5 * PMU_LINE_BYTES, by_lines, SOCKETS_PER_STEP, .beyond_caches = true,
+     .needs_metal = true, .needs_node = true},
+    {PROGRAM_READ_STREAM, COUNTER_L3_REQUEST_MISSES, .low = 0.7, .high = 1.4, by_lines,
+     SOCKETS_PER_STEP, .beyond_caches = true},
 };
 
 const int pmu_n_checks = COUNT_OF(pmu_checks);
@@ -101,11 +123,14 @@ const int pmu_n_checks = COUNT_OF(pmu_checks);
 const char *const pmu_measure_units[] = {
     [PER_STEP] = "per step",
     [PER_TICK] = "per TSC tick",
-    [BYTES_PER_STEP] = "per step",
+    [SOCKETS_PER_STEP] = "per step",
     [SHARE_OF_PARENT] = "of the parent",
     [SLOTS_PER_CYCLE] = "of usual slots",
     [LATENCY_PER_STEP] = "of a step",
     [FALSELY_SHARED] = "of the samples",
+    [MISS_LATENCY_PER_STEP] = "of a step",
+    [READ_TIME_PER_STEP] = "of a step",
+    [SHARE_OF_PEAK] = "of it is used",
 };
 
 static const char prefetches[] = "the event may count prefetches too";
@@ -136,7 +161,7 @@ const char *pmu_check_counter_name(const struct pmu_check *check)
         return "load_latency_cycles";
     if (check->measure == FALSELY_SHARED)
         return "false_sharing";
-    return (check->measure == BYTES_PER_STEP ? pmu_socket_counters : pmu_counters)[check->counter]
+    return (pmu_check_is_of_sockets(check) ? pmu_socket_counters : pmu_counters)[check->counter]
         .name;
 }
 
@@ -144,7 +169,8 @@ enum pmu_collector pmu_check_collector(const struct pmu_check *check)
 {
     if (pmu_programs[check->program].sampled)
         return PMU_LATENCY;
-    return check->measure == BYTES_PER_STEP ? PMU_BANDWIDTH : pmu_counter_collector(check->counter);
+    return pmu_check_is_of_sockets(check) ? pmu_socket_counters[check->counter].collector
+                                          : pmu_counter_collector(check->counter);
 }
 
 bool pmu_has_event_named(const struct pmu_model *model, const char *vendor_name)
@@ -163,10 +189,10 @@ const struct pmu_caveat *pmu_check_caveat(const struct pmu_check *check,
                                           const struct pmu_model *model,
                                           const struct pmu_identity *cpu)
 {
-    if (check->measure == BYTES_PER_STEP && check->counter == ryzens_fabric.counter &&
+    if (check->measure == SOCKETS_PER_STEP && check->counter == ryzens_fabric.counter &&
         strstr(cpu->name, "Ryzen"))
         return &ryzens_fabric;
-    if (pmu_check_collector(check) == PMU_LATENCY || pmu_check_collector(check) == PMU_BANDWIDTH)
+    if (pmu_check_collector(check) == PMU_LATENCY || pmu_check_is_of_sockets(check))
         return NULL;
     for (const struct pmu_caveat *caveat = pmu_caveats; caveat->event; caveat++) {
         /* What doesn't happen at all isn't counted several times. */

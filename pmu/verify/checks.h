@@ -9,12 +9,15 @@
 enum pmu_measure {
     PER_STEP,
     PER_TICK,         /* Of the clock that reference cycles follow. */
-    BYTES_PER_STEP,   /* A socket's counter over all sockets, less what they move anyway. */
+    SOCKETS_PER_STEP, /* A socket's counter over all sockets, less what they move anyway. */
     SHARE_OF_PARENT,  /* In the Top-Down tree. */
     SLOTS_PER_CYCLE,  /* All of level 1, over its median in five programs. */
     LATENCY_PER_STEP, /* The mean sampled latency beyond L1, over the cycles that a step took. */
     FALSELY_SHARED,   /* The share of contention's samples at the right counter, if they get that
                          verdict. */
+    MISS_LATENCY_PER_STEP, /* Its cycles for each timed miss, over the cycles that a step took. */
+    READ_TIME_PER_STEP,    /* The sockets' seconds for each timed read, over those of a step. */
+    SHARE_OF_PEAK,         /* What the program moves, over what all sockets' memory can. */
     PMU_MEASURES
 };
 
@@ -22,7 +25,7 @@ extern const char *const pmu_measure_units[PMU_MEASURES];
 
 struct pmu_check {
     enum pmu_program_id program;
-    int counter; /* A socket's for BYTES_PER_STEP, and none for those that are sampled. */
+    int counter; /* A socket's or a CPU's, and none for those that are sampled. */
     double low, high;
     const char *source; /* Of the range. */
     enum pmu_measure measure;
@@ -35,6 +38,12 @@ struct pmu_check {
 
 extern const struct pmu_check pmu_checks[];
 extern const int pmu_n_checks;
+
+static inline bool pmu_check_is_of_sockets(const struct pmu_check *check)
+{
+    return check->measure == SOCKETS_PER_STEP || check->measure == READ_TIME_PER_STEP ||
+           check->measure == SHARE_OF_PEAK;
+}
 
 const char *pmu_check_counter_name(const struct pmu_check *check);
 enum pmu_collector pmu_check_collector(const struct pmu_check *check);

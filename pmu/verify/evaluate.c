@@ -45,16 +45,22 @@ static void add_event_name(struct pmu_result *result, const char *format, const 
                  length ? ", " : "", text);
 }
 
-static bool plans_bytes(struct pmu_result *result, const struct pmu_monitor *monitor)
+static bool is_planned_on_sockets(struct pmu_result *result, const struct pmu_monitor *monitor)
 {
     int counter = result->check->counter;
-    const struct pmu_uncore_choice *choice = pmu_monitor_uncore(monitor, counter);
-    for (int i = 0; choice && i < choice->terms[counter].count; i++)
-        add_event_name(result, "%s/%s/", choice->pmu, choice->terms[counter].items[i]);
-    result->why = pmu_monitor_health(monitor)[PMU_BANDWIDTH].problem;
-    if (!choice && !result->why.reason)
-        return SKIP(result, NULL, "this machine's memory controllers have no event for it");
-    return choice;
+    enum pmu_collector collector = pmu_check_collector(result->check);
+    const struct pmu_uncore *uncore = pmu_monitor_uncore(monitor, collector);
+    bool is_counted = uncore && uncore->counters & PMU_BIT(counter);
+    for (int index = 0; is_counted && index < uncore->choice->n_groups; index++) {
+        const struct pmu_uncore_group *group = &uncore->choice->groups[index];
+        for (int i = 0; group->formulas[counter] && i < group->terms.count; i++)
+            add_event_name(result, "%s/%s/", uncore->choice->pmu, group->terms.items[i]);
+    }
+    result->why = pmu_monitor_health(monitor)[collector].problem;
+    if (!is_counted && !result->why.reason)
+        return SKIP(result, NULL, "this machine's %s no event for it",
+                    collector == PMU_BANDWIDTH ? "memory controllers have" : "uncore has");
+    return is_counted;
 }
 
 static bool is_planned(struct pmu_result *result, const struct pmu_monitor *monitor,
@@ -62,8 +68,8 @@ static bool is_planned(struct pmu_result *result, const struct pmu_monitor *moni
 {
     const struct pmu_check *check = result->check;
     const struct pmu_model *model = type->model;
-    if (check->measure == BYTES_PER_STEP)
-        return plans_bytes(result, monitor);
+    if (pmu_check_is_of_sockets(check))
+        return is_planned_on_sockets(result, monitor);
     if (pmu_programs[check->program].sampled) {
         int sampler = check->measure == FALSELY_SHARED ? PMU_CONTENTION : PMU_LOAD_LATENCY;
         int event = model->samplers[sampler].event;
@@ -116,7 +122,7 @@ uint32_t pmu_check_programs(const struct pmu_check *check)
         programs |= PMU_BIT(PROGRAM_DRAM_CHASE);
     if (check->measure == SLOTS_PER_CYCLE)
         programs |= topdown_programs;
-    if (check->measure == BYTES_PER_STEP)
+    if (check->measure == SOCKETS_PER_STEP)
         programs |= PMU_BIT(without_traffic);
     return programs;
 }
@@ -160,7 +166,7 @@ static bool was_undisturbed(struct pmu_result *result)
     if (run->sibling_share > most_sibling_share && !allows_sibling)
         return SKIP(result, quieter, "the SMT sibling of CPU %d was busy for %.0f%% of the time",
                     run->placement.cpu.id, 100 * run->sibling_share);
-    if (check->measure == BYTES_PER_STEP && run->other_cpus > most_other_cpus)
+    if (pmu_check_is_of_sockets(check) && run->other_cpus > most_other_cpus)
         return SKIP(result, quieter, "others kept %.1f CPUs busy, whose traffic would be counted",
                     run->other_cpus);
     return true;
@@ -286,21 +292,52 @@ static double slots_per_cycle(struct pmu_result *result,
                   "slots of other programs");
 }
 
-static double bytes_per_step(struct pmu_result *result, const struct pmu_verification *verification)
+static double sockets_per_step(struct pmu_result *result,
+                               const struct pmu_verification *verification)
 {
+    const struct pmu_check *check = result->check;
     const struct pmu_run *run = result->run;
     const struct pmu_run *idle = latest_run(verification, result->type, without_traffic);
-    double bytes = run->socket_counters[result->check->counter];
-    if (isnan(bytes) || !was_measured(idle) || isnan(idle->socket_counters[result->check->counter]))
-        return lacks(result, PMU_BANDWIDTH);
-    double background = idle->socket_counters[result->check->counter] / idle->ns;
-    if (background * run->ns > most_background_share * PMU_LINE_BYTES * run->steps) {
+    double count = run->socket_counters[check->counter];
+    if (isnan(count) || !was_measured(idle) || isnan(idle->socket_counters[check->counter]))
+        return lacks(result, pmu_check_collector(check));
+    double background = idle->socket_counters[check->counter] / idle->ns;
+    double unit_bytes = check->counter == COUNTER_L3_REQUEST_MISSES ? PMU_LINE_BYTES : 1;
+    if (unit_bytes * background * run->ns > most_background_share * PMU_LINE_BYTES * run->steps) {
         error_set(&result->why.error, 0, quieter,
-                  "it reads %.1f GB/s without the program, which moves only %.1f GB/s", background,
-                  PMU_LINE_BYTES * run->steps / run->ns);
+                  "it reads %.1f GB/s without the program, which moves only %.1f GB/s",
+                  unit_bytes * background, PMU_LINE_BYTES * run->steps / run->ns);
         return NAN;
     }
-    return (bytes - background * run->ns) / run->steps;
+    return (count - background * run->ns) / run->steps;
+}
+
+static double share_of_peak(struct pmu_result *result)
+{
+    double peak = result->run->socket_counters[COUNTER_MEMORY_PEAK];
+    if (isnan(peak))
+        error_set(&result->why.error, 0, "give the peak with --memory.peak",
+                  "the memory controllers' clock shows no speed of DDR");
+    return PMU_LINE_BYTES * result->run->steps / peak;
+}
+
+static double read_time_per_step(struct pmu_result *result)
+{
+    const double *counters = result->run->socket_counters + result->check->counter;
+    double reads = counters[COUNTER_LOCAL_TIMED_READS - COUNTER_LOCAL_READ_SECONDS];
+    if (isnan(reads))
+        return lacks(result, PMU_MEMORY_LATENCY);
+    return reads ? NS_PER_SECOND * *counters / reads / step_ns(result->run) : 0;
+}
+
+static double miss_latency_per_step(struct pmu_result *result)
+{
+    const struct pmu_run *run = result->run;
+    int counter = result->check->counter;
+    double misses = run->counters[counter + COUNTER_L1D_TIMED_MISSES - COUNTER_L1D_WAIT_CYCLES];
+    double cycles = isnan(misses) ? lacks(result, PMU_MISS_LATENCY) : count_of(result, counter);
+    return divide(result, misses ? cycles / misses : 0, run->counters[COUNTER_CYCLES] / run->steps,
+                  "cycles");
 }
 
 static double latency_per_step(struct pmu_result *result)
@@ -339,8 +376,14 @@ static double measure(struct pmu_result *result, const struct pmu_verification *
     case PER_TICK:
         return divide(result, count_of(result, counter), result->run->reference_ticks,
                       "ticks of a time stamp counter");
-    case BYTES_PER_STEP:
-        return bytes_per_step(result, verification);
+    case SOCKETS_PER_STEP:
+        return sockets_per_step(result, verification);
+    case SHARE_OF_PEAK:
+        return share_of_peak(result);
+    case READ_TIME_PER_STEP:
+        return read_time_per_step(result);
+    case MISS_LATENCY_PER_STEP:
+        return miss_latency_per_step(result);
     case SHARE_OF_PARENT:
         return share_of_parent(result);
     case SLOTS_PER_CYCLE:
@@ -372,7 +415,7 @@ static bool can_be_evaluated(struct pmu_result *result, const struct pmu_verific
 static bool is_withheld(const struct pmu_result *result)
 {
     enum pmu_collector collector = pmu_check_collector(result->check);
-    return collector != PMU_LATENCY && collector != PMU_BANDWIDTH &&
+    return collector != PMU_LATENCY && !pmu_check_is_of_sockets(result->check) &&
            result->run->withheld[result->check->counter];
 }
 
@@ -429,7 +472,7 @@ static const struct pmu_problem *found_unsupported(const struct pmu_result *resu
                                                    const struct pmu_verification *verification)
 {
     enum pmu_collector collector = pmu_check_collector(result->check);
-    if (collector == PMU_LATENCY || collector == PMU_BANDWIDTH)
+    if (collector == PMU_LATENCY || pmu_check_is_of_sockets(result->check))
         return NULL; /* These have no value in any run, and are skipped for that. */
     array_foreach (run, verification->runs, verification->n_runs)
         if (run->type == result->type && run->absent[result->check->counter] &&

@@ -82,7 +82,7 @@ static void add_results(struct verifier *verifier, const struct pmu_core_type_vi
     type->ibs = view->model->samplers[PMU_LOAD_LATENCY].ibs;
     array_foreach (check, pmu_checks, pmu_n_checks) {
         /* The memory controllers are the same for every type. */
-        if (index && check->measure == BYTES_PER_STEP)
+        if (index && pmu_check_is_of_sockets(check))
             continue;
         struct pmu_result *result = &out->results[out->n_results++];
         *result = (struct pmu_result){check, index};

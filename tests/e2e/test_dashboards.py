@@ -13,7 +13,7 @@ from harness.hotspots import build
 from harness.page import assert_sound, eventually, near, number, step, wait_for_text
 from harness.prometheus import Recording, boards, panels, record
 from harness.served import ServedGuest
-from harness.truth import Truth
+from harness.truth import WAITS, Truth
 
 pytestmark = pytest.mark.slow
 
@@ -355,9 +355,14 @@ class TestIntelServer:
             for category in [*LEVEL_1, "memory_bound"]:
                 assert number(browser, f"#{category} b") == near(work(category))
             assert number(browser, "#served-l2 b") == near(work("l2_load_hit") / work("all_loads"))
+            used = 64e3 * work("dram_reads + dram_writes", [2]) / (2 * 8 * 2133e6)
+            assert number(browser, "#socket-1 .meter b") == near(used)
+            assert browser.texts("#socket-1 td")[2:4] == ["68 ns", "124 ns"]
+            waited = work(WAITS["miss_wait_cycles.l1d"]) / work(WAITS["timed_misses.l1d"])
+            assert number(browser, "#miss-latency-l1d td") == near(waited)
             assert number(browser, "#latency-remote_dram td:last-child") == near(390)
             columns = [float(text.strip("<%")) for text in browser.texts("#latency .columns b")]
-            assert len(columns) == 10 and sum(columns) == near(100)
+            assert len(columns) == 12 and sum(columns) == near(100)
             assert "s ago" in browser.text("#topdown .history")
 
         assert_sound(browser)

@@ -17,7 +17,8 @@ class Watched(Guest):
 
     def start(self, *flags, **options):
         self.highest = {}
-        super().start("--interval=1s", *flags, **options)
+        lacking = ("--no-collector.io", "--no-collector.l3")
+        super().start("--interval=1s", *lacking, *flags, **options)
 
     def metrics(self):
         return self.watch(super().metrics())
@@ -183,8 +184,8 @@ def test_descriptors_are_short(guest):
 
     guest.start(prefix="prlimit --nofile=180")
     metrics = guest.metrics()
-    order = "stalls topdown2 snoop access tlb numa latency bandwidth".split()
-    order += ["topdown", "cache", "branch", "core"]
+    order = "stalls miss_latency topdown2 links snoop access tlb numa latency".split()
+    order += ["memory_latency", "bandwidth", "topdown", "cache", "branch", "core"]
     down = [name for name in order if metrics.problem(name) == "descriptors"]
     assert down == order[: len(down)] and 0 < len(down) < len(order)
     assert not metrics.select("pmu_l3_snoops_total") and cpus_of(metrics) == {0, 1, 2, 3}

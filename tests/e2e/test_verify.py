@@ -112,6 +112,11 @@ def test_the_services_flags_apply(tmp_path, flags):
 
 # ---- What must be skipped, and never fail ----
 
+NEED_THEIR_NODE = {
+    f"{family}.{source}_dram"
+    for family in ("l3_miss_loads", "memory_read_seconds") for source in ("local", "remote")
+} | {"link_bytes"}
+
 
 def skipped_only(simulation, machine="sapphire-rapids"):
     """The reasons for the counters that pass on a quiet machine, and don't here."""
@@ -169,7 +174,7 @@ def test_an_l3_that_others_fill_is_skipped(simulation):
 def test_memory_on_another_node_is_skipped(simulation, share, words):
     simulation.share_on_node = share
     skipped = skipped_only(simulation)
-    assert set(skipped) == {"l3_miss_loads.local_dram", "l3_miss_loads.remote_dram"}
+    assert set(skipped) == NEED_THEIR_NODE
     assert all(words in why for why in skipped.values())
 
 
@@ -214,7 +219,7 @@ def test_a_node_over_two_sockets_has_no_local_dram_but_all_of_its_traffic(simula
     simulation.write("sys/devices/system/node/node0/cpulist", simulation.allowed)
     simulation.write("sys/devices/system/node/node1/cpulist", "")
     skipped = skipped_only(simulation)
-    assert set(skipped) == {"l3_miss_loads.local_dram", "l3_miss_loads.remote_dram"}
+    assert set(skipped) == NEED_THEIR_NODE
     assert "over several sockets" in skipped["l3_miss_loads.local_dram"]
 
 

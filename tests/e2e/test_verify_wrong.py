@@ -13,6 +13,16 @@ DISTORTED = ["sapphire-rapids", "zen5", "neoverse-v2"]
 DISTORTED += [pytest.param("haswell-ep", marks=pytest.mark.variant)]
 # Arm's events for these may count more than the program's loads.
 WITHOUT_CEILING = {"cache_hits.l2", "cache_misses.l2", "cache_misses.l3", "tlb_misses.data"}
+UNCORE_SIGNALS = {
+    "memory_bytes.read": "channel_reads",
+    "memory_bytes.write": "channel_writes",
+    "memory_bytes.any": "dram_",
+    "memory_peak_bytes": "dram_ticks",
+    "memory_read_seconds.local_dram": "local_occupancy|near_latency",
+    "memory_read_seconds.remote_dram": "remote_occupancy|far_latency",
+    "link_bytes": "[uq]pi_data|link_beats",
+    "l3_requests.miss": "l3_lookup_misses",
+}
 
 
 def distort(simulation, healthy, counter, factor):
@@ -23,10 +33,9 @@ def distort(simulation, healthy, counter, factor):
     simulation.factors = {}
     if check["collector"] == "latency":
         simulation.factors["address" if counter == "false_sharing" else "latency"] = factor
-    elif check["collector"] == "bandwidth":
-        signal = {"read": "reads", "write": "writes", "any": "dram_"}[counter.split(".")[1]]
+    elif counter in UNCORE_SIGNALS:
         for pmu in simulation.pmus:
-            codes = [code for code in pmu.events if signal in pmu.events[code]]
+            codes = [code for code in pmu.events if re.search(UNCORE_SIGNALS[counter], pmu.events[code])]
             simulation.factors.update(dict.fromkeys(codes, factor))
     elif events and not counter.startswith("topdown"):
         simulation.factors[events[0]["type"], int(events[0]["config"], 0)] = factor
@@ -59,7 +68,9 @@ def test_each_counter_is_named_when_it_is_zero_or_doubled(tmp_path, machine, fac
     simulation = Simulation(tmp_path, machine)
     healthy = simulation.verify()
     missed = {name for name in CHECKED[machine] if not is_named(simulation, healthy, name, factor)}
-    assert missed <= (WITHOUT_CEILING if machine == "neoverse-v2" and factor else set())
+    # A wrong clock gives no peak at all, and a prefetcher may double what crosses a link.
+    allowed = {"memory_peak_bytes", *(["link_bytes"] if factor else [])}
+    assert missed <= (WITHOUT_CEILING if machine == "neoverse-v2" and factor else allowed)
 
 
 @pytest.mark.parametrize("factor", [0.7, 1.3])

@@ -27,7 +27,7 @@
 #include "pmu/machine/busy.h"
 #include "tests/fake/kernel.h"
 
-enum { MOST_CPUS = 64, MOST_RATES = 8192, MOST_EVENTS = 1024, MEMORY = 1 << 30 };
+enum { MOST_CPUS = 64, MOST_RATES = 8192, MOST_EVENTS = 1024, MEMORY = 1 << 30, IBS_TYPE = 11 };
 
 struct pmu_worker {
     FILE *answers;
@@ -104,7 +104,9 @@ int __wrap_kernel_perf_open(const struct perf_event_attr *attr, pid_t pid, int c
         return fd;
     if (fd >= MOST_EVENTS)
         abort();
-    events[fd] = (struct event){attr->type, attr->config, .cpu = cpu, .open = true};
+    uint64_t filters = attr->config1 >> 32 << 32; /* An uncore's, as in the lab's files. */
+    events[fd] = (struct event){attr->type, attr->config | (attr->type > IBS_TYPE ? filters : 0),
+                                .cpu = cpu, .open = true};
     set_rate(&events[fd]);
     int last = leader_fd;
     while (last > 0 && events[last].next)

@@ -335,6 +335,16 @@ static const char *const bad_files[][2] = {
     {FILE_WITH("\"samplers\": {\"l3_misses\": {\"event\": \"cycles\", \"leader\": \"cycles\", "
                "\"per_second\": 1}}"),
      "its own leader"},
+    {FILE_WITH("\"uncore\": {\"links\": [{\"pmu\": \"p\"}]}"), "uncore.links: \"counters\" or"},
+    {FILE_WITH("\"uncore\": {\"links\": [{\"pmu\": \"p\", \"groups\": [{\"events\": {}, "
+               "\"counters\": {}}]}]}"),
+     "from 1 to 8 events"},
+    {FILE_WITH("\"uncore\": {\"links\": [{\"pmu\": \"p\", \"groups\": [{\"events\": {\"a\": "
+               "\"event=1\"}, \"counters\": {\"link_bytes\": \"b\"}}]}]}"),
+     "uncore.links: link_bytes: column 1"},
+    {FILE_WITH("\"uncore\": {\"links\": [{\"pmu\": \"p\", \"groups\": [{\"events\": {\"a\": "
+               "\"event=1\"}, \"counters\": {\"io_bytes.read\": \"a\"}}]}]}"),
+     "can't give io_bytes.read"},
     {FILE_WITH("\"pace\": [null]"), "pace[0]: expected a string"},
 };
 

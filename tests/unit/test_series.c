@@ -35,8 +35,8 @@ static void start(void)
         !fake_exporter_start(&exporter, fake_machine_write(scratch_dir(), &machine), FLAGS(NULL)));
     snapshot = fake_exporter_next(&exporter);
 
-    static double unknown[SOCKET_COUNTERS];
-    array_foreach (value, unknown, SOCKET_COUNTERS)
+    static double unknown[PMU_SOCKET_VALUES];
+    array_foreach (value, unknown, PMU_SOCKET_VALUES)
         *value = NAN;
     static struct scope socket = {
         SCOPE_SOCKET, 1,      3, {{"socket", .number = 1}, {"numa_node", .number = 3}},

@@ -8,6 +8,11 @@ LABELS = {
     "custom_events": "event",
     "custom_metric": "metric",
     "memory_bytes": "op",
+    "memory_read_seconds": "source",
+    "timed_memory_reads": "source",
+    "memory_latency_seconds": "source",
+    "io_bytes": "op",
+    "miss_latency_cycles": "level",
     "energy_joules": "domain",
     "samples": "collector",
     "lost_samples": "collector",
@@ -26,7 +31,7 @@ def flatten(members, name, **place):
     for family, value in members.items():
         for own, number in value.items() if isinstance(value, dict) else [(None, value)]:
             labels = {**place, LABELS[family]: own} if own else place
-            if family == "energy_joules":
+            if "socket" in place and family != "memory_bytes":
                 labels.pop("numa_node", None)
             yield key(name.format(family), **labels), number
 
@@ -60,7 +65,15 @@ def series_in_json(document, metrics):
         assert metrics.total(series[0], **dict(series[1])) == value, series
     for socket in document["sockets"]:
         place = {label: socket[label] for label in ("socket", "numa_node") if label in socket}
-        found.update(flatten(socket["counters"], "pmu_{}_total", **place))
+        counters, derived = dict(socket["counters"]), dict(socket.get("derived", {}))
+        for l3, results in counters.pop("l3_requests", {}).items():
+            for result, count in results.items():
+                labels = {"socket": socket["socket"], "l3": l3, "result": result}
+                found[key("pmu_l3_requests_total", **labels)] = count
+        peak = {name: derived.pop(name) for name in list(derived) if "peak" in name}
+        found.update(flatten(counters, "pmu_{}_total", **place))
+        found.update(flatten(peak, "pmu_{}", **place))
+        found.update(flatten(derived, "pmu_socket_{}", **place))
     for cpu in document["cpus"]:
         place = {label: cpu[label] for label in ("cpu", "numa_node")}
         found.update(flatten(cpu["counters"], "pmu_{}_total", **place))

@@ -233,7 +233,8 @@ class Simulation:
             elif verb == "file":
                 pmu.files[args[0]] = " ".join(args[1:])
             elif verb == "event":
-                pmu.events[pmu.type, int(args[0].split(":")[0], 0)] = args[2]
+                unit = " / 1e6" if args[3:] == ["clock"] else ""  # It is given for a millisecond.
+                pmu.events[pmu.type, int(args[0].split(":")[0], 0)] = args[2] + unit
             elif verb in ("silent", "only"):
                 for code, signal in pmu.events.items():
                     pmu.events[code] = "0" if (signal in args) == (verb == "silent") else signal
@@ -261,6 +262,7 @@ class Simulation:
         vendor = "AuthenticAMD" if spec.startswith("EPYC") else "GenuineIntel"
         identity = f"vendor_id : {vendor}\ncpu family : {int(found.get('family', '6'), 0)}\n"
         identity += f"model : {model}\nstepping : {found.get('stepping', 0)}\nmicrocode : 0x2b\n"
+        identity += f"model name : {spec.partition('model-id=')[2]}\n"
         identity += "flags : fpu" + " hypervisor" * self.guest
         if "," not in spec:
             identity = f"CPU implementer : 0x41\nCPU variant : 0x0\nCPU part : {model:#x}"

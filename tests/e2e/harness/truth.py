@@ -23,6 +23,8 @@ OWN_LABEL = {
     "tlb_misses": "op",
     "topdown_slots": "category",
     "topdown_level2_slots": "category",
+    "miss_wait_cycles": "level",
+    "timed_misses": "level",
     "stall_cycles": "cause",
     "stall_detail_cycles": "cause",
 }
@@ -31,7 +33,7 @@ SOFTWARE = {"pmu_context_switches_total", "pmu_migrations_total", "pmu_page_faul
 ANY_FORWARD = {
     "cascade-lake", "ice-lake", "sapphire-rapids", "granite-rapids", "alder-lake-p", "meteor-lake-p"
 }
-BOUNDS = [4, 8, 16, 32, 64, 128, 256, 512, 1024, float("inf")]
+BOUNDS = [4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, float("inf")]
 
 # Each counter as an expression over the signals of workloads.tsv.
 BASIC = {name: name for name in ("cycles", "instructions", "branches", "branch_misses")}
@@ -58,6 +60,24 @@ STALLS = {
     )
     for cause in causes.split()
 }
+# A miss waits 12 cycles for L2, 40 more for L3, 170 more beyond, and 200 more for remote DRAM.
+BEYOND_L2_WAITS = "40 * l2_load_miss + 170 * l3_load_miss + 200 * remote_dram"
+WAITS = {
+    "miss_wait_cycles.l1d": f"12 * (l1d_load_miss + lfb_hit) + {BEYOND_L2_WAITS}",
+    "timed_misses.l1d": "l1d_load_miss + lfb_hit",
+    "miss_wait_cycles.l2": BEYOND_L2_WAITS,
+    "timed_misses.l2": "l2_load_miss",
+    "miss_wait_cycles.l3": "210 * l3_load_miss + 200 * remote_dram",
+    "timed_misses.l3": "l3_load_miss",
+}
+L2_WAITS = ("miss_wait_cycles.l2", "timed_misses.l2")
+L3_WAITS = ("miss_wait_cycles.l3", "timed_misses.l3")
+ZEN5_WAITS = {
+    "miss_wait_cycles.l1d": f"1.25 * (12 * l1d_load_miss + {BEYOND_L2_WAITS})",
+    "timed_misses.l1d": "1.25 * l1d_load_miss",
+}
+READ_NS = {"local_dram": "(50 + 30 * memory_bound)", "remote_dram": "(100 + 40 * memory_bound)"}
+LINKED_LINES = "(remote_dram + remote_hitm + remote_fwd)"
 REMOTE = {
     "l3_miss_loads.remote_dram": "remote_dram",
     "l3_miss_loads.remote_hitm": "remote_hitm",
@@ -76,6 +96,7 @@ CLIENT = {
     **CACHES,
     **TOPDOWN,
     **STALLS,
+    **WAITS,
     "fill_buffer_hits": "lfb_hit",
     "locked_loads": "lock_loads",
     **{f"l3_snoops.{result}": f"xsnp_{result}" for result in ("none", "miss", "hit", "hitm")},
@@ -93,11 +114,12 @@ def without(counters, *endings):
 BEYOND_L2 = {"stall_cycles.beyond_l2": "cycles * (stall_l3 + stall_dram)"}
 # Before Skylake no event tells L3's stalls from DRAM's, so the workload fixes only their sum.
 # test_stalls.py holds Intel's rule for the split against perf.
-EARLY_CLIENT = without(CLIENT, "stall_cycles.l3", "stall_cycles.dram") | BEYOND_L2
+EARLY_CLIENT = without(CLIENT, "stall_cycles.l3", "stall_cycles.dram", *L2_WAITS, *L3_WAITS)
+EARLY_CLIENT |= BEYOND_L2
 EARLY_SERVER = EARLY_CLIENT | REMOTE
 SIERRA_FOREST = without(
     SERVER, ".none", ".miss", ".hit", "_operations",
-    "memory_bound", "memory_bandwidth", "memory_latency",
+    "memory_bound", "memory_bandwidth", "memory_latency", *WAITS,
 )
 GRACEMONT = without(SIERRA_FOREST, "fill_buffer_hits", *REMOTE)
 CRESTMONT = without(SIERRA_FOREST, *REMOTE)
@@ -114,7 +136,7 @@ ONE_NODE = {"l3_miss_loads.local_dram": "l3_load_miss", **dict.fromkeys(REMOTE, 
 WITHOUT_L3 = {
     name: value
     for name, value in without(GUEST, ".l3", ".dram", "memory_bandwidth", "memory_latency").items()
-    if not name.startswith("l3_")
+    if not name.startswith("l3_") and name not in L2_WAITS
 } | BEYOND_L2
 ARCHITECTURAL = {**BASIC, "reference_cycles": "ref_cycles"}
 ZEN2 = {
@@ -146,6 +168,11 @@ ZEN5 = {
 }
 
 
+XEON = ("bandwidth", "memory_latency", "links", "io")
+EPYC = (*XEON, "l3")
+EARLY_XEON = {"uncore": (*XEON[:3], "energy"), "latency": "haswell", "per_core": True}
+
+
 @dataclass
 class Machine:
     catalog: str
@@ -154,9 +181,10 @@ class Machine:
     sockets: int = 2
     cpus: int = 4
     latency: str = "skylake"
-    uncore: tuple = ("bandwidth", "energy")
+    uncore: tuple = (*XEON, "energy")
+    transfers: int = 0  # Millions a second, on each of a socket's two memory channels.
     per_core: bool = False
-    filtered: tuple = ()  # The collectors that a hypervisor leaves only some counters.
+    filtered: tuple = ()  # The collectors that a hypervisor or the E-cores leave up in part.
     e_cores: "Machine" = None  # CPUs 2 and 3
 
 
@@ -164,7 +192,7 @@ SMALL = {"sockets": 1, "cpus": 2}
 CLOUD_GUESTS = {
     name: Machine(
         f"{model}-rapids", counters, 6, latency=None, uncore=(), **SMALL,
-        filtered=() if "cache_hits.l3" in counters else ("cache", "stalls"),
+        filtered=() if "cache_hits.l3" in counters else ("cache", "stalls", "miss_latency"),
     )
     for name, model, counters in [
         ("cloud-vm", "sapphire", GUEST),
@@ -180,22 +208,23 @@ CLOUD_GUESTS = {
 }
 MACHINES = {
     "haswell": Machine("haswell", EARLY_CLIENT, 4, latency="haswell", uncore=("energy",), **SMALL),
-    "haswell-ep": Machine("haswell-ep", EARLY_SERVER, 2, latency="haswell", per_core=True),
-    "broadwell-ep": Machine("broadwell-ep", EARLY_SERVER, 2, latency="haswell", per_core=True),
+    "haswell-ep": Machine("haswell-ep", EARLY_SERVER, 2, transfers=2133, **EARLY_XEON),
+    "broadwell-ep": Machine("broadwell-ep", EARLY_SERVER, 2, transfers=2400, **EARLY_XEON),
     "skylake": Machine(
         "skylake", without(CLIENT, "local_dram"), 2, uncore=("energy",), per_core=True, **SMALL
     ),
-    "cascade-lake": Machine("cascade-lake", SERVER, 2, per_core=True),
-    "ice-lake": Machine("ice-lake", SERVER, 2.5),
-    "sapphire-rapids": Machine("sapphire-rapids", SERVER, 3),
-    "granite-rapids": Machine("granite-rapids", SERVER, 3, uncore=("bandwidth",)),
-    "sierra-forest": Machine("sierra-forest", SIERRA_FOREST, 6, uncore=("bandwidth",)),
+    "cascade-lake": Machine("cascade-lake", SERVER, 2, transfers=2933, per_core=True),
+    "ice-lake": Machine("ice-lake", without(SERVER, *L3_WAITS), 2.5, transfers=3200),
+    "sapphire-rapids": Machine("sapphire-rapids", SERVER, 3, transfers=4800),
+    "granite-rapids": Machine("granite-rapids", SERVER, 3, uncore=XEON, transfers=6400),
+    "sierra-forest": Machine("sierra-forest", SIERRA_FOREST, 6, uncore=XEON, transfers=6400),
     "alder-lake": Machine(
         "alder-lake-p",
         CLIENT,
         6,
         sockets=1,
         uncore=("energy",),
+        filtered=("miss_latency",),
         e_cores=Machine("alder-lake-e", GRACEMONT, 5),
     ),
     "meteor-lake": Machine(
@@ -204,17 +233,18 @@ MACHINES = {
         6,
         sockets=1,
         uncore=("energy",),
+        filtered=("miss_latency",),
         e_cores=Machine("meteor-lake-e", CRESTMONT, 6),
     ),
     **CLOUD_GUESTS,
     "future": Machine("intel-generic", GENERIC, latency=None, uncore=(), **SMALL),
     "no-pmu": Machine("cascade-lake", {}, latency=None, uncore=(), **SMALL),
-    "zen2": Machine("zen2", ZEN2, latency="zen2", uncore=(), **SMALL),
-    "zen3": Machine("zen3", ZEN3, latency="zen2", uncore=(), **SMALL),
+    "zen2": Machine("zen2", ZEN2, latency="zen2", uncore=("l3",), **SMALL),
+    "zen3": Machine("zen3", ZEN3, latency="zen2", uncore=("l3",), **SMALL),
     "zen4": Machine(
-        "zen4", without(ZEN5, "locked_loads"), 6, latency="zen4", uncore=("bandwidth",)
+        "zen4", without(ZEN5, "locked_loads"), 6, latency="zen4", uncore=EPYC, transfers=4800
     ),
-    "zen5": Machine("zen5", ZEN5, 8, latency="zen4", uncore=("bandwidth",)),
+    "zen5": Machine("zen5", ZEN5 | ZEN5_WAITS, 8, latency="zen4", uncore=EPYC, transfers=6000),
 }
 
 
@@ -247,6 +277,8 @@ def ratios(rates):
     ]
     for level in ("l1d", "l2", "l3"):
         hits, misses = f"cache_hits.{level}", f"cache_misses.{level}"
+        waits = add(f"miss_wait_cycles.{level}"), add(f"timed_misses.{level}")
+        found.append(("miss_latency_cycles", {"level": level}, *waits))
         found.append(("cache_hit_ratio", {"level": level}, add(hits), add(hits, misses)))
         found.append(
             (
@@ -300,6 +332,52 @@ class Truth:
             rates[name] = sum(self.per_second(expression, c, kind.slots) for c in core) / len(core)
         return rates
 
+    def first_cpu(self, socket):
+        """The one whose load its uncore follows."""
+        return min(cpu for cpu in self.loads if self.node(cpu) == socket)
+
+    def beyond_cores(self, socket):
+        """By a socket's family and its own labels. Half of Intel's slices time each source."""
+        found, uncore = {}, self.machine.uncore
+        timed = 1 / 4 if "zen" in self.machine.catalog else 1 / 2
+        reads = {source: (f"{ns} * {source}", source) for source, ns in READ_NS.items()}
+        if self.machine.catalog == "sierra-forest":
+            timed, reads = 1, {"any": [" + ".join(parts) for parts in zip(*reads.values())]}
+        for source, (ns, count) in reads.items() if "memory_latency" in uncore else ():
+            found["memory_read_seconds", (("source", source),)] = f"{timed} * ({ns}) / 1e9"
+            found["timed_memory_reads", (("source", source),)] = f"{timed} * ({count})"
+        if "links" in uncore:
+            found["link_bytes", ()] = f"64 * {LINKED_LINES}"
+        if "io" in uncore:
+            found["io_bytes", (("op", "read"),)] = "64 * dram_reads / 10"
+            found["io_bytes", (("op", "write"),)] = "64 * dram_writes / 5"
+        if "l3" in uncore:
+            l3 = ("l3", socket * self.machine.cpus // self.machine.sockets)  # As QEMU numbers them.
+            found["l3_requests", (l3, ("result", "hit"))] = "1.5 * l3_load_hit"
+            found["l3_requests", (l3, ("result", "miss"))] = "dram_reads"
+        return found
+
+    def socket_gauges(self, socket):
+        def rate(expression):
+            return self.per_second(expression, self.first_cpu(socket))
+
+        found, counters = {}, self.beyond_cores(socket)
+        if self.machine.transfers and "bandwidth" in self.machine.uncore:
+            peak = 2 * 8e6 * self.machine.transfers
+            found[key("pmu_memory_peak_bytes_per_second", socket=socket)] = peak
+            moved = rate("64 * (dram_reads + dram_writes)")
+            found[key("pmu_socket_memory_utilization_ratio", socket=socket)] = moved / peak
+        for (family, own), seconds in counters.items():
+            if family == "memory_read_seconds":
+                series = key("pmu_socket_memory_latency_seconds", socket=socket, **dict(own))
+                found[series] = rate(seconds) / rate(counters["timed_memory_reads", own])
+        if "links" in self.machine.uncore and "zen" not in self.machine.catalog:
+            # A line is 8 flits of QPI or 9 of UPI, with 4 others; a tick has room for 1 or 2.5.
+            used, room = (12, 1) if "well" in self.machine.catalog else (13, 2.5)
+            series = key("pmu_socket_link_utilization_ratio", socket=socket)
+            found[series] = rate(f"{used} * {LINKED_LINES}") / (2 * 1.3e9 * room)
+        return found
+
     def counters(self):
         found = {}
         for cpu in self.loads:
@@ -308,7 +386,10 @@ class Truth:
                 own = {OWN_LABEL[family]: variant} if variant else {}
                 found[key(f"pmu_{family}_total", cpu=cpu, numa_node=self.node(cpu), **own)] = rate
         for socket in range(self.machine.sockets):
-            cpu = min(cpu for cpu in self.loads if self.node(cpu) == socket)
+            cpu = self.first_cpu(socket)
+            for (family, own), expression in self.beyond_cores(socket).items():
+                series = key(f"pmu_{family}_total", socket=socket, **dict(own))
+                found[series] = self.per_second(expression, cpu)
             if "bandwidth" in self.machine.uncore:
                 for op in ("read", "write"):
                     series = key("pmu_memory_bytes_total", socket=socket, numa_node=socket, op=op)
@@ -327,12 +408,16 @@ class Truth:
             node = {"numa_node": self.node(cpu)}
             for name, own, numerator, denominator in rows[cpu]:
                 scopes = [("cpu", {"cpu": cpu, **node})]
-                if not self.machine.e_cores or cpus_with[key(name, **own)] == len(rows):
+                is_own_collector = name == "miss_latency_cycles"  # Which is then up in part.
+                if is_own_collector or not self.machine.e_cores or cpus_with[key(name, **own)] == len(rows):
                     scopes += [("node", node), ("host", {})]
                 for scope, labels in scopes:
                     above[key(f"pmu_{scope}_{name}", **labels, **own)] += numerator
                     below[key(f"pmu_{scope}_{name}", **labels, **own)] += denominator
-        return {series: above[series] / below[series] for series in below}
+        found = {series: above[series] / below[series] for series in below}
+        for socket in range(self.machine.sockets):
+            found |= self.socket_gauges(socket)
+        return found
 
     def latency_shares(self, node, threshold=3):
         """Share of the node's timed loads by bucket, and by the source that the file names."""
@@ -360,12 +445,12 @@ class Truth:
 
 def is_hardware(name):
     ignored = ("samples_total", "coverage_ratio", "error_ratio", "custom_events_total")
-    ignored += ("_info", "_up", "_seconds", "_custom_metric", "busy_ratio")
+    ignored += ("_info", "_up", "timestamp_seconds", "_custom_metric", "busy_ratio")
     return (
         name.startswith("pmu_")
         and name not in SOFTWARE
         and not name.endswith(ignored)
-        and "latency_cycles" not in name
+        and "load_latency_cycles" not in name
     )
 
 
@@ -468,6 +553,11 @@ def assert_reports(guest, truth, *flags):
         ("stalls", "pmu_stall_cycles_total"),
         ("latency", "pmu_load_latency_cycles_sum"),
         ("bandwidth", "pmu_memory_bytes_total"),
+        ("miss_latency", "pmu_timed_misses_total"),
+        ("memory_latency", "pmu_timed_memory_reads_total"),
+        ("links", "pmu_link_bytes_total"),
+        ("io", "pmu_io_bytes_total"),
+        ("l3", "pmu_l3_requests_total"),
         ("energy", "pmu_energy_joules_total"),
     ]:
         absence = "unsupported" if truth.machine.counters else "no_pmu"
