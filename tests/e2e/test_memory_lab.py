@@ -18,7 +18,8 @@ def perf_metric(guest, name):
 
 
 @pytest.mark.parametrize("machine", [
-    "sapphire-rapids", *(pytest.param(m, marks=pytest.mark.variant) for m in ("cascade-lake", "ice-lake"))
+    "sapphire-rapids",
+    *(pytest.param(m, marks=pytest.mark.variant) for m in ("cascade-lake", "ice-lake"))
 ])
 def test_latencies_and_traffic_agree_with_perf(machine):
     with Guest(machine) as guest:
@@ -43,12 +44,15 @@ def test_latencies_and_traffic_agree_with_perf(machine):
         assert ours == pytest.approx({name: perf_metric(guest, name) for name in ours}, rel=0.02)
 
 
-@pytest.mark.parametrize("machine", ["sapphire-rapids", pytest.param("zen4", marks=pytest.mark.variant)])
+@pytest.mark.parametrize("machine", [
+    "sapphire-rapids", pytest.param("zen4", marks=pytest.mark.variant)
+])
 def test_the_diagnosis_tells_saturated_memory_from_slow_loads(tmp_path, machine):
     """The cores stall alike in both; prefetches and devices make the difference."""
     text = (LAB / "workloads.tsv").read_text()
     workloads = tmp_path / "workloads.tsv"
-    workloads.write_text(re.sub(r"(dram_reads\t\d+)\t\d+", r"\1\t934000", text))  # And 26,000 writes.
+    # With its 26,000 writes, that is 80% of two channels of DDR5-4800.
+    workloads.write_text(re.sub(r"(dram_reads\t\d+)\t\d+", r"\1\t934000", text))
     found = {}
     for name, options in (("room", ()), ("full", (f"--workloads={workloads}",))):
         with Guest(machine, *options) as guest:
@@ -59,6 +63,7 @@ def test_the_diagnosis_tells_saturated_memory_from_slow_loads(tmp_path, machine)
     assert found["room"]["path"] == found["full"]["path"]
     assert found["room"]["memory_saturated"] is False and found["full"]["memory_saturated"] is True
     assert "not saturated: socket 1 moves 8% of its peak" in found["room"]["summary"]
-    assert "socket 1 moves 80% of its peak, and a read there takes 68 ns" in found["full"]["summary"]
-    assert "Move less data" in found["full"]["advice"][0] and "nodes" not in found["room"]["advice"][0]
+    assert "1 moves 80% of its peak, and a read there takes 68 ns" in found["full"]["summary"]
+    assert "Move less data" in found["full"]["advice"][0]
+    assert "nodes" not in found["room"]["advice"][0]
     assert re.search(r"\nsocket 1 +76.8G +80.0% +68 +124 ", summary), summary

@@ -35,7 +35,8 @@ def distort(simulation, healthy, counter, factor):
         simulation.factors["address" if counter == "false_sharing" else "latency"] = factor
     elif counter in UNCORE_SIGNALS:
         for pmu in simulation.pmus:
-            codes = [code for code in pmu.events if re.search(UNCORE_SIGNALS[counter], pmu.events[code])]
+            pattern = UNCORE_SIGNALS[counter]
+            codes = [code for code, signal in pmu.events.items() if re.search(pattern, signal)]
             simulation.factors.update(dict.fromkeys(codes, factor))
     elif events and not counter.startswith("topdown"):
         simulation.factors[events[0]["type"], int(events[0]["config"], 0)] = factor

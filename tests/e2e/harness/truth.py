@@ -409,7 +409,8 @@ class Truth:
             for name, own, numerator, denominator in rows[cpu]:
                 scopes = [("cpu", {"cpu": cpu, **node})]
                 is_own_collector = name == "miss_latency_cycles"  # Which is then up in part.
-                if is_own_collector or not self.machine.e_cores or cpus_with[key(name, **own)] == len(rows):
+                is_everywhere = cpus_with[key(name, **own)] == len(rows)
+                if is_own_collector or is_everywhere or not self.machine.e_cores:
                     scopes += [("node", node), ("host", {})]
                 for scope, labels in scopes:
                     above[key(f"pmu_{scope}_{name}", **labels, **own)] += numerator
