@@ -41,6 +41,8 @@ def test_latencies_and_traffic_agree_with_perf(machine):
             "upi_data_transmit_bw":
                 sum(rate for (name, _), rate in rates.items() if "link_bytes" in name) / 1e6,
         }
+        if machine == "cascade-lake":  # perf 6.1 has no such metrics for it.
+            ours = {name: value for name, value in ours.items() if read not in name}
         assert ours == pytest.approx({name: perf_metric(guest, name) for name in ours}, rel=0.02)
 
 
