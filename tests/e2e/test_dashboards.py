@@ -144,7 +144,10 @@ class TestIntelServer:
         yield from mixed_guest("haswell-ep")
 
     def test_every_query_returns_data(self, prometheus):
-        assert panels_with(False, prometheus) == {PROBLEMS}
+        """Haswell-EP times only L1's misses, and doesn't count devices."""
+        in_part = {"Mean latency of a miss", "Traffic of links and devices"}
+        assert panels_with(False, prometheus) == in_part
+        assert in_part <= panels_with(True, prometheus)
 
     def test_every_rule_runs_and_records(self, prometheus):
         rules = [rule for rule in prometheus.rules() if not rule["name"].startswith("cgroup:")]

@@ -104,7 +104,8 @@ def test_two_counters_in_a_line_are_false_sharing_also_after_a_restart(lab, brow
                 (8, "stats.misses", ["porter"], "count_miss", "shop.c", miss)]
     assert offsets_of(line) == expected
     assert (line["verdict"], line["data"], line["kind"]) == ("false_sharing", "stats", "variable")
-    assert (line["process"], line["mean_cycles"]) == ("shop", 310) and line["ratio"] > 0.9
+    assert (line["process"], line["mean_cycles"]) == ("shop", 310)
+    assert line["ratio"] > 0.5  # It counts from when a second core is seen there.
     assert "probable" not in line and "alignas" in line["advice"]
 
     # A filter that names one party still shows both.

@@ -70,7 +70,7 @@ def test_a_deleted_programs_line_is_found_by_its_time_after_a_kill(tmp_path, dat
 @pytest.mark.slow
 def test_a_stop_loses_nothing_and_a_range_has_only_its_own_seconds(tmp_path):
     flags = *FLAGS, f"--hotspots.store={tmp_path}/store"
-    program = build("calls.c", tmp_path / "calls")
+    program = build("calls.c", tmp_path / "kept")  # Other tests run a "calls" meanwhile.
     with Exporter(*flags) as first:
         times = [time.time()]
         pids = [sampled(first, program, FOREVER)]
@@ -79,10 +79,10 @@ def test_a_stop_loses_nothing_and_a_range_has_only_its_own_seconds(tmp_path):
         pids.append(sampled(first, program, FOREVER))
         catch_up(first)
         times.append(time.time())
-        before = ask(first, times[0], times[2], by="line", process="calls")["hotspots"]
+        before = ask(first, times[0], times[2], by="line", process="kept")["hotspots"]
     with Exporter(*flags) as second:
         second.next_metrics(4)  # By then it has looked for files to delete.
-        assert ask(second, times[0], times[2], by="line", process="calls")["hotspots"] == before
+        assert ask(second, times[0], times[2], by="line", process="kept")["hotspots"] == before
         found = [[ask(second, *span, process=pid)["samples"] >= 1 for pid in pids]
                  for span in zip(times, times[1:])]
         assert found == [[True, False], [False, True]]
