@@ -31,15 +31,29 @@ static int by_code(const void *left, const void *right)
     return compare_offsets(a, b) ?: compare_code(a, b) ?: COMPARE(a->access.tid, b->access.tid);
 }
 
-/* The rows are of one line, by thread. */
+/* Each CPU has its own period, so a thread's share of the samples is not its share of the loads. */
+static double samples_a_load(const struct pmu_row *rows, size_t count)
+{
+    double samples = 0, loads = 0;
+    array_foreach (row, rows, count) {
+        if (row->waiting.loads > 0) {
+            samples += (double)row->samples;
+            loads += row->waiting.loads;
+        }
+    }
+    return loads > 0 ? samples / loads : 0;
+}
+
+/* The rows are of one line, by thread. A store has no weight, and counts as sampled. */
 static enum pmu_sharing judge(const struct pmu_row *rows, size_t count)
 {
     struct pmu_offset_use uses[PMU_CACHE_LINE_BYTES] = {0};
-    double of_thread = 0;
+    double of_thread = 0, scale = samples_a_load(rows, count);
     array_foreach (row, rows, count) {
         struct pmu_offset_use *use = &uses[row->access.offset];
-        of_thread = (row > rows && !by_thread(row - 1, row) ? of_thread : 0) + (double)row->samples;
-        use->samples += (double)row->samples;
+        double samples = row->waiting.loads > 0 ? scale * row->waiting.loads : (double)row->samples;
+        of_thread = (row > rows && !by_thread(row - 1, row) ? of_thread : 0) + samples;
+        use->samples += samples;
         use->is_written |= row->access.is_written;
         if (of_thread > use->of_thread) {
             use->of_thread = of_thread;
