@@ -51,6 +51,7 @@ def test_two_arrays_are_found_at_their_lines_after_the_program_has_ended(exporte
                                                       format="folded", seconds=300))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [("-static",), ("-gz", "-gdwarf-4", "-no-pie"), ("clang",)],
                          ids=" ".join)
 def test_each_kind_of_memory_is_named_and_no_address_is_shown(tmp_path, flags):

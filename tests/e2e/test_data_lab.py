@@ -32,6 +32,12 @@ def build_shop(target, *flags):
     return build("shop.c", target, "-D_GNU_SOURCE", *flags)
 
 
+def start(guest):
+    """In the first seconds of so slow a guest, its CPUs are sampled very unevenly."""
+    guest.start(*FLAGS)
+    guest.sleep(5)
+
+
 @pytest.fixture(scope="module", params=SOURCES)
 def lab(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
@@ -39,7 +45,7 @@ def lab(request, tmp_path_factory):
     with ServedGuest(request.param, files=programs) as guest:
         guest.machine, guest.sources = request.param, SOURCES[request.param]
         guest.model("follow")
-        guest.start(*FLAGS)
+        start(guest)
         yield guest
 
 
@@ -55,7 +61,7 @@ def contention(guest, **parameters):
     return guest.json(route(**parameters).replace("hotspots", "contention", 1))
 
 
-def count(guest, what, seconds=4, program="shop", source=None, cpus=CPUS):
+def count(guest, what, seconds=6, program="shop", source=None, cpus=CPUS):
     source = source or guest.sources["other_core"] | LOCKED
     pid = run_for(guest, seconds, f"{program} {what} {cpus} {source} 310")
     return pid, contention(guest, process=pid, seconds=300)["lines"]
@@ -119,7 +125,7 @@ def test_two_counters_in_a_line_are_false_sharing_also_after_a_restart(lab, brow
     assert browser.texts("#contention td.source") == [f"shop.c:{hit}", f"shop.c:{miss}"]
     assert_sound(browser)
 
-    lab.start(*FLAGS)
+    start(lab)
     (stored,) = contention(lab, process=pid, seconds=300)["lines"]
     assert (stored["verdict"], stored["samples"]) == ("false_sharing", line["samples"])
     assert [offset[:4] for offset in offsets_of(stored)] == [offset[:4] for offset in expected]
