@@ -43,7 +43,7 @@ struct config {
     bool slice_given, latency_rate_given;
     struct cpuset cpus, excluded_cpus;
     bool cpus_given, excluded_cpus_given;
-    bool by_node, hide_cpu_activity, exclude_guests, off_cpu;
+    bool by_node, hide_cpu_activity, exclude_guests, off_cpu, spe;
 
     uint32_t collectors, collectors_on, collectors_off;
     bool no_default_collectors;

@@ -80,6 +80,7 @@ PLAIN_SETTER(set_systemd_socket, systemd_socket = true)
 PLAIN_SETTER(set_no_defaults, no_default_collectors = true)
 PLAIN_SETTER(set_hide_cpu_activity, hide_cpu_activity = true)
 PLAIN_SETTER(set_exclude_guests, exclude_guests = true)
+PLAIN_SETTER(set_spe, spe = true)
 PLAIN_SETTER(set_sysfs, paths.sysfs = value)
 PLAIN_SETTER(set_procfs, paths.procfs = value)
 PLAIN_SETTER(set_help, command = COMMAND_HELP)
@@ -230,6 +231,9 @@ const struct flag config_flags[] = {
      "About how many sampling interrupts a second per CPU. Unless it is given, or hotspots are on, "
      "a node's CPUs take at most 500 together.",
      set_latency_rate},
+    {"latency.spe", NULL, NULL,
+     "On Arm, time loads with SPE. That locks perf mem and perf c2c out, except during a pause.",
+     set_spe},
     {"memory.peak", "RATE", NULL,
      "A socket's peak memory bandwidth, such as 300GB/s, where it can't be read from the machine.",
      set_memory_peak},

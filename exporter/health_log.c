@@ -10,6 +10,7 @@ void health_name_flags(struct pmu_problem *problem)
         [PMU_SETTING_CATALOG] = " in a --catalog file",
         [PMU_SETTING_INTERVAL] = "; with --slice=0, lengthen --interval",
         [PMU_SETTING_SLICE] = ": leave out --slice=0",
+        [PMU_SETTING_SPE] = " with --latency.spe",
     };
     char *remedy = problem->error.remedy;
     strncat(remedy, endings[problem->setting], sizeof(problem->error.remedy) - strlen(remedy) - 1);

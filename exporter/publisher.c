@@ -190,6 +190,7 @@ struct pmu_options publisher_options(const struct config *config, const struct p
         .interval_ns = config->interval_ns,
         .slice_ns = config->slice_ns,
         .slice_may_grow = !config->slice_given,
+        .allows_spe = config->spe,
         .latency_threshold = config->latency_threshold,
         .memory_peak = config->memory_peak,
         .sample_rate = config->latency_rate,

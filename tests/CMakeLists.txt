@@ -10,6 +10,8 @@ target_link_options(fake_tenants INTERFACE -Wl,--wrap=pmu_hierarchy_usage)
 add_executable(walk tools/walk.c)
 add_executable(doc_tables tools/doc_tables.c)
 target_link_libraries(doc_tables PRIVATE exporter)
+add_executable(decode_spe tools/decode_spe.c)
+target_link_libraries(decode_spe PRIVATE pmu)
 add_executable(run_program tools/run_program.c)
 target_link_libraries(run_program PRIVATE pmu_verify)
 

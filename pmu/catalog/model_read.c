@@ -164,6 +164,7 @@ static int read_samplers(struct reader *reader, struct error *err)
             .period_step = (int)json_number(entry, "period_step") ?: 1,
             .per_second = json_number(entry, "per_second"),
             .ibs = !strcmp(json_text(entry, "data_source") ?: "", "ibs"),
+            .spe = pmu_spe_codes_named(json_text(entry, "data_source") ?: ""),
             .hitm_is_forward = json_number(reader->document, "sampled_hitm_is_forward") != 0,
             .stray_nmis = json_number(entry, "stray_nmis") != 0,
         };

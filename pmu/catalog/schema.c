@@ -71,8 +71,10 @@ static int is_sampler(const char *name, struct error *err)
 
 static int is_decoding(const char *name, struct error *err)
 {
-    bool known = !strcmp(name, "pebs") || !strcmp(name, "ibs");
-    return known ? 0 : error_set(err, EINVAL, NULL, "expected \"pebs\" or \"ibs\"");
+    if (!strcmp(name, "pebs") || !strcmp(name, "ibs") || pmu_spe_codes_named(name))
+        return 0;
+    return error_set(err, EINVAL, NULL,
+                     "expected \"pebs\", \"ibs\", \"spe\", \"spe_neoverse\" or \"spe_ampere_one\"");
 }
 
 static int is_name(const char *name, struct error *err)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "pmu/count/ibs.h"
+#include "pmu/count/spe.h"
 #include "pmu/count/trial.h"
 
 /* After this many, a group is taken to be full, so that trials grow with the events and not with
@@ -360,10 +361,33 @@ static int find_filter_turn(struct pmu_plan *plan)
                : -EOPNOTSUPP;
 }
 
+static int place_spe(struct planner *planner, const struct pmu_model_sampler *sampler)
+{
+    planner->plan->latency_refusal = planner->request->spe_refusal;
+    if (planner->plan->latency_refusal || planner->model->events[sampler->event].status)
+        return -EOPNOTSUPP;
+    struct pmu_plan_group group = empty_group(PMU_SPE);
+    group.sampler = PMU_LOAD_LATENCY;
+    group.period = (uint64_t)sampler->period_step << 20;
+    group.is_physical = true;
+    int rc = extend(planner, &group, &sampler->event, 1);
+    if (rc == -EACCES) {
+        group.is_physical = false;
+        rc = extend(planner, &group, &sampler->event, 1);
+    }
+    if (rc == -EBUSY)
+        planner->plan->latency_refusal = &pmu_spe_taken;
+    if (!rc)
+        commit(planner, &group);
+    return rc;
+}
+
 static int place_sampler(struct planner *planner, enum pmu_sampler_id id)
 {
     const struct pmu_model *model = planner->model;
     const struct pmu_model_sampler *sampler = &model->samplers[id];
+    if (sampler->spe && sampler->event >= 0)
+        return id == PMU_LOAD_LATENCY ? place_spe(planner, sampler) : -EOPNOTSUPP;
     if (sampler->event < 0 || model->events[sampler->event].status ||
         model->events[sampler->event].silenced_by)
         return -EOPNOTSUPP;

@@ -10,6 +10,7 @@ enum pmu_role {
     PMU_ALWAYS_ON, /* It needs none of the core's counters, and never pauses. */
     PMU_SLOTS,     /* It has counters of its own (Intel's slots), and runs beside rotating ones. */
     PMU_IBS,       /* It samples with hardware of its own, and pauses only for rests. */
+    PMU_SPE,       /* The same, and no rest would let anyone else have it. */
     PMU_PACER,     /* The pacer alone, for some rests. */
     PMU_ROTATING,  /* It takes turns. */
     PMU_SAMPLING,  /* It samples, in a turn with no other group. */
@@ -46,6 +47,7 @@ struct pmu_plan_group {
     int sampler; /* A pmu_sampler_id, or -1. */
     int sampled; /* The member that it is about. */
     int precise;
+    bool is_physical; /* SPE records physical addresses, which takes CAP_PERFMON. */
     uint64_t period;
 };
 
@@ -65,6 +67,7 @@ struct pmu_request {
     bool detailed_samples; /* With instruction pointer, process and time. */
     bool sample_cgroups, exclude_guests;
     unsigned latency_threshold;
+    const struct pmu_problem *spe_refusal; /* NULL if nothing speaks against SPE. */
 
     int free_counters; /* Unless 0, no trial can tell, and a census has found this many. */
     bool pinned;       /* Its groups on the core outrank all that take turns. */
@@ -142,7 +145,7 @@ bool pmu_plan_counts(const struct pmu_plan *plan, const struct pmu_model *model,
 bool pmu_plan_samples(const struct pmu_plan *plan, const struct pmu_model *model,
                       enum pmu_sampler_id sampler, struct pmu_problem *why);
 
-/* The sampler that supplies a source's samples: its own, or for L3 misses one of IBS. */
+/* The sampler that supplies a source's samples: its own, or one of IBS or SPE. */
 enum pmu_sampler_id pmu_plan_supplier(const struct pmu_plan *plan, const struct pmu_model *model,
                                       enum pmu_sampler_id source);
 

@@ -118,12 +118,17 @@ static void explain_no_latency(const struct pmu_model *model, struct pmu_problem
                   : "boot a kernel that is newer than the CPU; if it is, see what `dmesg` says "
                     "of Performance Events",
               "cannot count %s: this %s has no %s for loads", model->events[sampler->event].name,
-              is_guest ? "guest" : "kernel", sampler->ibs ? "IBS" : "PEBS");
+              is_guest ? "guest" : "kernel",
+              sampler->spe   ? "SPE"
+              : sampler->ibs ? "IBS"
+                             : "PEBS");
 }
 
 enum pmu_sampler_id pmu_plan_supplier(const struct pmu_plan *plan, const struct pmu_model *model,
                                       enum pmu_sampler_id source)
 {
+    if (source == PMU_CONTENTION && model->samplers[PMU_LOAD_LATENCY].spe)
+        return PMU_LOAD_LATENCY;
     if (source != PMU_L3_MISSES || model->samplers[source].event >= 0 ||
         !model->samplers[PMU_LOAD_LATENCY].ibs)
         return source;
@@ -206,6 +211,16 @@ uint64_t pmu_sample_type(const struct pmu_request *request, enum pmu_sampler_id 
     return request->sample_cgroups ? type | PERF_SAMPLE_CGROUP : type;
 }
 
+/* Its threshold is of the total, which is never less than the latency. The bits are those of
+ * pa_enable and min_latency. */
+static void make_spe(const struct pmu_request *request, const struct pmu_plan_group *planned,
+                     struct perf_event_attr *attr)
+{
+    attr->sample_period = planned->period;
+    attr->config |= planned->is_physical ? PMU_BIT(1) : 0;
+    attr->config2 = MIN(request->latency_threshold + 1, 0xfff);
+}
+
 static void make_sampling(const struct pmu_request *request, const struct pmu_plan_group *planned,
                           struct perf_event_attr *attrs)
 {
@@ -281,7 +296,9 @@ int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group
         attrs[planned->pacer].wakeup_events = 1;
         attrs[planned->pacer].sample_type = request->by_cgroup ? PMU_SIGHTING_FIELDS : 0;
     }
-    if (planned->role == PMU_IBS || pmu_may_sample(request, planned, cpu))
+    if (planned->role == PMU_SPE)
+        make_spe(request, planned, attrs);
+    else if (planned->role == PMU_IBS || pmu_may_sample(request, planned, cpu))
         make_sampling(request, planned, attrs);
     attrs->pinned = request->pinned && planned->role != PMU_ALWAYS_ON;
     int rc = pmu_group_open(attrs, size, request->pid, cpu, out, culprit);

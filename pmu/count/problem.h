@@ -29,7 +29,8 @@ enum pmu_setting {
     PMU_SETTING_CPUS,
     PMU_SETTING_CATALOG,
     PMU_SETTING_INTERVAL,
-    PMU_SETTING_SLICE
+    PMU_SETTING_SLICE,
+    PMU_SETTING_SPE
 };
 
 struct pmu_problem {

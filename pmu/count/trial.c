@@ -21,8 +21,8 @@ struct pmu_group *pmu_reserve(const struct pmu_request *request)
 static bool only_has_to_open(const struct pmu_request *request, const struct pmu_plan_group *group)
 {
     int leader = request->model->events[group->events[group->size - 1]].leader;
-    return group->role == PMU_ALWAYS_ON || group->role == PMU_IBS || request->free_counters ||
-           (request->pid >= 0 && group->size == (leader >= 0 ? 2 : 1));
+    return group->role == PMU_ALWAYS_ON || group->role == PMU_IBS || group->role == PMU_SPE ||
+           request->free_counters || (request->pid >= 0 && group->size == (leader >= 0 ? 2 : 1));
 }
 
 int pmu_trial_run(const struct pmu_request *request, const struct pmu_plan_group *planned)

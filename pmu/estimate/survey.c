@@ -278,7 +278,7 @@ static double coverage_of(const struct pmu_survey *survey, const struct pmu_surv
                           int index, int64_t span_ns)
 {
     const struct pmu_work_sums *work = &cpu->interval;
-    if (!survey->by_work)
+    if (!survey->by_work || !survey->sets->sets[index].turns)
         return cpu->sets[index].running_ns / (double)span_ns;
     double in_rests = work->in_rests / fmax(work->in_rests + work->counted.work, 1);
     return (double)survey->sets->sets[index].turns / survey->sets->turns * (1 - in_rests) *

@@ -526,8 +526,12 @@ int pmu_encode_with(const struct pmu_target *target, const struct pmu_vocabulary
         find_name(target, &spec);
 
     struct pmu_code code = {0};
+    /* SPE has a cpumask like a socket's PMU, but serves each CPU. Only a catalog can use it. */
+    bool is_spe = !vocabulary && !strncmp(spec.pmu, "arm_spe_", strlen("arm_spe_"));
     if (*spec.name)
         rc = encode_named(&(struct encoder){target, vocabulary, err}, &spec, has_slashes, &code);
+    else if (is_spe)
+        rc = pmu_terms_encode(target->paths, spec.pmu, spec.terms, &code, err);
     else
         rc = pmu_modifiers_check(&spec.modifiers, err)
                  ?: pmu_terms_check(spec.terms, err)

@@ -41,7 +41,13 @@ int kernel_perf_refresh(int fd, int records)
 
 int kernel_perf_map(int fd, size_t size, void **out)
 {
-    void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    return kernel_perf_map_aux(fd, 0, size, out);
+}
+
+/* Were it read-only, the kernel would write over what we haven't read. */
+int kernel_perf_map_aux(int fd, size_t offset, size_t size, void **out)
+{
+    void *address = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, (off_t)offset);
     if (address == MAP_FAILED)
         return -errno;
     *out = address;
@@ -104,4 +110,14 @@ int64_t kernel_thread_cpu_ns(void)
 void kernel_sleep_ns(int64_t ns)
 {
     nanosleep(TIMESPEC(ns), NULL);
+}
+
+uint64_t kernel_timer_ticks(uint64_t *hertz)
+{
+    uint64_t ticks = 0;
+    *hertz = 0;
+#ifdef __aarch64__
+    __asm__ volatile("mrs %0, cntfrq_el0; isb; mrs %1, cntvct_el0" : "=r"(*hertz), "=r"(ticks));
+#endif
+    return ticks;
 }

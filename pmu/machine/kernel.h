@@ -13,6 +13,7 @@ int kernel_perf_ioctl(int fd, unsigned long request, void *argument);
 int kernel_perf_redirect(int fd, int ring_fd); /* Its records then go to that event's ring. */
 int kernel_perf_refresh(int fd, int records);  /* Lets it write that many more, and then stop. */
 int kernel_perf_map(int fd, size_t size, void **out);
+int kernel_perf_map_aux(int fd, size_t offset, size_t size, void **out);
 void kernel_perf_unmap(void *address, size_t size);
 void kernel_perf_close(int fd);
 
@@ -30,3 +31,6 @@ int64_t kernel_now_ns(void);        /* CLOCK_MONOTONIC, so a step of the date ch
 int kernel_current_cpu(void);       /* -1 if it is unknown. */
 int64_t kernel_thread_cpu_ns(void); /* CPU time of the calling thread. */
 void kernel_sleep_ns(int64_t ns);
+
+/* Arm's generic timer, and its frequency. Both are 0 on other CPUs. */
+uint64_t kernel_timer_ticks(uint64_t *hertz);

@@ -1,5 +1,6 @@
 #include "pmu/monitor/core_type.h"
 
+#include "pmu/count/spe.h"
 #include "pmu/events/generic.h"
 #include "pmu/machine/kernel.h"
 
@@ -155,6 +156,17 @@ static void request_free_counters(struct pmu_core_type_plan *type)
     type->request.free_counters = are_taken ? type->free_counters : 0;
 }
 
+static void request_spe(struct pmu_core_type_plan *type, const struct pmu_options *options)
+{
+    enum pmu_spe_codes codes = type->model->samplers[PMU_LOAD_LATENCY].spe;
+    if (!codes || !(type->request.samplers & PMU_BIT(PMU_LOAD_LATENCY)))
+        return;
+    type->request.spe_refusal =
+        pmu_spe_refusal(&options->paths, &type->core.identity, options->allows_spe);
+    if (!type->request.spe_refusal)
+        pmu_spe_dialect_read(&type->spe_dialect, &options->paths, codes);
+}
+
 static bool set_up_round(struct pmu_core_type_plan *type, const struct pmu_options *options)
 {
     type->round = (struct pmu_round){&type->request, .silence = type->silence};
@@ -166,6 +178,7 @@ static bool set_up_round(struct pmu_core_type_plan *type, const struct pmu_optio
             .latency_threshold = options->latency_threshold,
             .exclude_guests = options->exclude_guests,
             .ibs_evidence = &type->ibs_evidence,
+            .spe_dialect = &type->spe_dialect,
             .sink = type->request.detailed_samples ? options->observer.on_sample : NULL,
             .context = options->observer.context,
         };
@@ -202,6 +215,7 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
             type->request.detailed_samples |= info->scope == PMU_BY_CLIENT;
         }
     }
+    request_spe(type, options);
     request_cgroups(type);
     request_free_counters(type);
     rehearse(type);
@@ -234,4 +248,5 @@ void pmu_core_type_plan_free(struct pmu_core_type_plan *type)
 {
     pmu_plan_free(&type->plan);
     pmu_model_free(type->model);
+    buffer_free(&type->spe_dialect.nodes.blocks);
 }

@@ -30,6 +30,7 @@ struct pmu_core_type_plan {
     bool outdated;                     /* Events have been withdrawn or cleared since the plan. */
     struct pmu_problem *broken_bounds; /* For each of the model's, how it was last broken. */
     struct pmu_ibs_evidence ibs_evidence;
+    struct pmu_spe_dialect spe_dialect;
     struct pmu_span while_busy; /* See pmu_work_was_missed(). */
 
     /* What others leave us. */

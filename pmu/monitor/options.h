@@ -49,6 +49,7 @@ struct pmu_options {
     int64_t interval_ns, slice_ns; /* A slice of 0 leaves the turns to the kernel. */
     bool slice_may_grow;           /* Until the work takes at most 5% of one CPU. */
     bool keeps_plan; /* Whatever others take. Only a guest's events then fall silent. */
+    bool allows_spe;
     unsigned latency_threshold;
     double memory_peak;      /* See struct pmu_uncore_site. */
     double sample_rate;      /* A second, on each CPU. */

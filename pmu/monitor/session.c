@@ -32,7 +32,7 @@ static void add_cpu(struct pmu_session *session, const struct pmu_cpu *place,
         cpu[-1].place.first_sibling != place->first_sibling)
         session->cores[session->n_cores++] = (struct pmu_core){&type->round, pace, counters};
     struct pmu_core *core = &session->cores[session->n_cores - 1];
-    *counters = (struct pmu_cpu_counters){&type->round, place->id};
+    *counters = (struct pmu_cpu_counters){&type->round, place->id, place->node};
     *cpu = (struct pmu_measured_cpu){*place, type, core, core->n_cpus++, .busy_total = NAN};
     session->by_number[place->id] = cpu;
     session->highest_node = MAX(session->highest_node, place->node);

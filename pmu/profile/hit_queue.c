@@ -43,6 +43,7 @@ struct pmu_hit pmu_hit_from(enum pmu_sampler_id event, int cpu, const struct pmu
                             .tid = sample->tid,
                             .cpu = cpu,
                             .in_guest = sample->in_guest,
+                            .lacks_process = sample->lacks_process,
                             .event = event,
                             .address = sample->address,
                             .physical_address = sample->physical_address,

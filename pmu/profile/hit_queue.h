@@ -17,7 +17,7 @@ struct pmu_hit {
     uint32_t pid, tid;
     uint16_t cpu;
     uint8_t event;
-    bool in_guest;
+    bool in_guest, lacks_process;
 
     /* Of the access, as far as the event has them. The addresses are secrets. */
     uint64_t address, physical_address;

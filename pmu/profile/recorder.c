@@ -45,6 +45,7 @@ struct pmu_recorder *pmu_recorder_new(const struct pmu_paths *paths)
     pmu_modules_init(&recorder->modules, paths->procfs);
     pmu_processes_init(&recorder->processes, &recorder->modules);
     pmu_threads_init(&recorder->threads, paths->procfs);
+    pmu_owners_init(&recorder->owners, paths);
     pmu_cgroups_init(&recorder->cgroups, paths->sysfs);
     pmu_data_maps_init(&recorder->data_maps);
     pmu_contended_lines_init(&recorder->contended_lines);
@@ -77,6 +78,7 @@ void pmu_recorder_free(struct pmu_recorder *recorder)
     pmu_cache_clear(&recorder->cgroups.paths);
     pmu_cache_clear(&recorder->processes.by_pid);
     pmu_cache_clear(&recorder->threads.by_id);
+    pmu_cache_clear(&recorder->owners.by_thread);
     pmu_modules_clear(&recorder->modules);
     free(recorder);
 }
@@ -224,7 +226,10 @@ static void add_stack(struct pmu_recorder *recorder, const struct pmu_hit *hit,
 
 void pmu_recorder_add_hit(struct pmu_recorder *recorder, const struct pmu_hit *hit)
 {
-    add_stack(recorder, hit, NULL, 0, &(struct pmu_whole_stack){0});
+    struct pmu_hit whole = *hit;
+    if (hit->lacks_process)
+        pmu_owners_complete(&recorder->owners, &whole);
+    add_stack(recorder, &whole, NULL, 0, &(struct pmu_whole_stack){0});
 }
 
 static void copy_chain(const struct pmu_sample *sample, struct pmu_copied_sample *copy)
@@ -288,6 +293,7 @@ static void add_sample(struct pmu_recorder *recorder, const struct pmu_record *r
     recorder->counts[record->cpu].taken++;
     sample.period = PMU_TIMER_PERIOD_NS + record->throttled_ns;
     struct pmu_hit hit = pmu_hit_from(PMU_TIME, record->cpu, &sample);
+    pmu_owners_add(&recorder->owners, hit.tid, hit.pid, hit.cgroup, hit.time);
     struct pmu_whole_stack whole;
     add_stack(recorder, &hit, sample.callchain, sample.depth, &whole);
     if (pmu_sample_has_copy(&sample))
@@ -329,6 +335,8 @@ static void add_task(struct pmu_recorder *recorder, const struct pmu_record *rec
     if (record->header->size < sizeof(*task) || !pmu_is_visible(task->pid))
         return;
     bool is_fork = task->header.type == PERF_RECORD_FORK;
+    if (is_fork)
+        pmu_owners_add(&recorder->owners, task->tid, task->pid, 0, record->time);
     if (is_fork && task->pid != task->tid)
         add_thread(recorder, task, record->time);
     else if (is_fork)

@@ -6,6 +6,7 @@
 #include "pmu/profile/data_maps.h"
 #include "pmu/profile/fault_sampler.h"
 #include "pmu/profile/hit_queue.h"
+#include "pmu/profile/owners.h"
 #include "pmu/profile/processes.h"
 #include "pmu/profile/store.h"
 #include "pmu/profile/threads.h"
@@ -33,6 +34,7 @@ struct pmu_recorder {
     struct pmu_modules modules;
     struct pmu_processes processes;
     struct pmu_threads threads;
+    struct pmu_owners owners;
     struct pmu_cgroups cgroups;
     struct pmu_data_maps data_maps;
     struct pmu_cache contended_lines;

@@ -153,7 +153,11 @@ static int open_module(struct pmu_profiler *profiler, uint64_t key, struct pmu_m
 {
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
     int rc = pmu_modules_open(&recorder->modules, key, code, path, err);
-    if (key == PMU_MODULE_UNKNOWN && recorder->processes.denied)
+    if (key == PMU_MODULE_UNKNOWN && recorder->owners.met_no_thread)
+        rc = error_set(err, ESRCH,
+                       "grant CAP_PERFMON, and use a kernel with CONFIG_PID_IN_CONTEXTIDR",
+                       "SPE's samples don't say which thread ran");
+    else if (key == PMU_MODULE_UNKNOWN && recorder->processes.denied)
         rc = error_system(err, EACCES, "grant CAP_SYS_PTRACE",
                           "cannot read the mappings of processes that began earlier");
     else if (key == PMU_MODULE_UNKNOWN)

@@ -115,11 +115,9 @@ enum pmu_source pmu_load_source(uint64_t data_source, enum pmu_hitm hitm)
     return numbered_source(data, l3, far_cache);
 }
 
-void pmu_latency_add(struct pmu_latency *latency, const struct pmu_sample *sample,
-                     enum pmu_hitm hitm)
+void pmu_latency_add(struct pmu_latency *latency, const struct pmu_sample *sample)
 {
-    struct pmu_latency_source *source =
-        &latency->sources[pmu_load_source(sample->data_source, hitm)];
+    struct pmu_latency_source *source = &latency->sources[sample->source];
     int bucket = 0;
     while (bucket < PMU_LATENCY_BUCKETS - 1 && sample->weight > pmu_latency_bound(bucket))
         bucket++;

@@ -59,8 +59,8 @@ enum pmu_hitm {
 
 enum pmu_source pmu_load_source(uint64_t data_source, enum pmu_hitm hitm);
 
-void pmu_latency_add(struct pmu_latency *latency, const struct pmu_sample *sample,
-                     enum pmu_hitm hitm);
+/* The sample must have its `source`. */
+void pmu_latency_add(struct pmu_latency *latency, const struct pmu_sample *sample);
 
 /* These add `more`, scaled and rounded to whole loads. */
 void pmu_latency_source_merge(struct pmu_latency_source *into,

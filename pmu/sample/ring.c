@@ -128,6 +128,7 @@ bool pmu_sample_parse(const struct perf_event_header *record, uint64_t sample_ty
     out->physical_address = take(&cursor, PERF_SAMPLE_PHYS_ADDR);
     out->cgroup = take(&cursor, PERF_SAMPLE_CGROUP);
     out->source = out->sign = 0;
+    out->lacks_process = false;
     return !cursor.overrun;
 }
 

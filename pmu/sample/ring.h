@@ -30,6 +30,7 @@ void pmu_ring_drain(struct pmu_ring *ring,
 /* A sample. Fields that its event didn't ask for are 0. */
 struct pmu_sample {
     bool in_kernel, in_guest; /* The host's kernel; any mode of a virtual machine. */
+    bool lacks_process; /* It has no `pid` and no `cgroup`, and a `tid` only unless that is 0. */
     uint32_t pid, tid;
     uint32_t weight; /* Cycles that a load waited for its data. */
     uint64_t event_id, ip, time, period, data_source, cgroup;

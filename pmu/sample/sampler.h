@@ -1,8 +1,8 @@
 /* One sampling event on one CPU: its ring, and the period that holds its rate of interrupts. */
 #pragma once
 
-#include "pmu/sample/latency.h"
-#include "pmu/sample/sources.h"
+#include "pmu/sample/aux_ring.h"
+#include "pmu/sample/spe.h"
 
 typedef void pmu_sample_sink(void *context, enum pmu_sampler_id id, int cpu,
                              const struct pmu_sample *sample);
@@ -23,17 +23,20 @@ struct pmu_sampler_setup {
     double rate; /* Samples a second, averaged over the time it is off too. */
     unsigned latency_threshold;
     bool exclude_guests;
-    bool gives_l3_misses, gives_contention; /* Besides its own event. Only IBS does. */
+    bool gives_l3_misses, gives_contention; /* Besides its own event. */
     double duty;                            /* The share of the work that it is meant to see. */
     struct pmu_ibs_evidence *ibs_evidence;  /* All CPUs add to it. */
-    pmu_sample_sink *sink;                  /* May be NULL. */
+    const struct pmu_spe_dialect *spe_dialect;
+    pmu_sample_sink *sink; /* May be NULL. */
     void *context;
 };
 
 struct pmu_sampler {
     const struct pmu_sampler_setup *setup;
     int fd, cpu;
+    int node; /* The CPU's, which the caller sets. */
     struct pmu_ring ring;
+    struct pmu_aux_ring aux; /* Of SPE. */
     uint64_t period;
     double rate;    /* At first the setup's. The caller may lower it. */
     bool throttled; /* Since the caller last cleared this. */
@@ -52,13 +55,16 @@ struct pmu_sampler {
 /* The period at which a busy CPU gives `rate` samples a second, if it is on `duty` of the time. */
 uint64_t pmu_first_period(const struct pmu_model_sampler *model, double rate, double duty);
 
-size_t pmu_sampler_ring_bytes(uint64_t sample_type, double rate);
+/* Sets `ring_bytes`, and lowers a rate whose records the largest ring couldn't hold. */
+void pmu_sampler_size_ring(struct pmu_sampler_setup *setup);
+size_t pmu_sampler_locked_size(const struct pmu_sampler_setup *setup);
 
 /* `fd` stays the caller's. Returns 0, PMU_RING_REFUSED or another -errno. */
 int pmu_sampler_new(const struct pmu_sampler_setup *setup, int fd, int cpu,
                     struct pmu_sampler **out);
 void pmu_sampler_free(struct pmu_sampler *sampler); /* Accepts NULL. */
 
+/* For SPE this interrupts the CPU, and leaves the event on. */
 void pmu_sampler_drain(struct pmu_sampler *sampler);
 
 /* What to multiply `latency` by, for the samples that came late or were lost. */

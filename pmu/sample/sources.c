@@ -18,3 +18,12 @@ const struct pmu_sample_source pmu_sample_sources[PMU_SAMPLERS] = {
     [PMU_CONTENTION] = {"contention", "cycles", 1, .has_latency = true, .has_data = true,
                         .is_hardware = true, KIB(64, 12)},
 };
+
+enum pmu_spe_codes pmu_spe_codes_named(const char *name)
+{
+    if (!strcmp(name, "spe_neoverse"))
+        return PMU_SPE_NEOVERSE;
+    if (!strcmp(name, "spe_ampere_one"))
+        return PMU_SPE_AMPERE_ONE;
+    return strcmp(name, "spe") ? PMU_NO_SPE : PMU_SPE_UNKNOWN;
+}

@@ -40,12 +40,18 @@ static inline const char *pmu_sampler_name(enum pmu_sampler_id id)
     return pmu_sample_sources[id].name;
 }
 
+/* Whose codes Arm's SPE has for the source of a load. */
+enum pmu_spe_codes { PMU_NO_SPE, PMU_SPE_UNKNOWN, PMU_SPE_NEOVERSE, PMU_SPE_AMPERE_ONE };
+
+enum pmu_spe_codes pmu_spe_codes_named(const char *name); /* As in catalogs. */
+
 /* How one CPU model samples a hardware source. That of PMU_CONTENTION is the latency's, behind the
  * CPU's filter for slow loads. */
 struct pmu_model_sampler {
     int event, leader; /* Among the model's events; -1 for none. */
     int precise, period_step;
-    double per_second;    /* About how often a busy CPU has the event. */
+    double per_second; /* About how often a busy CPU has the event. */
+    enum pmu_spe_codes spe;
     bool ibs;             /* It tags any operation, and has no threshold. */
     bool hitm_is_forward; /* Its HITM is any line that another core forwards. */
     bool stray_nmis;      /* It raises NMIs that the kernel can't attribute. */

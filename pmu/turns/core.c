@@ -339,6 +339,7 @@ void pmu_core_poll(struct pmu_core *core)
     const struct pmu_plan *plan = core->round->plan;
     cpus_foreach (cpu, core) {
         pmu_cpu_counters_drain(cpu, !core->round->size);
+        pmu_cpu_counters_flush(cpu);
         /* Intel's Top-Down metrics are 8-bit shares of the slots since they were last read while
          * on, or switched. Left alone, later work is rounded away. */
         for (int i = 0; !core->round->size && cpu->groups && i < plan->n_groups; i++)
@@ -433,8 +434,10 @@ void pmu_core_take_counts(struct pmu_core *core)
         if (is_due)
             take_beside(core, i, true);
     }
-    cpus_foreach (cpu, core)
+    cpus_foreach (cpu, core) {
         pmu_cpu_counters_drain(cpu, !core->round->size);
+        pmu_cpu_counters_flush(cpu);
+    }
 }
 
 void pmu_core_estimate(struct pmu_core *core, int64_t span_ns)

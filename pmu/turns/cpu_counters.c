@@ -18,6 +18,8 @@ static int open_group(struct pmu_cpu_counters *cpu, int index, int *culprit)
         int fd = pmu_group_fd(group, *culprit = planned->sampled);
         rc = pmu_sampler_new(&cpu->round->samplers[planned->sampler], fd, cpu->id,
                              &cpu->samplers[planned->sampler]);
+        if (!rc)
+            cpu->samplers[planned->sampler]->node = cpu->node;
         /* From Linux 6.16, only the leader reports that its group is throttled. */
         if (!rc && planned->sampled)
             kernel_perf_redirect(pmu_group_fd(group, 0), fd);
@@ -118,7 +120,8 @@ void pmu_cpu_counters_close(struct pmu_cpu_counters *cpu, bool keeps_always_on)
     for (int i = 0; cpu->groups && i < cpu->round->plan->n_groups; i++)
         if (!keeps_always_on || cpu->round->plan->groups[i].role != PMU_ALWAYS_ON)
             close_group(cpu, i);
-    *cpu = (struct pmu_cpu_counters){cpu->round, cpu->id, keeps_always_on ? cpu->groups : NULL,
+    *cpu = (struct pmu_cpu_counters){cpu->round, cpu->id, cpu->node,
+                                     keeps_always_on ? cpu->groups : NULL,
                                      .dead = keeps_always_on && cpu->dead};
 }
 
@@ -168,10 +171,19 @@ void pmu_cpu_counters_read(struct pmu_cpu_counters *cpu, int group, struct pmu_d
 void pmu_cpu_counters_drain(struct pmu_cpu_counters *cpu, bool corrects_periods)
 {
     for (int id = 0; id < PMU_SAMPLERS; id++) {
-        if (!cpu->samplers[id])
+        if (!cpu->samplers[id] || cpu->samplers[id]->aux.bytes)
             continue;
         pmu_sampler_drain(cpu->samplers[id]);
         if (corrects_periods)
             pmu_sampler_adapt(cpu->samplers[id], kernel_now_ns());
     }
+}
+
+void pmu_cpu_counters_flush(struct pmu_cpu_counters *cpu)
+{
+    struct pmu_sampler *sampler = cpu->samplers[PMU_LOAD_LATENCY];
+    if (!sampler || !sampler->aux.bytes)
+        return;
+    pmu_sampler_drain(sampler);
+    pmu_sampler_adapt(sampler, kernel_now_ns());
 }

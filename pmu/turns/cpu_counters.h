@@ -3,10 +3,10 @@
 
 #include "pmu/turns/round.h"
 
-/* Start from {round, id}. */
+/* Start from {round, id, node}. */
 struct pmu_cpu_counters {
     struct pmu_round *round;
-    int id;
+    int id, node;
 
     struct pmu_group **groups; /* As in the plan, and NULL where one isn't open; or NULL. */
     bool lacks_groups;
@@ -39,3 +39,6 @@ void pmu_cpu_counters_read(struct pmu_cpu_counters *cpu, int group, struct pmu_d
 
 /* Drains the samplers' rings. Where there are turns, correct their periods only between rounds. */
 void pmu_cpu_counters_drain(struct pmu_cpu_counters *cpu, bool corrects_periods);
+
+/* The same for SPE's ring, which the other leaves alone, as this interrupts the CPU. */
+void pmu_cpu_counters_flush(struct pmu_cpu_counters *cpu);

@@ -57,13 +57,13 @@ static void set_up_sampler(struct pmu_round *round, struct pmu_plan_group *group
     setup->model = &model->samplers[id];
     setup->sample_type = pmu_sample_type(round->request, id);
     setup->gives_l3_misses = pmu_plan_supplier(plan, model, PMU_L3_MISSES) == id;
-    setup->gives_contention = has_filter && setup->model->ibs;
+    setup->gives_contention = setup->model->spe || (has_filter && setup->model->ibs);
     if (has_filter && pmu_sample_sources[id].has_latency)
         setup->rate /= 2; /* The two share one budget of interrupts. */
     bool has_one_turn = pmu_takes_turns(group->role) || (id == PMU_CONTENTION && round->size);
     setup->duty = has_one_turn ? 1. / turns : 1;
+    pmu_sampler_size_ring(setup);
     setup->first_period = group->period = pmu_first_period(setup->model, setup->rate, setup->duty);
-    setup->ring_bytes = pmu_sampler_ring_bytes(setup->sample_type, setup->rate);
 }
 
 bool pmu_round_init(struct pmu_round *round, struct pmu_plan *plan, int64_t slice_ns,
@@ -93,7 +93,7 @@ size_t pmu_round_locked_size(const struct pmu_round *round)
     size_t size = round->first_quantum ? pmu_ring_locked_size(0) : 0;
     for (int id = 0; id < PMU_SAMPLERS; id++)
         if (!round->plan->sampler_failures[id])
-            size += pmu_ring_locked_size(round->samplers[id].ring_bytes);
+            size += pmu_sampler_locked_size(&round->samplers[id]);
     return size + (round->tracing.traced.count ? pmu_tracing_locked_size() : 0);
 }
 

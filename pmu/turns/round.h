@@ -33,7 +33,8 @@ bool pmu_round_init(struct pmu_round *round, struct pmu_plan *plan, int64_t slic
 /* Whether we switch a group off and on. */
 static inline bool pmu_round_switches(const struct pmu_round *round, int group)
 {
-    return round->size && round->plan->groups[group].role != PMU_ALWAYS_ON;
+    enum pmu_role role = round->plan->groups[group].role;
+    return round->size && role != PMU_ALWAYS_ON && role != PMU_SPE;
 }
 
 size_t pmu_round_locked_size(const struct pmu_round *round); /* Of a CPU's rings. */

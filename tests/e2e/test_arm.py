@@ -1,27 +1,25 @@
 """The exporter and the probe, cross-built, on QEMU's Neoverse N1 with Linux's own PMU driver."""
 
 import json
-import os
 import re
-import subprocess
-from collections import Counter, namedtuple
+from collections import Counter
 
 import pytest
-from harness import BUILD, ROOT, cannot_run
-from harness.guest import LAB, LAB_CANNOT_RUN
+from harness import ROOT
+from harness.arm import CROSS, GET, cross_build, cross_compile, run, run_steps, text_of
+from harness.guest import LAB
 from harness.metrics import Metrics
 from harness.probe import PROGRAMS, read_branch_pattern
 
 pytestmark = pytest.mark.slow
 
-CROSS = BUILD.parent / "arm64"
 SHORT, LONG, LONGEST = 200_000, 200_000_000, 2_000_000_000
 # Only in user mode do the CPUs have an instruction count each. Only libpfm4 knows the prefix.
 EVENTS = ["generic=instructions:u", "libpfm=arm_n1::inst_retired:u", "masked=SW_INCR:k=0"]
 # The driver ignores config2, which makes twelve events of one.
 TWELVE = " ".join(f"cpu/event=0x08,config2={n}/" for n in range(12))
-SCRAPE = "wget -q -O - http://127.0.0.1:10586/metrics"
-FOLDED = "wget -q -O - http://127.0.0.1:10586/api/v1/hotspots?format=folded"
+SCRAPE = f"{GET}/metrics"
+FOLDED = f"{GET}/api/v1/hotspots?format=folded"
 # The instructions in a step of each of verify's loops. The random branch may skip one.
 LOOPS = dict(mix=50, locked=4, split=8, random_branch=22.5, chain=66, jumps=1026)
 LOOPS.update(multiply=66, dram_chase=9, read_stream=4, write_stream=4)
@@ -57,53 +55,24 @@ STEPS = {
         kill -KILL $calls; kill $exporter; wait""",
 }
 
-Step = namedtuple("Step", "status text")
 
-
-def run(*command):
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-    if done.returncode == LAB_CANNOT_RUN:
-        cannot_run(done.stdout)
-    assert done.returncode == 0, done.stdout
-    return done.stdout
-
-
-def cross_build():
-    sysroot = run(LAB / "arm-guest", "--sysroot").splitlines()[-1]
-    stamp = CROSS / "sysroot"
-    fresh = [] if stamp.exists() and stamp.read_text() == sysroot else ["--fresh"]
-    options = ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_C_FLAGS_RELEASE=-O2 -Werror", *fresh,
-               f"-DCMAKE_PROJECT_INCLUDE={ROOT}/tests/ccache.cmake"]
-    run("cmake", "-S", ROOT, "-B", CROSS, "--toolchain", LAB / "arm64.cmake", *options)
-    stamp.write_text(sysroot)
-    run("cmake", "--build", CROSS, "--parallel", str(os.cpu_count()))
-    library = CROSS / "pmu/probe/libpmuprobe.so.1"
-    run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot}", "-O2", "-I", ROOT / "pmu/probe",
-        PROGRAMS / "known_loop.c", library, "-Wl,-rpath,/job", "-o", CROSS / "known_loop")
-    archives = [CROSS / f"pmu/lib{name}.a" for name in ("pmu_verify", "pmu", "pmu_base")]
-    run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot}", "-O2", "-D_GNU_SOURCE", "-I", ROOT,
-        ROOT / "tests/tools/run_program.c", *archives, "-lm", "-o", CROSS / "run_program")
-    run("aarch64-linux-gnu-gcc", f"--sysroot={sysroot}", "-O1", "-fomit-frame-pointer",
-        ROOT / "tests/e2e/programs/calls.c", "-o", CROSS / "calls")
-    programs = ("pmu_exporter", "branch_pattern", "known_loop", "run_program", "calls")
-    return [library, *(CROSS / name for name in programs)]
+def build_calls(target, *flags):
+    return cross_compile(target, "-O1", "-fomit-frame-pointer", *flags,
+                         ROOT / "tests/e2e/programs/calls.c")
 
 
 @pytest.fixture(scope="module")
 def steps(tmp_path_factory):
-    """What each step gave, all in one boot."""
-    script = tmp_path_factory.mktemp("arm") / "script"
-    lines = ['as_nobody() { su -c "$*" nobody; }', "chmod -R a+rx /job"]
-    lines += [f'({step}) 2>&1; echo "@@step {name} $?"' for name, step in STEPS.items()]
-    script.write_text("\n".join(lines) + "\n")
-    output = run(LAB / "arm-guest", script, *cross_build())
-    found = re.findall(r"(.*?)@@step (\w+) (\d+)\n", output, re.S)
-    return {name: Step(int(status), text) for text, name, status in found}
-
-
-def text_of(step):
-    assert step.status == 0, step.text
-    return step.text
+    library = CROSS / "pmu/probe/libpmuprobe.so.1"
+    archives = [CROSS / f"pmu/lib{name}.a" for name in ("pmu_verify", "pmu", "pmu_base")]
+    files = [
+        cross_build(), library, CROSS / "branch_pattern", build_calls(CROSS / "calls"),
+        cross_compile(CROSS / "known_loop", "-O2", "-I", ROOT / "pmu/probe",
+                      PROGRAMS / "known_loop.c", library, "-Wl,-rpath,/job"),
+        cross_compile(CROSS / "run_program", "-O2", "-D_GNU_SOURCE", "-I", ROOT,
+                      ROOT / "tests/tools/run_program.c", *archives, "-lm"),
+    ]
+    return run_steps(tmp_path_factory.mktemp("arm"), STEPS, files)
 
 
 def numbers(step):
@@ -138,10 +107,7 @@ def test_a_stack_without_frame_pointers_is_unwound(steps):
 
 @pytest.mark.variant
 def test_a_stack_with_signed_return_addresses_is_unwound(tmp_path, monkeypatch):
-    files = [file for file in cross_build() if file.name == "pmu_exporter"] + [tmp_path / "calls"]
-    run("aarch64-linux-gnu-gcc", f"--sysroot={(CROSS / 'sysroot').read_text()}", "-O1",
-        "-fomit-frame-pointer", "-mbranch-protection=pac-ret+leaf",
-        ROOT / "tests/e2e/programs/calls.c", "-o", files[-1])
+    files = [cross_build(), build_calls(tmp_path / "calls", "-mbranch-protection=pac-ret+leaf")]
     (tmp_path / "script").write_text(f"grep Features /proc/cpuinfo{STEPS['stacks']}\n")
     # QEMU's own signatures are much cheaper to compute than the architecture's.
     monkeypatch.setenv("ARM_CPU", "max,pauth-impdef=on,sve=off")

@@ -338,6 +338,7 @@ def test_the_base_alone_says_what_it_lacks_at_level_3(rendered, image, node):
 
 
 @pytest.mark.slow
+@pytest.mark.variant
 def test_the_hotspots_pod_names_the_line_and_cgroup_of_another_users_process(rendered, image, node):
     node.run("echo 2 >/proc/sys/kernel/perf_event_paranoid")
     # Until some controller is enabled, perf sees only the root.

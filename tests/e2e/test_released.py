@@ -29,9 +29,15 @@ def recorded_lines(file):
     return {line for line in file.read_text().splitlines() if not re.search(broken, line)}
 
 
+def marks_of(file):
+    """Alder Lake's guest takes the longest."""
+    is_variant = (file.stem, file.parent.name) == ("alder-lake", "1.0.0")
+    return [pytest.mark.slow] * (file.stem in IN_A_GUEST) + [pytest.mark.variant] * is_variant
+
+
 @pytest.mark.parametrize("file", [
     pytest.param(file, id=f"{file.stem}-{file.parent.name}",
-                 marks=[pytest.mark.slow] if file.stem in IN_A_GUEST else [])
+                 marks=marks_of(file))
     for file in sorted(RELEASES.glob("*.*.*/*.txt"))
 ])
 def test_nothing_was_removed_or_changed(file, tmp_path):

@@ -151,7 +151,8 @@ def test_a_bad_flag_is_reported_and_not_retried(host):
 
 @pytest.mark.parametrize("upgrade, remove", [
     ("package/postinst configure 0.9", "package/prerm remove"),
-    ("package/rpm/post 2; package/rpm/preun 1; package/rpm/postun 1", "package/rpm/preun 0"),
+    pytest.param("package/rpm/post 2; package/rpm/preun 1; package/rpm/postun 1",
+                 "package/rpm/preun 0", marks=pytest.mark.variant),
 ], ids=["deb", "rpm"])
 def test_the_socket_starts_it_and_removing_the_package_stops_both(host, upgrade, remove):
     host.write(f"{UNITS}/{SOCKET}.d/port.conf", f"[Socket]\nListenStream={host.port}")

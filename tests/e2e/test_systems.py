@@ -10,13 +10,11 @@ from harness.hotspots import PROGRAMS, hottest, route, running
 from harness.prometheus import Prometheus
 from harness.system import FOR_HOTSPOTS
 
-pytestmark = pytest.mark.slow
+# The other tests build with Debian 12's compiler, and install its package.
+pytestmark = [pytest.mark.slow, pytest.mark.variant]
 
 CAPABILITIES = [f"--cap-add=CAP_{name.upper()}" for name in {"perfmon", "sys_admin"} | FOR_HOTSPOTS]
 OLDEST, NEWEST = min(RELEASES), max(RELEASES)
-# The other tests build with Debian 12's compiler, and install its package.
-VERSIONS = [pytest.param(version, marks=[] if version == OLDEST else pytest.mark.variant)
-            for version in RELEASES]
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +62,7 @@ def assert_names_a_line(debian, program):
     assert top["function"] in ("half", "spin") and top["file"].endswith("phases.c")
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", RELEASES)
 def test_scripts_run_builds_without_a_warning_and_prometheus_scrapes_it(built, version):
     debian, log = built(version)
     assert f'VERSION_ID="{version}"' in debian.run("cat /etc/os-release")
@@ -73,7 +71,7 @@ def test_scripts_run_builds_without_a_warning_and_prometheus_scrapes_it(built, v
     assert debian.run("cmake --build /src/build/run --parallel 2 2>&1 >/dev/null") == ""
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", RELEASES)
 def test_the_package_installs_and_names_a_hot_line(built, version):
     debian, _ = built(version)
     debian.install("file")
@@ -82,7 +80,6 @@ def test_the_package_installs_and_names_a_hot_line(built, version):
     assert_names_a_line(debian, "pmu_exporter")
 
 
-@pytest.mark.variant
 def test_the_program_built_on_the_oldest_release_serves_on_the_newest(built):
     (old, _), (new, _) = built(OLDEST), built(NEWEST)
     shutil.copy(old.root / "src/build/run/pmu_exporter", new.root / "tmp/old_exporter")

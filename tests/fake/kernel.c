@@ -641,6 +641,18 @@ int kernel_perf_map(int fd, size_t size, void **out)
     return 0;
 }
 
+/* None of its PMUs writes records by itself. The Arm guest has one that does. */
+int kernel_perf_map_aux(int fd, size_t offset, size_t size, void **out)
+{
+    (void)fd, (void)offset, (void)size, (void)out;
+    return -EOPNOTSUPP;
+}
+
+uint64_t kernel_timer_ticks(uint64_t *hertz)
+{
+    return *hertz = 0;
+}
+
 void kernel_perf_unmap(void *address, size_t size)
 {
     events[((struct perf_event_mmap_page *)address)->index].ring = NULL;

@@ -1,6 +1,6 @@
 # Only clang links libFuzzer. Elsewhere the targets are just compiled, for the linter's sake.
 foreach(parser cpulist formula event catalog accept records name go_table line_table perf_map stack
-               profile)
+               profile spe)
     if(PMU_SANITIZE MATCHES fuzzer)
         add_executable(fuzz_${parser} fuzz_${parser}.c ../fake/machine.c)
         target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)

@@ -36,6 +36,17 @@ int kernel_perf_map(int fd, size_t size, void **out)
     return 0;
 }
 
+int kernel_perf_map_aux(int fd, size_t offset, size_t size, void **out)
+{
+    (void)fd, (void)offset, (void)size, (void)out;
+    abort();
+}
+
+uint64_t kernel_timer_ticks(uint64_t *hertz)
+{
+    return *hertz = 0;
+}
+
 void kernel_perf_unmap(void *address, size_t size)
 {
     (void)size;

@@ -26,6 +26,7 @@ unit_test(http_config http_fixture)
 unit_test(http_server http_fixture)
 unit_test(http_faults http_fixture ${http_faults})
 unit_test(names pmu_profile)
+unit_test(spe pmu_profile)
 unit_test(stacks pmu_profile)
 unit_test(profile pmu_profile)
 unit_test(waits pmu_profile)
@@ -75,6 +76,7 @@ unit_test(probe_region probe -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wr
 # glibc counts the chunks in its per-thread cache as in use, which would hide a small leak.
 set_tests_properties(publisher PROPERTIES ENVIRONMENT GLIBC_TUNABLES=glibc.malloc.tcache_count=0)
 
-# The longest start first, so that none runs alone at the end.
-set_tests_properties(publisher publisher_faults http_server probe_region silence cgroups
+# The longest start first, so that none runs alone at the end. The quick run leaves out the slow.
+set_tests_properties(publisher publisher_faults many_cgroups PROPERTIES LABELS slow)
+set_tests_properties(publisher publisher_faults many_cgroups http_server waits cgroups turns
                      PROPERTIES COST 1)

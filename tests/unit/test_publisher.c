@@ -220,15 +220,16 @@ static void soak(int intervals)
 }
 
 #ifdef __SANITIZE_ADDRESS__
-enum { SOAKED_INTERVALS = 1000 }; /* Each costs five times as much, and it finds lost memory. */
+/* Each costs five times as much, and it finds lost memory by itself. */
+enum { WARMING_INTERVALS = 200, SOAKED_INTERVALS = 200 };
 #else
-enum { SOAKED_INTERVALS = 10000 };
+enum { WARMING_INTERVALS = 1000, SOAKED_INTERVALS = 10000 };
 #endif
 
 START_TEST(memory_and_descriptors_stay_flat)
 {
     start(0x3f, 4, FLAGS("--interval=1s"));
-    soak(1000);
+    soak(WARMING_INTERVALS);
     size_t heap = heap_in_use();
     long events = fake.open_events, descriptors = count_descriptors();
     soak(SOAKED_INTERVALS);

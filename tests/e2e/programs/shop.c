@@ -28,6 +28,15 @@ struct {
 static unsigned long sources[2], cycles[2];
 
 /* The load seems to last for that many rounds of a loop. */
+#ifdef __aarch64__
+#define DECLARE(address, kind, is_stored, rounds)                                                  \
+    __asm__ volatile("mov x14, %0; mov x13, %1; mov x12, %2; mov x11, %3; mov x10, %4\n"           \
+                     "mov x15, %5; 1: subs x10, x10, 1; b.ne 1b; mov x15, 0"                       \
+                     :                                                                             \
+                     : "r"(address), "r"(sources[kind]), "r"(cycles[kind]), "i"(is_stored),        \
+                       "r"((long)(rounds)), "r"(0x6465636c61726573)                                \
+                     : "x10", "x11", "x12", "x13", "x14", "x15", "cc")
+#else
 #define DECLARE(address, kind, is_stored, rounds)                                                  \
     __asm__ volatile("mov %0, %%r14; mov %1, %%r13; mov %2, %%r12; mov %3, %%r11; mov %4, %%ecx\n" \
                      "movabs $0x6465636c61726573, %%r15; 1: dec %%ecx; jnz 1b; xor %%r15d, %%r15d" \
@@ -35,6 +44,7 @@ static unsigned long sources[2], cycles[2];
                      : "r"(address), "r"(sources[kind]), "r"(cycles[kind]), "i"(is_stored),        \
                        "r"((int)(rounds))                                                          \
                      : "rcx", "r11", "r12", "r13", "r14", "r15", "cc")
+#endif
 
 static void move_to(const char *cpu)
 {
