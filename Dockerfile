@@ -1,12 +1,16 @@
-FROM docker.io/library/debian:bookworm-slim AS build
+# Another architecture is cross-compiled, so it needs no emulator.
+FROM --platform=${BUILDPLATFORM:-linux} docker.io/library/debian:bookworm-slim AS build
 WORKDIR /src
+ARG TARGETARCH
 COPY scripts/setup scripts/packages.tsv scripts/
 RUN scripts/setup build image
 COPY . .
 ARG REVISION
-RUN cmake -S . -B /build -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O2 -DNDEBUG" -DPMU_REVISION="$REVISION" \
+RUN triplet=$(dpkg-architecture ${TARGETARCH:+-a$TARGETARCH} -qDEB_HOST_GNU_TYPE) \
+ && CC=$triplet-gcc PKG_CONFIG=$triplet-pkg-config cmake -S . -B /build \
+    -DCMAKE_C_FLAGS_RELWITHDEBINFO="-O2 -DNDEBUG" -DPMU_REVISION="$REVISION" \
  && cmake --build /build --parallel "$(nproc)" --target pmu_exporter \
- && scripts/package/image-root /build/pmu_exporter /image
+ && scripts/package/image-root "$triplet" /build/pmu_exporter /image
 
 # The program, its libraries, and BusyBox for the health check. It starts as root, since engines
 # give added capabilities to no other user, and drops those that it doesn't need.

@@ -74,13 +74,14 @@ static int parse_command(struct config *config, const char *word, struct error *
     static const char *const names[] = {[COMMAND_SERVE] = "",
                                         [COMMAND_ONCE] = "once",
                                         [COMMAND_CHECK] = "check",
-                                        [COMMAND_VERIFY] = "verify"};
+                                        [COMMAND_VERIFY] = "verify",
+                                        [COMMAND_STAT] = "stat"};
     int command = parse_choice(word, names, COUNT_OF(names));
     if (config->command == COMMAND_HELP || config->command == COMMAND_VERSION)
         return 0;
     if (config->command != COMMAND_SERVE || command <= COMMAND_SERVE)
         return error_set(err, EINVAL,
-                         "the commands are once, check and verify; see pmu_exporter --help",
+                         "the commands are once, check, verify and stat; see pmu_exporter --help",
                          "unexpected argument \"%.60s\"", word);
     config->command = command;
     return 0;
@@ -145,6 +146,51 @@ static int settle_collectors(struct config *config, struct error *err)
                      "--collector flags leave no collector on");
 }
 
+/* What belongs to a CPU or a socket can't be counted for a command. */
+static int settle_stat(struct config *config, struct error *err)
+{
+    if (config->command != COMMAND_STAT) {
+        if (!config->output && !config->baseline && !config->repeat)
+            return 0;
+        return error_set(err, EINVAL, help_remedy,
+                         "--output, --repeat and --baseline belong to stat");
+    }
+    if (!config->program || !*config->program)
+        return error_set(err, EINVAL, "write it as in pmu_exporter stat -- sleep 1",
+                         "stat needs a command");
+    if (config->cpus_given || config->excluded_cpus_given)
+        return error_set(err, EINVAL, "use taskset", "stat follows its command to any CPU");
+    if (config->off_cpu || config->store || !config->slice_ns)
+        return error_set(err, EINVAL, "leave it out", "stat can't do with %s",
+                         config->store     ? "--hotspots.store"
+                         : config->off_cpu ? "--hotspots.off-cpu"
+                                           : "--slice=0");
+    for (int i = 0; i < PMU_COLLECTORS; i++) {
+        if (i == PMU_HOTSPOTS || (pmu_collectors[i].scope == PMU_PER_CPU && i != PMU_LATENCY))
+            continue;
+        if (config->collectors_on & PMU_BIT(i))
+            return error_set(err, EINVAL, "take it from pmu_exporter once",
+                             "--collector.%s: it measures the machine, and not a command",
+                             pmu_collector_name(i));
+        config->collectors &= ~PMU_BIT(i);
+    }
+    return 0;
+}
+
+/* stat's command follows --, or else begins at the first word that is no flag. */
+static int parse_arguments(struct config *config, char **args, char **end, struct error *err)
+{
+    int rc = 0;
+    for (; !rc && !config->program && args < end && *args; args++) {
+        bool is_end = !strcmp(*args, "--");
+        if (config->command == COMMAND_STAT && (is_end || **args != '-'))
+            config->program = args + is_end;
+        else
+            rc = **args == '-' ? parse_flag(config, &args, err) : parse_command(config, *args, err);
+    }
+    return rc;
+}
+
 int config_parse(struct config *config, int argc, char **argv, struct error *err)
 {
     *config = (struct config){
@@ -156,29 +202,24 @@ int config_parse(struct config *config, int argc, char **argv, struct error *err
         .unwind_rate = 397, /* A prime, so that no CPU's share falls in step with a common timer. */
         .retention_ns = NS_PER_SECOND * 48 * 3600,
         .store_bytes = 512 << 20,
-        .paths = {"/sys", "/proc"},
+        .paths = {"/sys", "/proc", "/var/log/containers"},
         .log_level = LOG_LEVEL_INFO,
     };
-    for (char **args = argv + 1; args < argv + argc && *args; args++) {
-        int rc = **args == '-' ? parse_flag(config, &args, err) : parse_command(config, *args, err);
-        if (rc < 0)
-            return rc;
-    }
-    if (config->command == COMMAND_HELP || config->command == COMMAND_VERSION)
-        return 0;
-    if (config->format == ONCE_PROMETHEUS && config->command == COMMAND_VERIFY)
+    int rc = parse_arguments(config, argv + 1, argv + argc, err);
+    if (rc < 0 || config->command == COMMAND_HELP || config->command == COMMAND_VERSION)
+        return rc;
+    if (config->format != ONCE_TABLE && config->command == COMMAND_SERVE)
+        return error_set(err, EINVAL, "run pmu_exporter once",
+                         "--format belongs to the commands once, check, verify and stat");
+    if (config->format == ONCE_PROMETHEUS && config->command != COMMAND_ONCE)
         return error_set(err, EINVAL, "use table or json",
-                         "--format=prometheus: verify has no metrics to print");
-    if (config->format != ONCE_TABLE && config->command != COMMAND_ONCE &&
-        config->command != COMMAND_VERIFY)
-        return error_set(err, EINVAL, "run pmu_exporter once or pmu_exporter verify",
-                         "--format belongs to the commands once and verify");
+                         "--format=prometheus: only once has metrics to print");
     bool by_cgroup = config->collectors_on & PMU_BIT(PMU_CGROUPS);
     if (!config->slice_given && (config->command != COMMAND_ONCE || by_cgroup))
         config->slice_ns = 50 * NS_PER_MS;
     if (config->hide_cpu_activity)
         config->by_node = true;
-    int rc = settle_collectors(config, err) ?: custom_metrics_settle(config, err);
+    rc = settle_collectors(config, err) ?: settle_stat(config, err) ?: custom_metrics_settle(config, err);
     return rc ?: settle_cpus(config, err);
 }
 
@@ -195,11 +236,13 @@ void config_free(struct config *config)
 
 void config_print_help(struct buffer *out)
 {
-    buffer_puts(out,
-                "usage: pmu_exporter [FLAG...]         serve hardware performance counters\n"
-                "       pmu_exporter once [FLAG...]    measure one interval and print it\n"
-                "       pmu_exporter check [FLAG...]   say what this machine can count\n"
-                "       pmu_exporter verify [FLAG...]  test the counters on known programs\n\n");
+    buffer_puts(
+        out,
+        "usage: pmu_exporter [FLAG...]         serve hardware performance counters\n"
+        "       pmu_exporter once [FLAG...]    measure one interval and print it\n"
+        "       pmu_exporter check [FLAG...]   say what this machine can count\n"
+        "       pmu_exporter verify [FLAG...]  test the counters on known programs\n"
+        "       pmu_exporter stat [FLAG...] -- COMMAND...  count and diagnose one command\n\n");
     for (const struct flag *flag = config_flags; flag->name; flag++) {
         buffer_printf(out, "  --%s%s%s", flag->name, flag->value ? "=" : "", flag->value ?: "");
         if (flag->fallback)
@@ -209,6 +252,6 @@ void config_print_help(struct buffer *out)
     buffer_puts(out, "\nCollectors:\n ");
     for (int i = 0; i < PMU_COLLECTORS; i++)
         buffer_printf(out, "%s %s", i == PMU_SOFTWARE ? "\n " : "", pmu_collector_name(i));
-    buffer_puts(out,
-                "\n\nExit status: 0; 1 for a failure at run time; 2 for a bad flag or file.\n");
+    buffer_puts(out, "\n\nExit status: 0; 1 for a failure at run time; 2 for a bad flag or file. "
+                     "stat has its command's.\n");
 }

@@ -11,6 +11,7 @@ enum command {
     COMMAND_ONCE,
     COMMAND_CHECK,
     COMMAND_VERIFY,
+    COMMAND_STAT,
     COMMAND_HELP,
     COMMAND_VERSION,
 };
@@ -55,6 +56,10 @@ struct config {
     unsigned latency_threshold, latency_rate, most_cgroups, unwind_rate;
     struct custom_metric *metrics;
     int n_metrics;
+
+    char *const *program;          /* Of stat, with its arguments and a NULL. */
+    const char *output, *baseline; /* May be NULL. */
+    unsigned repeat;               /* 0 if it wasn't given. */
 
     struct pmu_paths paths;
     enum log_level log_level;

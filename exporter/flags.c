@@ -83,6 +83,9 @@ PLAIN_SETTER(set_exclude_guests, exclude_guests = true)
 PLAIN_SETTER(set_spe, spe = true)
 PLAIN_SETTER(set_sysfs, paths.sysfs = value)
 PLAIN_SETTER(set_procfs, paths.procfs = value)
+PLAIN_SETTER(set_container_logs, paths.container_logs = value)
+PLAIN_SETTER(set_output, output = value)
+PLAIN_SETTER(set_baseline, baseline = value)
 PLAIN_SETTER(set_help, command = COMMAND_HELP)
 PLAIN_SETTER(set_version, command = COMMAND_VERSION)
 SETTER(add_address, append(&config->addresses, value, err))
@@ -93,6 +96,7 @@ SETTER(set_excluded, set_list(value, &config->excluded_cpus, &config->excluded_c
 SETTER(set_granularity, set_either(value, "cpu", "node", &config->by_node, err))
 SETTER(set_log_format, set_either(value, "logfmt", "json", &config->log_json, err))
 SETTER(set_latency_threshold, set_count(value, 3, UINT16_MAX, &config->latency_threshold, err))
+SETTER(set_repeat, set_count(value, 1, 100000, &config->repeat, err))
 SETTER(set_most_cgroups, set_count(value, 1, 5000, &config->most_cgroups, err))
 SETTER(set_unwind_rate, set_count(value, 0, 2000, &config->unwind_rate, err))
 
@@ -252,10 +256,16 @@ const struct flag config_flags[] = {
     {"hotspots.retention", "DURATION", "48h", "How long stored profiles are kept.", set_retention},
     {"hotspots.store-size", "SIZE", "512MiB",
      "The most that stored profiles may take. The oldest go first.", set_store_size},
-    {"format", "table|json|prometheus", "table", "What once prints; verify has table and json.",
+    {"format", "table|json|prometheus", "table", "What a command prints. Only once has prometheus.",
      set_format},
+    {"output", "FILE", "standard error", "Where stat writes its report.", set_output},
+    {"repeat", "NUMBER", "1", "How often stat runs the command. It reports the mean.", set_repeat},
+    {"baseline", "FILE", NULL, "An earlier JSON report, which stat sets beside this one.",
+     set_baseline},
     {"path.sysfs", "DIR", "/sys", "Where sysfs is mounted.", set_sysfs},
     {"path.procfs", "DIR", "/proc", "Where procfs is mounted.", set_procfs},
+    {"path.container-logs", "DIR", "/var/log/containers",
+     "The kubelet's links, whose names give those of pods. No log is opened.", set_container_logs},
     {"log.level", "debug|info|warn|error", "info", "The least severe messages to log.",
      set_log_level},
     {"log.format", "logfmt|json", "logfmt", "The format of the log on standard error.",

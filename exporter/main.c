@@ -5,6 +5,7 @@
 #include "exporter/privileges.h"
 #include "exporter/service.h"
 #include "exporter/signals.h"
+#include "exporter/stat/stat.h"
 #include "exporter/verify.h"
 
 static int refuse(const struct error *err)
@@ -42,18 +43,23 @@ static int measure_once(const struct config *config, struct publisher *publisher
     return print(&out);
 }
 
-static int print_check(struct publisher *publisher)
+static int print_check(const struct config *config, struct publisher *publisher)
 {
     struct buffer out = {0};
-    AUTO(json_release) json_object *status = publisher_describe(publisher);
-    format_check(status, &out);
+    struct status *status = publisher_status(publisher);
+    AUTO(json_release) json_object *document = publisher_describe(publisher);
+    if (config->format == ONCE_JSON)
+        buffer_puts(&out, status->json);
+    else
+        format_check(document, &out);
+    status_release(status);
     return print(&out);
 }
 
 static int run_command(const struct config *config, struct publisher *publisher)
 {
     struct error err;
-    int status = config->command == COMMAND_CHECK ? print_check(publisher) : EXIT_SUCCESS;
+    int status = config->command == COMMAND_CHECK ? print_check(config, publisher) : EXIT_SUCCESS;
     if (publisher_check_usable(publisher, &err) < 0) {
         log_error(LOG_LEVEL_ERROR, "nothing can be counted", &err);
         return EXIT_FAILURE;
@@ -103,6 +109,8 @@ static int run(const struct config *config)
         return print(&out);
     }
     log_configure(config->log_level, config->log_json);
+    if (config->command == COMMAND_STAT) /* Its command must keep the privileges that we drop. */
+        return stat_run(config);
     if (config->command == COMMAND_SERVE)
         signals_block();
 

@@ -20,7 +20,7 @@ add_library(pmu_base STATIC ${sources})
 
 file(GLOB sources CONFIGURE_DEPENDS
      machine/*.c catalog/*.c events/*.c count/*.c estimate/*.c sample/*.c tracing/*.c turns/*.c
-     uncore/*.c monitor/*.c cgroups/*.c)
+     uncore/*.c monitor/*.c cgroups/*.c command/*.c)
 add_library(pmu STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/models.c)
 target_include_directories(pmu SYSTEM PRIVATE ${LIBPFM4_INCLUDE_DIR})
 target_link_libraries(pmu PUBLIC pmu_base PkgConfig::JSONC Threads::Threads m ${CMAKE_DL_LIBS})

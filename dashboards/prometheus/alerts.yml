@@ -25,11 +25,12 @@ groups:
 
       # A collector that never worked on this machine is no news, and a pause is someone's wish.
       # `stopped` replaces the reason for one interval; the range keeps the alert from starting over.
+      # A rollout changes a target's other labels, such as `pod`.
       - alert: PmuCollectorWentDown
         expr: |
           last_over_time(pmu_collector_problem_info{reason!="paused"}[5m])
           and on (job, instance, collector)
-          (pmu_collector_up == 0 and max_over_time(pmu_collector_up[1d]) == 1)
+          (pmu_collector_up == 0 and on (job, instance, collector) max_over_time(pmu_collector_up[1d]) == 1)
           unless on (job, instance, collector) pmu_collector_problem_info{reason="paused"}
         for: 10m
         labels:
@@ -91,28 +92,27 @@ groups:
             {{ $value | humanizePercentage }} of L1 misses take over 1,024 cycles.
           runbook: On the Memory dashboard, see which source is slow. The exporter's /api/v1/hotspots?event=load_latency&by=data says which data waits.
 
-  # Now is held against the hour that ended 15 minutes ago. The neighbour is the workload of that
-  # host whose misses have risen the most. So one that slows itself down raises no alert.
+  # src/recording.ts says who counts as slowed, and who as the neighbour. One that slows itself down
+  # raises no alert.
   - name: pmu_neighbours
     rules:
       - alert: PmuNoisyNeighbour
         expr: |
           (
-            1 - cgroup:pmu_instructions_per_cycle:ratio_rate5m{id!~"/|other"}
-              / avg_over_time(cgroup:pmu_instructions_per_cycle:ratio_rate5m[1h] offset 15m) > 0.25
-            and cgroup:pmu_cpu_seconds:rate5m > 0.1
-            unless topk by (job, instance) (1, cgroup:pmu_l3_misses_rise:rate5m)
+            cgroup:pmu_instructions_per_cycle_loss:ratio_rate5m
+            and cgroup:pmu_slowed:timestamp_seconds
+            unless cgroup:pmu_noisy_neighbour:info
           )
-          * on (job, instance) group_left (neighbour)
-          group by (job, instance, neighbour) (label_replace(
-            topk by (job, instance) (1, cgroup:pmu_l3_misses_rise:rate5m) > 1e6
-              and cgroup:pmu_l3_misses_rise:rate5m > cgroup:pmu_l3_misses:rate5m / 2,
-            "neighbour", "$1", "id", "(.+)"))
+          * on (job, instance, id) group_left (name) cgroup:pmu_name:info
+          * on (job, instance) group_left (neighbour, neighbour_name)
+          label_replace(label_replace(
+            cgroup:pmu_name:info and on (job, instance, id) cgroup:pmu_noisy_neighbour:info,
+            "neighbour", "$1", "id", "(.+)"), "neighbour_name", "$1", "name", "(.+)")
         for: 10m
         labels:
           severity: info
         annotations:
           summary: >-
-            On {{ $labels.instance }}, the IPC of {{ $labels.id }} fell by
-            {{ $value | humanizePercentage }} while the L3 misses of {{ $labels.neighbour }} rose.
+            On {{ $labels.instance }}, the IPC of {{ $labels.name }} fell by
+            {{ $value | humanizePercentage }} when the L3 misses of {{ $labels.neighbour_name }} rose.
           runbook: Compare the two on the Workloads dashboard, then move or limit the neighbour.

@@ -5,7 +5,7 @@ import { BoardSpec, HOST_UID, MEMORY_UID, Section, WORKLOADS_UID } from "./board
 import { hostErrors, largestLoss } from "./measures.js";
 import { flameLink } from "./page.js";
 import { PanelBuilder, Spec, lines } from "./panels.js";
-import { HOST, hosts } from "./promql.js";
+import { HOST, Source, hosts } from "./promql.js";
 import { PER_HOST, Recording } from "./recording.js";
 import {
   ERROR,
@@ -17,10 +17,10 @@ import {
   errorColumn,
   problems,
 } from "./shared-panels.js";
-import { bottleneckColumns, hostColumn, shareColumn, table } from "./tables.js";
+import { Column, bottleneckColumns, hostColumn, shareColumn, table } from "./tables.js";
 
 /** Gives the query for one of the per-host measures. */
-type Reader = (recording: Recording) => string;
+type Reader = (recording: Recording, from?: Source) => string;
 
 const HOST_COLUMN = hostColumn({
   [HOST_UID]: "Host",
@@ -53,6 +53,32 @@ function ranking(read: Reader): PanelBuilder {
     sortBy: "Lost to it",
     descending: true,
   }).height(12);
+}
+
+function changes(read: Reader): PanelBuilder {
+  const change = (heading: string, recording: Recording): Column => ({
+    heading,
+    query: `(${read(recording)})\n/\n((${read(recording, hosts.earlier("1d"))}) > 0) - 1`,
+    unit: units.PercentUnit,
+  });
+  return table({
+    title: "Hosts against the same time yesterday",
+    means:
+      "By how much each figure has changed in a day. A host is held against itself, so this " +
+      "shows a change also among unlike hosts, and leaves the daily rhythm out.",
+    advice: "look at those whose IPC fell while their activity stayed or rose.",
+    absent: "Not measured a day ago",
+    columns: [
+      HOST_COLUMN,
+      change("IPC", PER_HOST.ipc),
+      change("Activity", PER_HOST.cycles),
+      change("Waiting for memory", PER_HOST.memoryBound),
+      change("L3 misses / 1,000 instr.", PER_HOST.l3Misses),
+      change("Remote DRAM", PER_HOST.remoteDram),
+    ],
+    sortBy: "IPC",
+    descending: false,
+  }).height(10);
 }
 
 function worstOverTime(read: Reader): Section {
@@ -95,6 +121,7 @@ function noisyCollectors(): PanelBuilder {
 function sections(read: Reader): Section[] {
   return [
     { title: "Which host is held up, and by what?", lines: [[ranking(read)]] },
+    { title: "Which host has changed?", lines: [[changes(read)]] },
     worstOverTime(read),
     { title: "What is not measured?", lines: [[problems([HOST_COLUMN]), noisyCollectors()]] },
   ];
@@ -105,7 +132,7 @@ export const fleet: BoardSpec = {
   title: "PMU / Fleet",
   description: "Hosts ranked by what holds their CPUs up.",
   subject: "fleet",
-  sections: sections(({ measure }) => measure(hosts, HOST)),
+  sections: sections(({ measure }, from = hosts) => measure(from, HOST)),
 };
 
 export const recordedFleet: BoardSpec = {
@@ -114,5 +141,5 @@ export const recordedFleet: BoardSpec = {
   description: "The Fleet dashboard for many hosts. Prometheus needs the recording rules.",
   subject: "fleet",
   // Dropping the names lets Grafana merge the series of a host into one row.
-  sections: sections(({ name }) => `max without () (${hosts.select(name)})`),
+  sections: sections(({ name }, from = hosts) => `max without () (${from.select(name)})`),
 };

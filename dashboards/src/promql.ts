@@ -5,15 +5,25 @@ export class Source {
   constructor(
     private readonly matchers: string[],
     private readonly window: string,
+    private readonly offset = "",
   ) {}
 
+  /** The same series, that long before. */
+  earlier(duration: string): Source {
+    return new Source(this.matchers, this.window, ` offset ${duration}`);
+  }
+
   select(metric: string, ...matchers: string[]): string {
+    return this.selector(metric, matchers) + this.offset;
+  }
+
+  private selector(metric: string, matchers: string[]): string {
     const all = [...this.matchers, ...matchers];
     return all.length ? `${metric}{${all.join(", ")}}` : metric;
   }
 
   rate(metric: string, ...matchers: string[]): string {
-    return `rate(${this.select(metric, ...matchers)}[${this.window}])`;
+    return `rate(${this.selector(metric, matchers)}[${this.window}]${this.offset})`;
   }
 }
 

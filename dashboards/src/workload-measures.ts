@@ -43,25 +43,16 @@ export const stalledCpus = (from: Source): string => `(${backendBound(from)}) * 
 export const coverage = (from: Source): string =>
   `min by (${WORKLOAD.join(", ")}) (${from.select("pmu_cgroup_coverage_ratio")})`;
 
-/**
- * 1 for each workload, with the best name that there is in the label `workload`. Those of pods come
- * from kube-state-metrics, which puts the runtime before a container's id.
- */
-export function names(from: Source): string {
-  const info = (...matchers: string[]): string => from.select("pmu_cgroup_info", ...matchers);
-  const copied = (label: string, name: string, pattern: string): string =>
-    `label_replace(${info(`${label}!=""`)}, "workload", "${name}", "${label}", "${pattern}")`;
-  const joined = (key: string, labels: string[], kube: string): string =>
-    `label_join(${info(`${key}!=""`)} * on (${key}) group_left (${labels.join(", ")}) ` +
-    `${max([key, ...labels], kube)}, "workload", "/", "${labels.join('", "')}")`;
-  const containers =
-    'label_replace(kube_pod_container_info, "container_id", "$1", "container_id", ".+://(.+)")';
-  const choices = [
-    joined("container_id", ["namespace", "pod", "container"], containers),
-    joined("uid", ["namespace", "pod"], "kube_pod_info"),
-    copied("container_id", "container $1", "(.{12}).*"),
-    copied("unit", "$1", "(.+)"),
-    copied("id", "$1", "(.+)"),
-  ];
-  return max([...WORKLOAD, "workload"], choices.join(`\nor ${ON_WORKLOAD}\n`));
+/** 1 for each workload, with its name in `label`. A rollout can leave two series for a moment. */
+export function names(from: Source, label = "workload"): string {
+  const info = max([...WORKLOAD, "name"], from.select("pmu_cgroup_info"));
+  const one = `topk by (${WORKLOAD.join(", ")}) (1, ${info})`;
+  return max([...WORKLOAD, label], `label_replace(${one}, "${label}", "$1", "name", "(.+)")`);
 }
+
+/** A collector's mean error over the window. */
+export const error = (from: Source, collector: string): string =>
+  max(
+    WORKLOAD,
+    `avg_over_time(${from.select("pmu_cgroup_error_ratio", `collector="${collector}"`)}[5m])`,
+  );

@@ -81,8 +81,8 @@ const causes = ranking(
     title: "Who causes the misses",
     means:
       "The workloads with the most loads that miss L3. Each such load pushes other data out of " +
-      "the cache and takes memory bandwidth. Pods have their names if Prometheus also scrapes " +
-      'kube-state-metrics. "other" is short jobs and workloads without series of their own.',
+      "the cache and takes memory bandwidth. " +
+      '"other" is short jobs and workloads without series of their own.',
     advice: "move the top one to another node or host, or limit its CPU time or its cache.",
   },
   [

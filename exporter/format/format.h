@@ -16,6 +16,9 @@ typedef void snapshot_format(const struct snapshot *snapshot, const struct view 
 
 snapshot_format format_prometheus, format_openmetrics, format_json;
 
+/* Adds the host's counters, rates, derived figures and diagnosis to an open object. */
+void format_json_figures(const struct snapshot *snapshot, struct buffer *out);
+
 /* Shows CPUs only if the view chooses some. */
 snapshot_format format_summary;
 

@@ -235,6 +235,23 @@ static void write_diagnosis(const struct json_writer *writer, const struct scope
     buffer_puts(out, "\"}");
 }
 
+static void write_figures(struct json_writer *writer, const struct scope *scope)
+{
+    if (scope->kind != SCOPE_CORE_TYPE)
+        write_counters(writer, scope, false);
+    write_counters(writer, scope, true);
+    write_derived(writer, scope);
+    if (scope->gauges && view_has_diagnosis(writer->walk.view, writer->walk.snapshot, scope))
+        write_diagnosis(writer, scope);
+}
+
+void format_json_figures(const struct snapshot *snapshot, struct buffer *out)
+{
+    struct json_writer writer = {{snapshot, &(struct view){snapshot->config->collectors}}, out};
+    sort_families(&writer, SCOPE_HOST);
+    write_figures(&writer, snapshot->scopes[SCOPE_HOST]);
+}
+
 static void write_scope(struct json_writer *writer, const char *key, const struct scope *scope)
 {
     struct buffer *out = writer->out;
@@ -245,12 +262,7 @@ static void write_scope(struct json_writer *writer, const char *key, const struc
     if (scope->sibling)
         json_put_count(out, "topdown_shared_with", scope->sibling->id);
 
-    if (scope->kind != SCOPE_CORE_TYPE)
-        write_counters(writer, scope, false);
-    write_counters(writer, scope, true);
-    write_derived(writer, scope);
-    if (scope->gauges && view_has_diagnosis(writer->walk.view, writer->walk.snapshot, scope))
-        write_diagnosis(writer, scope);
+    write_figures(writer, scope);
     write_section(writer, BESIDE, scope, false);
     json_close(out, '}');
 }

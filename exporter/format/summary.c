@@ -76,7 +76,7 @@ static void write_caveats(bool has_errors, const struct error *clock_cause, stru
 }
 
 /* Collectors with the same problem share a paragraph. */
-static void write_problems(const struct status *status, uint32_t collectors, struct buffer *out)
+void summary_problems(const struct status *status, uint32_t collectors, struct buffer *out)
 {
     const char *title = "\nNot measured\n";
     uint32_t shown = collectors;
@@ -141,6 +141,6 @@ void format_summary(const struct snapshot *snapshot, const struct view *view, st
     if (view_has(view, PMU_HOTSPOTS))
         write_hotspots(snapshot, out);
     write_caveats(has_errors, status->clock_cause, out);
-    write_problems(status, view->collectors, out);
+    summary_problems(status, view->collectors, out);
     free(summary.rows);
 }

@@ -38,6 +38,7 @@ void summary_diagnosis(const struct summary *summary, const struct snapshot *sna
 void summary_metrics(const struct summary *summary, const struct snapshot *snapshot,
                      struct buffer *out);
 void summary_stalls(const struct summary *summary, struct buffer *out);
+void summary_problems(const struct status *status, uint32_t collectors, struct buffer *out);
 
 /* Returns whether it shows an error. */
 bool summary_cgroups(const struct snapshot *snapshot, struct buffer *out);

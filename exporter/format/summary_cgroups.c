@@ -2,7 +2,7 @@
 
 #include "exporter/format/summary.h"
 
-enum { SHOWN = 10, NAME_BYTES = 36, ID_DIGITS = 12 };
+enum { SHOWN = 10, NAME_BYTES = 36 };
 
 static const struct summary_column columns[] = {
     {"instr.", "/cycle", "instructions_per_cycle"},
@@ -22,16 +22,10 @@ static int busiest_first(const void *left, const void *right)
     return COMPARE(b->scope->cpus_used, a->scope->cpus_used);
 }
 
-/* A container as its runtime lists it, else the unit, else the end of the path. */
 static void write_name(const struct scope *cgroup, struct buffer *out)
 {
-    const char *container = scope_label(cgroup, "container_id");
-    if (container) {
-        buffer_printf(out, "container %.*s", ID_DIGITS, container);
-        return;
-    }
     AUTO(buffer_free) struct buffer name = {0};
-    buffer_printable(&name, scope_label(cgroup, "unit") ?: scope_label(cgroup, "id"));
+    buffer_printable(&name, scope_label(cgroup, "name") ?: scope_label(cgroup, "id"));
     const char *text = buffer_text(&name);
     if (name.size > NAME_BYTES) {
         buffer_puts(out, "...");

@@ -11,9 +11,13 @@ static void write_in_full(const struct snapshot *snapshot, const struct diagnosi
     for (int i = 0; i < diagnosis->n_advice; i++)
         format_wrapped(out, 8, "  Try:  %s", diagnosis->advice[i]);
     if (diagnosis->state == BOTTLENECK || diagnosis->state == BALANCED) {
+        bool is_on = snapshot->config->collectors & PMU_BIT(PMU_HOTSPOTS);
+        if (snapshot->config->command == COMMAND_STAT) {
+            buffer_puts(out, is_on ? "" : "  Code: give --collector.hotspots\n");
+            return;
+        }
         buffer_puts(out, "  Code: /api/v1/hotspots?");
         diagnosis_query(diagnosis, scope, out);
-        bool is_on = snapshot->config->collectors & PMU_BIT(PMU_HOTSPOTS);
         buffer_puts(out, is_on ? "\n" : " (needs --collector.hotspots)\n");
     }
     for (int lead = 0; lead < DATA_LEADS; lead++) {

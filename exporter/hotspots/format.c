@@ -6,11 +6,13 @@
 #include <time.h>
 
 #include "pmu/base/json_writer.h"
+#include "pmu/cgroups/names.h"
 #include "pmu/report/pprof.h"
 
 enum { DEFAULT_LIMIT = 20, MAX_REPLY_BYTES = 8 << 20, MAX_COLUMN_WIDTH = 60 };
 
 enum column {
+    WORKLOAD,
     CGROUP,
     PROCESS,
     THREAD,
@@ -39,6 +41,7 @@ static const struct {
     unsigned views;  /* A bit for each view whose table has the column. */
     const char *key; /* In JSON, unless that has it in another form. */
 } columns[N_COLUMNS] = {
+    [WORKLOAD] = {"WORKLOAD", 1 << PMU_BY_CGROUP, "workload"},
     [CGROUP] = {"CGROUP", 1 << PMU_BY_CGROUP, "cgroup"},
     [PROCESS] = {"PROCESS", ~(1U << PMU_BY_CGROUP | 1 << PMU_BY_SOURCE), "process"},
     [THREAD] = {"THREAD", 1 << PMU_BY_THREAD, "thread"},
@@ -115,11 +118,23 @@ static void describe_waiting(struct buffer *cell, const struct pmu_row *row, enu
         buffer_printf(cell, "%s %.0f%%", pmu_source_name(most), 100 * cycles[most] / row->weight);
 }
 
+static const char *name_workload(struct buffer *cell, struct pmu_cgroup cgroup)
+{
+    struct pmu_workload_labels labels;
+    pmu_workload_labels(cgroup.path, cgroup.in_cluster, &labels);
+    cell->size = 0;
+    buffer_puts(cell, labels.name);
+    return buffer_text(cell);
+}
+
 /* The same for any column of a row. */
 static const char *describe_row(struct report_writer *writer, const struct pmu_row *row,
                                 enum column column)
 {
     const char *const texts[] = {[CGROUP] = row->cgroup, row->process, row->thread, row->wait};
+    if (column == WORKLOAD)
+        return name_workload(&writer->cell,
+                             (struct pmu_cgroup){row->cgroup ?: "", row->in_cluster});
     if (column <= WAIT)
         return texts[column] ?: "";
     if (column >= MODULE)
@@ -324,6 +339,9 @@ const char *hotspots_format_timeline(const struct pmu_timeline *timeline,
         json_begin_member(out, NULL);
         buffer_puts(out, "\n{");
         json_put_text(out, hotspots_views[query->view], series->name);
+        AUTO(buffer_free) struct buffer name = {0};
+        if (series->cgroup.path)
+            json_put_text(out, "workload", name_workload(&name, series->cgroup));
         json_put_count(out, "weight", rint(series->weight));
         json_open(out, "weights", '[');
         array_foreach (weight, series->weights, profile->n_steps)

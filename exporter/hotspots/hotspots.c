@@ -141,6 +141,16 @@ int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
     return rc;
 }
 
+int hotspots_watch_children(struct hotspots *hotspots, bool on, struct error *err)
+{
+    struct cpuset cpus = {0};
+    if (on)
+        cpuset_read(&cpus, "%s/devices/system/cpu/online", hotspots->paths.sysfs);
+    else
+        pmu_profiler_flush(hotspots->profiler);
+    return pmu_profiler_watch(hotspots->profiler, &cpus, &(struct cpuset){0}, &(int){0}, err);
+}
+
 void hotspots_add_sample(struct hotspots *hotspots, enum pmu_sampler_id event, int cpu,
                          const struct pmu_sample *sample)
 {

@@ -32,6 +32,9 @@ size_t hotspots_off_cpu_locked_size(int n_cpus);
 int hotspots_watch(struct hotspots *hotspots, const struct cpuset *cpus,
                    const struct cpuset *reopen, int *n_watched, struct error *err);
 
+/* In place of that, with the option `of_children`: begins or ends the sampling of their time. */
+int hotspots_watch_children(struct hotspots *hotspots, bool on, struct error *err);
+
 /* Copies a sample with ip, pid, tid, time (CLOCK_MONOTONIC), period, cgroup and its access. */
 void hotspots_add_sample(struct hotspots *hotspots, enum pmu_sampler_id event, int cpu,
                          const struct pmu_sample *sample);

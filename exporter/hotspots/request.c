@@ -123,9 +123,10 @@ static int set_shared(struct hotspots_request *request, const char *name, const 
     if (strcmp(name, "thread") == 0)
         return add_to_filter(&filters->threads, name, value, "a thread's name", err);
     if (strcmp(name, "container") == 0)
-        return add_to_filter(&filters->containers, name, value, "the beginning of an id", err);
+        return add_to_filter(&filters->containers, name, value, "a name, or the beginning of an id",
+                             err);
     if (strcmp(name, "pod") == 0)
-        return add_to_filter(&filters->pods, name, value, "the beginning of a uid", err);
+        return add_to_filter(&filters->pods, name, value, "a name, or the beginning of a uid", err);
     if (strcmp(name, "cgroup") != 0)
         return UNKNOWN;
     if (*value == '/')

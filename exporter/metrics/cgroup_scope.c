@@ -2,7 +2,7 @@
 
 _Static_assert((int)PMU_CGROUP_INTERVALS == WINDOW, "a series keeps one window");
 
-enum { CGROUP_LABELS = 5 };
+enum { CGROUP_LABELS = 9 };
 
 static void list_labels(const struct pmu_cgroup_series *series, struct label out[CGROUP_LABELS])
 {
@@ -11,6 +11,10 @@ static void list_labels(const struct pmu_cgroup_series *series, struct label out
     out[2] = (struct label){"container_id", series->labels.container_id, .info_only = true};
     out[3] = (struct label){"uid", series->labels.uid, .info_only = true};
     out[4] = (struct label){"qos_class", series->labels.qos_class, .info_only = true};
+    out[5] = (struct label){"name", series->name, .info_only = true};
+    out[6] = (struct label){"namespace", series->labels.namespace, .info_only = true};
+    out[7] = (struct label){"pod", series->labels.pod, .info_only = true};
+    out[8] = (struct label){"container", series->labels.container, .info_only = true};
 }
 
 size_t cgroup_scope_text_size(const struct pmu_cgroup_series *series)

@@ -7,7 +7,7 @@
 struct machine {
     const struct config *config;
     const struct pmu_health *health;
-    struct pmu_core_type_view types[PMU_MAX_CORE_TYPES];
+    const struct pmu_core_type_view *types;
     int n_types;
 };
 
@@ -138,12 +138,10 @@ static int resolve(const struct machine *machine, const struct custom_metric *me
 }
 
 struct custom_status *custom_statuses_new(const struct config *config,
-                                          const struct pmu_monitor *monitor,
+                                          const struct status_machine *counted,
                                           const struct pmu_health health[PMU_COLLECTORS])
 {
-    struct machine machine = {config, health};
-    while (pmu_monitor_core_type(monitor, machine.n_types, &machine.types[machine.n_types]))
-        machine.n_types++;
+    struct machine machine = {config, health, counted->types, counted->n_types};
     struct custom_status *statuses = calloc(MAX(config->n_metrics, 1), sizeof(*statuses));
     for (int i = 0; statuses && i < config->n_metrics; i++) {
         if (resolve(&machine, &config->metrics[i], &statuses[i]) < 0) {

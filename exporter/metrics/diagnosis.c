@@ -73,6 +73,11 @@ static bool is_on(const struct snapshot *snapshot, const struct scope *scope,
     return scope->kind == SCOPE_CGROUP || snapshot->config->collectors & PMU_BIT(collector);
 }
 
+static bool is_of_command(const struct examination *exam)
+{
+    return exam->snapshot->config->command == COMMAND_STAT;
+}
+
 static double percent(const struct examination *exam, int counter)
 {
     return 100 * exam->figures.shares[counter];
@@ -102,6 +107,13 @@ static bool is_idle(const struct snapshot *snapshot, const struct scope *scope)
 static void describe_idle(const struct examination *exam)
 {
     exam->out->state = IDLE;
+    if (is_of_command(exam)) {
+        say(exam->out,
+            "It mostly waits, for something such as a disk, the network or a lock: it runs "
+            "under %.0f million cycles a second.",
+            idle_hertz / 1e6);
+        return;
+    }
     if (exam->scope->kind == SCOPE_CGROUP)
         say(exam->out, "Nearly idle: it uses under %.0f%% of a CPU.", 100 * idle_cpus);
     else
@@ -109,6 +121,11 @@ static void describe_idle(const struct examination *exam)
             exam->scope->kind == SCOPE_CPU ? "it runs under" : "no CPU runs", idle_hertz / 1e6);
     advise(exam->out, "If a service is slow now, it waits for something else: a disk, the network "
                       "or a lock.");
+}
+
+static const char *how_to_look_again(const struct examination *exam)
+{
+    return is_of_command(exam) ? "Measure more runs with --repeat" : "Look again in a moment";
 }
 
 static void explain_no_topdown(const struct examination *exam)
@@ -123,14 +140,15 @@ static void explain_no_topdown(const struct examination *exam)
 
     if (!is_on(snapshot, scope, PMU_TOPDOWN)) {
         say(out, "The bottleneck can't be named: the collector topdown is off.");
-        advise(out, "Start the exporter with --collector.topdown.");
+        advise(out, is_of_command(exam) ? "Give --collector.topdown."
+                                        : "Start the exporter with --collector.topdown.");
     } else if (scope->withheld_shares) {
         say(out,
             "The bottleneck can't be named: the Top-Down shares add up to %.0f%%, and are "
             "withheld.",
             100 * scope->withheld_shares);
-        advise(out, "Look again in a moment. If it lasts, an event counts wrongly: run "
-                    "`pmu_exporter verify`.");
+        advise(out, "%s. If it lasts, an event counts wrongly: run `pmu_exporter verify`.",
+               how_to_look_again(exam));
     } else if (is_cgroup && !isnan(scope->coverage[PMU_TOPDOWN])) {
         say(out, "The bottleneck can't be named: too little of its CPU time was seen (%.2g%%).",
             100 * scope->coverage[PMU_TOPDOWN]);
@@ -354,9 +372,10 @@ static void describe_place(const struct examination *exam, int measure, bool may
                            const struct cause *last)
 {
     struct cause_figures figures;
-    const struct scope *node = exam->scope->kind == SCOPE_HOST && !exam->place
-                                   ? find_worst_node(exam, measure, &figures)
-                                   : NULL;
+    const struct scope *node =
+        exam->scope->kind == SCOPE_HOST && !exam->place && !is_of_command(exam)
+            ? find_worst_node(exam, measure, &figures)
+            : NULL;
     if (node) {
         exam->out->worst_node = node->id;
         say(exam->out, "Node %d loses the most this way (%.0f%%).", node->id,
@@ -473,8 +492,9 @@ static void describe_finding(const struct examination *exam, const struct bottle
             say(exam->out, ".");
         else
             say(exam->out, " (%.0f%% of slots).", percent(exam, found->next->counter));
-        advise(exam->out, "Look again in a moment, or turn off collectors that you don't need, so "
-                          "that the others get more turns.");
+        advise(exam->out,
+               "%s, or turn off collectors that you don't need, so that the others get more turns.",
+               how_to_look_again(exam));
         return;
     } else {
         describe_balance(exam, found);
@@ -492,7 +512,7 @@ static void describe_loss(struct examination *exam)
             exam->figures = core.figures;
     }
     struct bottleneck found = bottleneck_find(&exam->figures);
-    if (loss_locate(exam->snapshot, exam->scope, &place)) {
+    if (!is_of_command(exam) && loss_locate(exam->snapshot, exam->scope, &place)) {
         struct bottleneck there = bottleneck_find(&place.figures);
         if (there.depth && memcmp(there.path, found.path, sizeof(found.path)) != 0) {
             found = there;

@@ -186,8 +186,11 @@ static double process_figure(int which)
     return (which == VIRTUAL_BYTES ? mapped : strtod(rest, NULL)) * getpagesize();
 }
 
+/* In a file for node_exporter's textfile collector, they would clash with its own. */
 static void process(struct series_walk *walk)
 {
+    if (walk->snapshot->config->command == COMMAND_ONCE)
+        return;
     int which = walk->current.member->index;
     double outside = which == RESIDENT_BYTES ? (double)walk->snapshot->memory_outside : 0;
     series_yield(walk, NO_LABELS, process_figure(which) + outside);
@@ -241,8 +244,9 @@ const struct family own_families[] = {
     ROW("pmu_cgroup_cpu_seconds_total", TYPE_COUNTER, SCOPE_CGROUP, "id", cpu_time,
         "CPU time of a container or service, as the kernel accounts it.", .key = "cpu_seconds",
         .leads = true),
-    ROW("pmu_cgroup_info", TYPE_GAUGE, SCOPE_CGROUP, "id unit container_id uid qos_class",
-        scope_info, "1 for each container or service, with what its path says about it."),
+    ROW("pmu_cgroup_info", TYPE_GAUGE, SCOPE_CGROUP,
+        "id unit container_id uid qos_class name namespace pod container", scope_info,
+        "1 for each container or service, with its names."),
     ROW("pmu_collector_up", TYPE_GAUGE, SCOPE_HOST, "collector", collectors_up,
         "1 if the collector counts on any CPU, else 0."),
     ROW("pmu_collector_problem_info", TYPE_GAUGE, SCOPE_HOST, "collector reason", problems,

@@ -7,8 +7,18 @@
 struct status_builder {
     const struct config *config;
     const struct pmu_monitor *monitor;
+    struct status_machine machine;
     bool failed; /* Memory was short, so the document lacks something. */
 };
+
+static struct status_machine machine_of(const struct pmu_monitor *monitor)
+{
+    struct status_machine machine = {
+        .has_several_nodes = pmu_topology_has_several_nodes(pmu_monitor_topology(monitor))};
+    while (pmu_monitor_core_type(monitor, machine.n_types, &machine.types[machine.n_types]))
+        machine.n_types++;
+    return machine;
+}
 
 /* Adds to an object, or without a key to an array. Returns the value, or NULL after a failure. */
 static json_object *add(struct status_builder *builder, json_object *parent, const char *key,
@@ -146,14 +156,13 @@ static void add_formulas(struct status_builder *builder, json_object *formulas,
 }
 
 /* Only AMD has SMT contention, and a cause that stands in for others is no loss. */
-static bool is_uncounted(const struct pmu_monitor *monitor, const struct cause *cause,
+static bool is_uncounted(const struct status_machine *machine, const struct cause *cause,
                          const struct pmu_health health[PMU_COLLECTORS])
 {
     enum pmu_collector collector = pmu_counter_collector(cause->counter);
     bool counted = cause->parent == PMU_ALL_SLOTS || cause->stands_in || !health[collector].up;
-    struct pmu_core_type_view type;
-    for (int i = 0; !counted && pmu_monitor_core_type(monitor, i, &type); i++)
-        counted = is_counted(&type, collector, cause->counter);
+    array_foreach (type, machine->types, machine->n_types)
+        counted |= is_counted(type, collector, cause->counter);
     return !counted;
 }
 
@@ -191,7 +200,7 @@ static void add_metrics(struct status_builder *builder, json_object *document,
 {
     const struct config *config = builder->config;
     json_object *metrics = add(builder, document, "custom_metrics", json_object_new_object());
-    struct custom_status *statuses = custom_statuses_new(config, builder->monitor, health);
+    struct custom_status *statuses = custom_statuses_new(config, &builder->machine, health);
     builder->failed |= !statuses;
     for (int i = 0; statuses && i < config->n_metrics; i++) {
         const struct custom_status *status = &statuses[i];
@@ -233,23 +242,22 @@ static void add_pacing(struct status_builder *builder, json_object *document)
 json_object *status_document(const struct config *config, const struct pmu_monitor *monitor,
                              const struct pmu_health health[PMU_COLLECTORS])
 {
-    struct status_builder builder = {config, monitor};
+    struct status_builder builder = {config, monitor, machine_of(monitor)};
     json_object *document = json_object_new_object();
     add_text(&builder, document, "version", PMU_EXPORTER_VERSION);
     add_text(&builder, document, "revision", exporter_revision);
     add(&builder, document, "counter_descriptors",
         json_object_new_int64((int64_t)pmu_monitor_descriptors_needed(monitor)));
     json_object *models = add(&builder, document, "models", json_object_new_array());
-    struct pmu_core_type_view type;
-    for (int i = 0; pmu_monitor_core_type(monitor, i, &type); i++)
-        add_model(&builder, models, &type);
+    array_foreach (type, builder.machine.types, builder.machine.n_types)
+        add_model(&builder, models, type);
     add_pacing(&builder, document);
     json_object *collectors = add(&builder, document, "collectors", json_object_new_object());
     for (int i = 0; i < PMU_COLLECTORS; i++)
         add_collector(&builder, collectors, i, &health[i]);
     json_object *uncounted = add(&builder, document, "uncounted_causes", json_object_new_array());
     for (const struct cause *cause = causes; cause->advice; cause++)
-        if (is_uncounted(monitor, cause, health))
+        if (is_uncounted(&builder.machine, cause, health))
             add_text(&builder, uncounted, NULL, cause_key(cause));
     add_metrics(&builder, document, health);
     if (!builder.failed)
@@ -268,6 +276,8 @@ static void status_free(struct status *status)
 static uint32_t samplers_of(const struct pmu_core_type_view *type)
 {
     uint32_t tried = 0, found = PMU_BIT(PMU_TIME);
+    if (type->model->for_tasks)
+        return found;
     for (int i = 0; i < PMU_COLLECTORS; i++)
         if (type->collectors & PMU_BIT(i))
             tried |= pmu_collectors[i].samplers;
@@ -282,37 +292,48 @@ static uint32_t samplers_of(const struct pmu_core_type_view *type)
     return found;
 }
 
+struct status *status_of_machine(const struct config *config, const struct status_machine *machine,
+                                 const struct pmu_health health[PMU_COLLECTORS])
+{
+    struct status *status = calloc(1, sizeof(*status));
+    if (!status)
+        return NULL;
+    status->references = 1;
+    memcpy(status->health, health, sizeof(status->health));
+    array_foreach (type, machine->types, machine->n_types) {
+        struct status_model *model = &status->models[status->n_models++];
+        model->identity = type->core->identity;
+        snprintf(model->catalog, sizeof(model->catalog), "%s", type->model->name);
+        status->samplers |= samplers_of(type);
+        status->per_core |= type->model->for_tasks ? 0 : type->model->per_core & type->collectors;
+    }
+    for (const struct cause *cause = causes; cause->advice; cause++)
+        status->uncounted[cause->counter] = is_uncounted(machine, cause, health);
+    status->has_several_nodes = machine->has_several_nodes;
+    status->metrics = custom_statuses_new(config, machine, health);
+    status->n_metrics = config->n_metrics;
+    if (status->metrics)
+        return status;
+    status_free(status);
+    return NULL;
+}
+
 struct status *status_new(const struct config *config, const struct pmu_monitor *monitor,
                           const struct pmu_health health[PMU_COLLECTORS])
 {
     AUTO(json_release) json_object *document = status_document(config, monitor, health);
     const char *json = json_object_to_json_string_ext(document, JSON_C_TO_STRING_NOSLASHESCAPE);
-    struct status *status = document && json ? calloc(1, sizeof(*status)) : NULL;
+    struct status_machine machine = machine_of(monitor);
+    struct status *status = document && json ? status_of_machine(config, &machine, health) : NULL;
     if (!status)
         return NULL;
-    status->references = 1;
     status->generation = pmu_monitor_generation(monitor);
     status->clock_cause = pmu_monitor_clock_cause(monitor);
-    memcpy(status->health, health, sizeof(status->health));
-    for (struct pmu_core_type_view type; pmu_monitor_core_type(monitor, status->n_models, &type);) {
-        struct status_model *model = &status->models[status->n_models++];
-        model->identity = type.core->identity;
-        snprintf(model->catalog, sizeof(model->catalog), "%s", type.model->name);
-        status->samplers |= samplers_of(&type);
-        status->per_core |= type.model->per_core & type.collectors;
-    }
-    for (const struct cause *cause = causes; cause->advice; cause++)
-        status->uncounted[cause->counter] = is_uncounted(monitor, cause, health);
-    const struct pmu_topology *topology = pmu_monitor_topology(monitor);
-    array_foreach (cpu, topology->cpus, topology->n_cpus)
-        status->has_several_nodes |= cpu->node != topology->cpus->node;
     struct buffer text = {0};
     buffer_json_text(&text, json); /* json-c passes on any bytes. */
     buffer_puts(&text, "\n");
     status->json = buffer_take(&text);
-    status->metrics = custom_statuses_new(config, monitor, health);
-    status->n_metrics = config->n_metrics;
-    if (status->json && status->metrics)
+    if (status->json)
         return status;
     status_free(status);
     return NULL;

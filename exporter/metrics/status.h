@@ -39,5 +39,9 @@ json_object *status_document(const struct config *config, const struct pmu_monit
 struct status *status_new(const struct config *config, const struct pmu_monitor *monitor,
                           const struct pmu_health health[PMU_COLLECTORS]);
 
+/* The same without `json`, and without what only a monitor has. */
+struct status *status_of_machine(const struct config *config, const struct status_machine *machine,
+                                 const struct pmu_health health[PMU_COLLECTORS]);
+
 struct status *status_retain(struct status *status);
 void status_release(struct status *status); /* Accepts NULL. */

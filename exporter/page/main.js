@@ -69,7 +69,7 @@ function pageBody(status, reading, isStale) {
         choices.map((each) => [each.id, each.name]),
         id,
       ),
-    scope ? verdictCard(scope, reading, status) : absenceCard(id, reading),
+    scope ? verdictCard(scope, reading, status) : absenceCard(id, reading, !!pauseOf(status)),
     scope && figureTiles(scope, reading, state.history),
     scope?.kind === "cgroup" ? [details, places] : [places, details],
     scope && hotspotsCard(scope, reading),

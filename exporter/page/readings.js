@@ -93,10 +93,8 @@ function typeScope(type, { errors }) {
 
 /** @param {CgroupEntry} cgroup @returns {Scope} */
 function cgroupScope(cgroup) {
-  const container = cgroup.container_id && `container ${cgroup.container_id.slice(0, 12)}`;
-  const name = container ?? cgroup.unit ?? cgroup.id;
   const id = `cgroup:${cgroup.id}`;
-  return { ...figuresOf(cgroup), kind: "cgroup", id, name, cpus: [], path: cgroup.id };
+  return { ...figuresOf(cgroup), kind: "cgroup", id, name: cgroup.name, cpus: [], path: cgroup.id };
 }
 
 /** @param {Snapshot} snapshot @returns {Reading} */

@@ -192,13 +192,20 @@ function timelineTicks(span) {
   return el("div.note", { id: "ticks", "aria-hidden": "true" }, ticks);
 }
 
+/** A part of a workload has its folder's name too, if the workload has several. @param {Timeline["series"][0]} series @param {Timeline} reply */
+function legendName({ process, cgroup = "", workload }, reply) {
+  if (workload === undefined) return process ?? cgroup;
+  const hasParts = reply.series.filter((each) => each.workload === workload).length > 1;
+  return hasParts ? `${workload}: ${cgroup.replace(/.*\//, "")}` : workload;
+}
+
 /** Each name is a link that filters by it. @param {Timeline} reply */
 function timelineLegend(reply) {
   const entries = reply.series.map((series, rank) => {
     const name = series[reply.by] ?? "";
     const isFilter = reply.by === "cgroup" ? name.startsWith("/") : name && name !== CUT_OFF;
     const href = choosingAll({ [reply.by]: name, zoom: undefined, function: undefined });
-    const label = [swatch(seriesColor(reply, rank)), name.replace(/.*\/(?=.)/, "")];
+    const label = [swatch(seriesColor(reply, rank)), legendName(series, reply)];
     return isFilter ? el("a.name", { href, title: name }, label) : el("span.name", {}, label);
   });
   const hasGaps = reply.recorded_seconds.includes(0);

@@ -54,8 +54,7 @@ interface CoreTypeEntry extends Measured {
 
 interface CgroupEntry extends Measured {
   id: string;
-  unit?: string;
-  container_id?: string;
+  name: string;
 }
 
 interface Snapshot {
@@ -280,7 +279,13 @@ interface Timeline extends TimeRange {
   oldest?: number;
   has_store: boolean;
   recorded_seconds: number[];
-  series: { process?: string; cgroup?: string; weight: number; weights: number[] }[];
+  series: {
+    process?: string;
+    cgroup?: string;
+    workload?: string;
+    weight: number;
+    weights: number[];
+  }[];
 }
 
 /** A profile as release 1.1.0 stored it in the browser. Its time is by Date.now(). */

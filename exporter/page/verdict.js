@@ -105,13 +105,14 @@ function verdictCard(scope, reading, status) {
   );
 }
 
-/** In place of a chosen scope that the snapshot lacks. @param {string} id @param {Reading} reading */
-function absenceCard(id, reading) {
+/** In place of a chosen scope that the snapshot lacks. @param {string} id @param {Reading} reading @param {boolean} isPaused */
+function absenceCard(id, reading, isPaused) {
   const [, kind, rest] = /^(cpu|node|cgroup:|)(.*)$/s.exec(id) ?? [];
-  const name = `${{ cpu: "CPU ", node: "Node " }[kind] ?? ""}${rest}`;
+  const name = `${{ cpu: "CPU ", node: "Node " }[kind] ?? ""}${rest.replace(/.*\/(?=.)/, "")}`;
   let why = "It is offline, or this exporter doesn't measure it. ";
   if (kind === "cgroup:") why = "It has been removed, or has no series of its own now. ";
   if (kind === "cpu" && !reading.cpus.length) why = "This exporter leaves single CPUs out. ";
+  if (isPaused) why = "The exporter is paused. ";
   const back = el("a", { href: choosing("scope", "host") }, "See the whole machine");
   return verdictSection("other", name, `${name} is not measured now`, el("p", {}, why, back));
 }

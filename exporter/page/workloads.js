@@ -47,6 +47,19 @@ function sortedWorkloads(scopes, key, reversed) {
   return [...scopes].sort((a, b) => rank(a) - rank(b));
 }
 
+/** @param {Scope} workload */
+function rowId(workload) {
+  return `row-${workload.id}`;
+}
+
+/** While the keyboard is among the rows, they stay as they are. @param {Scope[]} wanted @param {Scope[]} all */
+function steadyRows(wanted, all) {
+  const body = document.querySelector("#workloads tbody");
+  if (!body?.contains(document.activeElement)) return wanted;
+  const held = [...body.children].flatMap((row) => all.filter((each) => rowId(each) === row.id));
+  return [...held, ...wanted.filter((each) => !held.includes(each))].slice(0, wanted.length);
+}
+
 /** Choosing a column again turns the order round. @param {string} key @param {string} name @param {string} current @param {boolean} reversed */
 function sortingHeading(key, name, current, reversed) {
   const href = choosing("sort", key === current && !reversed ? `-${key}` : key);
@@ -73,7 +86,13 @@ function workloadRow(workload, keys, scope, hasCode) {
   });
   const name = el("th.name", { scope: "row" }, scopeLink(workload));
   const code = hasCode && flameCell(workload);
-  return el("tr", { "aria-current": String(workload === scope) }, name, code, cells);
+  return el(
+    "tr",
+    { id: rowId(workload), "aria-current": String(workload === scope) },
+    name,
+    code,
+    cells,
+  );
 }
 
 /** @param {Scope | undefined} scope @param {Reading} reading @param {Status} status */
@@ -86,7 +105,9 @@ function workloadsCard(scope, { cgroups }, { collectors }) {
   const current =
     ["name", ...keys].find((key) => key === chosen("sort")?.slice(+reversed)) ?? keys[0];
   const sorted = sortedWorkloads(cgroups, current, reversed);
-  const shown = chosen("workloads") === "all" ? sorted : sorted.slice(0, FIRST_WORKLOADS);
+  const first = chosen("workloads") === "all" ? sorted : sorted.slice(0, FIRST_WORKLOADS);
+  const shown = steadyRows(first, cgroups);
+  const isPart = scope && scope.kind !== "host" && scope.kind !== "cgroup";
   const headings = ["name", ...keys].map((key) =>
     sortingHeading(key, WORKLOAD_COLUMNS[key]?.name ?? "Workload", current, reversed),
   );
@@ -95,7 +116,7 @@ function workloadsCard(scope, { cgroups }, { collectors }) {
   const rows = shown.map((workload) => workloadRow(workload, keys, scope, hasCode));
   return card(
     "workloads",
-    "Containers and services",
+    `Containers and services${isPart ? " of the whole machine" : ""}`,
     "Those with many L3 misses a second crowd the others out; those that are backend bound pay " +
       "for it. Sort by a column, or choose one to see its Top-Down.",
     el(

@@ -2,9 +2,9 @@
 
 #include "pmu/base/buffer.h"
 
-/* Where the kernel's file systems are mounted. */
 struct pmu_paths {
-    const char *sysfs, *procfs;
+    const char *sysfs, *procfs; /* Where the kernel's file systems are mounted. */
+    const char *container_logs; /* The kubelet's links; may be NULL. */
 };
 
 /* These open with close-on-exec. They return -errno, or NULL with errno set. */

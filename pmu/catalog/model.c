@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "pmu/catalog/schema.h"
+#include "pmu/events/generic.h"
 
 int pmu_model_find_event(const struct pmu_model *model, const char *key)
 {
@@ -83,7 +84,7 @@ static struct pmu_operand look_up(const void *context, const char *name)
         return (struct pmu_operand){OPERAND_CONSTANT, model->smt};
     int event = pmu_model_find_event(model, name);
     if (event < 0 && !strcmp(name, "for_cgroup"))
-        return (struct pmu_operand){OPERAND_CONSTANT, 0};
+        return (struct pmu_operand){OPERAND_CONSTANT, model->for_tasks};
     if (event < 0)
         return (struct pmu_operand){OPERAND_UNKNOWN};
     /* Without any PMU the formula keeps its events, so that they can say what is wrong. */
@@ -236,6 +237,33 @@ int pmu_model_for(const struct pmu_catalog *catalog, const struct pmu_paths *pat
     if (!rc)
         (*out)->platform = core->identity.platform;
     return rc;
+}
+
+/* Narrowed to user mode, tracepoints and the scheduler's events would always count 0. */
+static bool happens_in_user_mode(const struct pmu_code *code)
+{
+    uint64_t id = code->config[0];
+    return code->on_core ||
+           (code->type == PERF_TYPE_SOFTWARE && id != PERF_COUNT_SW_CONTEXT_SWITCHES &&
+            id != PERF_COUNT_SW_CPU_MIGRATIONS && id != PMU_SW_CGROUP_SWITCHES);
+}
+
+void pmu_model_narrow_to_user_mode(struct pmu_model *model)
+{
+    array_foreach (e, model->events, model->n_events)
+        e->code.exclude_kernel |= !e->code.exclude_user && happens_in_user_mode(&e->code);
+}
+
+bool pmu_task_can_count(const struct pmu_model *model, int counter)
+{
+    array_foreach (each, pmu_cgroup_counters, CGROUP_COUNTERS)
+        if (*each == counter)
+            return true;
+    const struct pmu_formula *formula = model->counters[counter].formula;
+    bool per_core = model->per_core & PMU_BIT(pmu_counter_collector(counter));
+    for (int i = 0; formula && i < formula->n_events; i++)
+        per_core |= model->smt && model->events[formula->events[i]].core_wide;
+    return !per_core;
 }
 
 void pmu_model_free(struct pmu_model *model)

@@ -130,6 +130,7 @@ struct pmu_model {
     int pacers[PMU_MAX_PACERS], n_pacers; /* Events that measure busy time, the best first. */
     int smt_limit;                        /* 0 for none. */
     enum pmu_platform platform;
+    bool for_tasks;    /* Its formulas are compiled as they are for a cgroup. */
     uint32_t per_core; /* Collectors whose formulas take a whole core's sums. */
 
     struct pmu_counter_limit *limits;
@@ -193,3 +194,10 @@ size_t pmu_custom_name(const char *spec, const char **name);
  * type of core doesn't have the event, both are still added, and the error of pmu_encode() is
  * returned: for an unknown name with the nearest known one as its remedy. */
 int pmu_model_add_custom(struct pmu_model *model, const char *spec, struct error *err);
+
+/* Makes its events leave kernel mode out, as far as they happen in user mode at all. */
+void pmu_model_narrow_to_user_mode(struct pmu_model *model);
+
+/* False if SMT makes a counter that of a whole core, and the catalog has no form of it for cgroups.
+ */
+bool pmu_task_can_count(const struct pmu_model *model, int counter);

@@ -26,7 +26,6 @@ bool pmu_account_open(struct pmu_account *account, const char *path)
         pmu_account_free(account);
         return false;
     }
-    pmu_workload_labels(path, &account->series->labels);
     for (int i = 0; i < PMU_CGROUP_INTERVALS; i++)
         pmu_series_begin_interval(account->series);
     return true;

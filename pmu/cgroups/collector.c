@@ -4,11 +4,13 @@
 #include <stdlib.h>
 
 #include "pmu/cgroups/admission.h"
+#include "pmu/cgroups/naming.h"
 #include "pmu/cgroups/shares.h"
 #include "pmu/machine/kernel.h"
 
 struct pmu_cgroup_collector {
     struct pmu_workloads workloads;
+    struct pmu_pod_names pod_names;
     int most;
     struct pmu_traced_events columns[PMU_MAX_CORE_TYPES]; /* As they were in the last interval. */
     int64_t updated_ns; /* When the workloads' CPU time was last read. */
@@ -40,6 +42,7 @@ struct pmu_cgroup_collector *pmu_cgroup_collector_new(const struct pmu_paths *pa
     if (!cgroups)
         return NULL;
     cgroups->most = most;
+    cgroups->pod_names.folder = paths->container_logs;
     struct pmu_workloads *workloads = &cgroups->workloads;
     if (!pmu_workloads_init(workloads, paths) ||
         !pmu_account_open(&workloads->other.account, workloads->other.path)) {
@@ -52,8 +55,10 @@ struct pmu_cgroup_collector *pmu_cgroup_collector_new(const struct pmu_paths *pa
 
 void pmu_cgroup_collector_free(struct pmu_cgroup_collector *cgroups)
 {
-    if (cgroups)
-        pmu_workloads_free(&cgroups->workloads);
+    if (!cgroups)
+        return;
+    pmu_workloads_free(&cgroups->workloads);
+    pmu_pod_names_free(&cgroups->pod_names);
     free(cgroups);
 }
 
@@ -173,6 +178,7 @@ void pmu_cgroup_collector_end_interval(struct pmu_cgroup_collector *cgroups,
     }
     int64_t cpu_span_ns = update_workloads(cgroups);
     pmu_admit(workloads, cgroups->most, span_ns);
+    pmu_name_series(workloads, &cgroups->pod_names);
     pmu_share_out(workloads, &cgroups->host);
     book(cgroups, pmu_monitor_refusal(monitor, PMU_CGROUPS) ? 0 : span_ns, cpu_span_ns);
     pmu_workloads_prune(workloads);

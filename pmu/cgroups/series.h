@@ -28,6 +28,7 @@ struct pmu_cgroup_interval {
 struct pmu_cgroup_series {
     char *id; /* The path as valid UTF-8, or "other". No two series have the same. */
     struct pmu_workload_labels labels;
+    char name[PMU_WORKLOAD_NAME_SIZE + 16]; /* The labels', with a number if another has it too. */
     struct pmu_cgroup_amounts totals;
     bool known[CGROUP_COUNTERS]; /* A total of 0 is true only of a workload that has been seen. */
     struct pmu_cgroup_interval intervals[PMU_CGROUP_INTERVALS]; /* The latest first. */

@@ -60,6 +60,7 @@ int pmu_group_open(const struct perf_event_attr *attrs, int count, pid_t pid, in
         }
         group->members[group->size++].fd = fd;
     }
+    group->on = attrs->enable_on_exec;
     *out = group;
     return 0;
 }

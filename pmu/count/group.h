@@ -36,8 +36,8 @@ static inline double pmu_delta_span(const struct pmu_delta *delta, int64_t inter
 /* What a member would have counted in all that time; NAN, which is not zero, if it never ran. */
 double pmu_delta_scale(const struct pmu_delta *delta, int member, int64_t interval_ns);
 
-/* Opens a group, switched off; the first event leads. Returns 0 and gives the caller *out, or
- * returns -errno with the member that failed in *culprit, and keeps nothing. */
+/* Opens a group, switched off or to begin at an exec; the first event leads. Returns 0 and gives
+ * the caller *out, or returns -errno with the member that failed in *culprit, and keeps nothing. */
 int pmu_group_open(const struct perf_event_attr *attrs, int count, pid_t pid, int cpu,
                    struct pmu_group **out, int *culprit);
 

@@ -210,7 +210,8 @@ static void choose_pacer(struct planner *planner)
 static void choose_instructions(struct planner *planner)
 {
     int event = pmu_model_find_event(planner->model, "instructions");
-    if (planner->request->pid < 0 && planner->common.pacer >= 0 && event >= 0 &&
+    bool is_surveyed = planner->request->pid < 0 || planner->request->inherited;
+    if (is_surveyed && planner->common.pacer >= 0 && event >= 0 &&
         planner->states[event] == WAITING && !extend(planner, &planner->common, &event, 1))
         planner->plan->instructions = event;
 }

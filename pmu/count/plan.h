@@ -42,7 +42,8 @@ struct pmu_plan_group {
     bool core_wide;   /* It is scaled by the busy time of all SMT siblings. */
     int refusals;     /* Trials of further members that failed. */
     uint64_t quantum; /* Unless 0, the pacer overflows after that many counts. */
-    bool traced;      /* It is opened with the members of pmu_trace_member after its own. */
+    bool starts_at_exec;
+    bool traced; /* It is opened with the members of pmu_trace_member after its own. */
 
     int sampler; /* A pmu_sampler_id, or -1. */
     int sampled; /* The member that it is about. */
@@ -70,6 +71,7 @@ struct pmu_request {
     const struct pmu_problem *spe_refusal; /* NULL if nothing speaks against SPE. */
 
     int free_counters; /* Unless 0, no trial can tell, and a census has found this many. */
+    bool inherited;    /* By the threads and the children that `pid` starts. */
     bool pinned;       /* Its groups on the core outrank all that take turns. */
 
     bool by_cgroup;        /* The cgroups' formulas are wanted too, and groups will be traced. */

@@ -284,6 +284,7 @@ int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group
     for (int i = 0; i < planned->size; i++) {
         const struct pmu_code *code = &request->model->events[planned->events[i]].code;
         attrs[i] = pmu_code_attr(code);
+        attrs[i].inherit = request->inherited;
         attrs[i].exclude_guest = request->exclude_guests && code->on_core;
     }
     if (planned->traced)
@@ -300,6 +301,7 @@ int pmu_plan_open(const struct pmu_request *request, const struct pmu_plan_group
         make_spe(request, planned, attrs);
     else if (planned->role == PMU_IBS || pmu_may_sample(request, planned, cpu))
         make_sampling(request, planned, attrs);
+    attrs->enable_on_exec = planned->starts_at_exec;
     attrs->pinned = request->pinned && planned->role != PMU_ALWAYS_ON;
     int rc = pmu_group_open(attrs, size, request->pid, cpu, out, culprit);
     if (rc == -ENOENT && cpu >= 0 && drop_pmu_types(attrs, planned->size))

@@ -137,3 +137,11 @@ int pmu_socket_node(const struct pmu_topology *topology, int socket)
     }
     return node;
 }
+
+bool pmu_topology_has_several_nodes(const struct pmu_topology *topology)
+{
+    array_foreach (cpu, topology->cpus, topology->n_cpus)
+        if (cpu->node != topology->cpus->node)
+            return true;
+    return false;
+}

@@ -27,6 +27,8 @@ const struct pmu_cpu *pmu_topology_find(const struct pmu_topology *topology, int
 /* The only node with CPUs of that socket, or -1 if there are several. */
 int pmu_socket_node(const struct pmu_topology *topology, int socket);
 
+bool pmu_topology_has_several_nodes(const struct pmu_topology *topology);
+
 int pmu_online_cpus(const struct pmu_paths *paths, struct cpuset *out, struct error *err);
 
 /* The CPUs that exist, online or not. */

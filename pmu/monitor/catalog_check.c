@@ -5,11 +5,12 @@
 #include "pmu/monitor/session.h"
 
 /* An event must mean something on one type of core at least, if there is any PMU. */
-static int check_custom(const struct pmu_session *session, int index, struct error *err)
+static int check_custom(const struct pmu_options *options, const struct pmu_core_type_plan *types,
+                        int n_types, int index, struct error *err)
 {
     const struct pmu_model *model = NULL;
-    for (int i = 0; i < session->n_types; i++) {
-        const struct pmu_model *other = session->types[i].model;
+    for (int i = 0; i < n_types; i++) {
+        const struct pmu_model *other = types[i].model;
         int status = other->events[other->counters[CPU_COUNTERS + index].formula->events[0]].status;
         if (!status || status == -ENODEV)
             return 0;
@@ -17,14 +18,15 @@ static int check_custom(const struct pmu_session *session, int index, struct err
             model = other;
     }
     struct pmu_code code;
-    pmu_model_encode_custom(model, session->options->custom_specs[index], &code, err);
+    pmu_model_encode_custom(model, options->custom_specs[index], &code, err);
     return -EINVAL;
 }
 
-int pmu_check_custom(const struct pmu_session *session, int *bad_custom, struct error *err)
+int pmu_check_custom(const struct pmu_options *options, const struct pmu_core_type_plan *types,
+                     int n_types, int *bad_custom, struct error *err)
 {
-    for (int i = 0; i < session->options->n_custom; i++) {
-        if (check_custom(session, i, err) < 0) {
+    for (int i = 0; i < options->n_custom; i++) {
+        if (check_custom(options, types, n_types, i, err) < 0) {
             *bad_custom = i;
             return -EINVAL;
         }
@@ -105,7 +107,7 @@ int pmu_check_catalog(const struct pmu_options *options, int *bad_custom, struct
         type->core = cores[i];
         rc = pmu_core_type_plan_load(type, options, NULL, false, err);
     }
-    rc = rc ?: pmu_check_custom(candidate, bad_custom, err);
+    rc = rc ?: pmu_check_custom(options, candidate->types, candidate->n_types, bad_custom, err);
     rc = rc ?: check_counts_anything(candidate, err);
     pmu_session_free(candidate);
     int trouble = file_take_trouble();

@@ -3,10 +3,11 @@
 
 #include "pmu/monitor/options.h"
 
-struct pmu_session;
+struct pmu_core_type_plan;
 
 /* -EINVAL: the custom event with the index *bad_custom means nothing on any type of core. */
-int pmu_check_custom(const struct pmu_session *session, int *bad_custom, struct error *err);
+int pmu_check_custom(const struct pmu_options *options, const struct pmu_core_type_plan *types,
+                     int n_types, int *bad_custom, struct error *err);
 
 /* Fails as pmu_monitor_new() would for its catalog, or if that leaves nothing to count. It disturbs
  * no monitor, so any thread may call it. */

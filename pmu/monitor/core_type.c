@@ -108,7 +108,8 @@ static void rehearse(struct pmu_core_type_plan *type)
     struct pmu_request request = type->request;
     /* Our own work shows only on our own CPU, measured or not. */
     int own = kernel_current_cpu();
-    if (own >= 0 && (!type->core.device.hybrid || cpuset_has(&type->core.device.cpus, own)))
+    if (request.pid < 0 && own >= 0 &&
+        (!type->core.device.hybrid || cpuset_has(&type->core.device.cpus, own)))
         request.cpu = own;
     pmu_silence_rehearse(type->silence, &request);
     type->has_rehearsed = true;
@@ -190,14 +191,20 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
                             uint32_t collectors, int cpu, struct error *err)
 {
     type->collectors = collectors;
+    type->model->for_tasks = options->for_command;
+    if (options->for_command && pmu_model_compile(type->model, err) < 0)
+        return -ENOMEM;
     for (int i = 0; i < type->model->n_counters; i++) {
-        type->wanted[i] = collectors & PMU_BIT(pmu_counter_collector(i));
+        type->wanted[i] = collectors & PMU_BIT(pmu_counter_collector(i)) &&
+                          (!options->for_command || pmu_task_can_count(type->model, i));
         type->expected[i].state = PMU_ABSENT;
     }
     type->request = (struct pmu_request){
         .model = type->model,
         .counters = type->wanted,
-        .pid = -1,
+        .pid = options->for_command ? 0 : -1,
+        .pinned = options->for_command,
+        .inherited = options->for_command,
         .cpu = cpu,
         .kernel_turns = !options->slice_ns,
         .overflows_hide_nmis = pmu_overflows_hide_nmis(&type->core.identity),
@@ -242,6 +249,18 @@ void pmu_core_type_plan_judge(struct pmu_core_type_plan *type)
     type->outdated = true;
     pmu_silence_mark(type->silence);
     note_all_expected(type);
+}
+
+struct pmu_core_type_view pmu_core_type_plan_view(const struct pmu_core_type_plan *type)
+{
+    return (struct pmu_core_type_view){&type->core,
+                                       type->model,
+                                       &type->plan,
+                                       type->core_type,
+                                       type->collectors,
+                                       type->round.size,
+                                       &type->round.tracing.traced,
+                                       &type->request};
 }
 
 void pmu_core_type_plan_free(struct pmu_core_type_plan *type)

@@ -54,4 +54,6 @@ int pmu_core_type_plan_make(struct pmu_core_type_plan *type, const struct pmu_op
  * silent are expected no longer. */
 void pmu_core_type_plan_judge(struct pmu_core_type_plan *type);
 
+struct pmu_core_type_view pmu_core_type_plan_view(const struct pmu_core_type_plan *type);
+
 void pmu_core_type_plan_free(struct pmu_core_type_plan *type);

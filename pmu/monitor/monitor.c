@@ -48,7 +48,9 @@ int pmu_monitor_new(const struct pmu_options *options, struct pmu_monitor **out,
 
     int rc = pmu_schedule_open(&monitor->schedule, options->slice_ns, options->interval_ns, err);
     rc = rc ?: new_session(monitor, &monitor->session, err);
-    rc = rc ?: pmu_check_custom(monitor->session, bad_custom, err);
+    rc = rc
+             ?: pmu_check_custom(&monitor->options, monitor->session->types,
+                                 monitor->session->n_types, bad_custom, err);
     if (rc < 0) {
         pmu_monitor_free(monitor);
         return rc;
@@ -315,15 +317,7 @@ bool pmu_monitor_core_type(const struct pmu_monitor *monitor, int index,
 {
     if (index >= monitor->session->n_types)
         return false;
-    const struct pmu_core_type_plan *type = &monitor->session->types[index];
-    *out = (struct pmu_core_type_view){&type->core,
-                                       type->model,
-                                       &type->plan,
-                                       type->core_type,
-                                       type->collectors,
-                                       type->round.size,
-                                       &type->round.tracing.traced,
-                                       &type->request};
+    *out = pmu_core_type_plan_view(&monitor->session->types[index]);
     return true;
 }
 

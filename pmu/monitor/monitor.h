@@ -8,18 +8,6 @@
 
 #include "pmu/monitor/options.h"
 
-/* How one type of core is counted. */
-struct pmu_core_type_view {
-    const struct pmu_core_type *core;
-    const struct pmu_model *model;
-    const struct pmu_plan *plan;
-    const char *core_type;
-    uint32_t collectors; /* Those that were planned for. */
-    int turns;           /* In a round; 0 if we give none. */
-    const struct pmu_traced_events *traced;
-    const struct pmu_request *request; /* That the plan was made for. */
-};
-
 struct pmu_monitor;
 
 /* Plans and opens everything; what can't be counted shows in the health, and is no error.

@@ -41,6 +41,7 @@ struct pmu_options {
     struct cpuset cpus;        /* Each is measured while it is online. */
     struct cpuset spared_cpus; /* Not even a socket's counters are read on these. */
     bool exclude_guests;
+    bool for_command; /* The plan is for a task and its children, and not for CPUs. */
     uint32_t collectors;
     uint32_t samplers; /* Sources whose samples the observer wants, beyond the collectors'. */
     const char *const *custom_specs;
@@ -61,6 +62,18 @@ struct pmu_options {
     size_t (*limit_for)(size_t descriptors); /* The process's limit that would leave that many. */
     struct pmu_observer observer;
     struct pmu_cgroup_observer cgroup_observer;
+};
+
+/* How one type of core is counted. */
+struct pmu_core_type_view {
+    const struct pmu_core_type *core;
+    const struct pmu_model *model;
+    const struct pmu_plan *plan;
+    const char *core_type;
+    uint32_t collectors; /* Those that were planned for. */
+    int turns;           /* In a round; 0 if we give none. */
+    const struct pmu_traced_events *traced;
+    const struct pmu_request *request; /* That the plan was made for. */
 };
 
 /* `up` if any CPU counts anything of it. The problem says what is missing, if anything. */

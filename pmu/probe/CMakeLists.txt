@@ -20,8 +20,20 @@ endforeach()
 file(RELATIVE_PATH pc_to_include
      ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(pmuprobe.pc.in pmuprobe.pc @ONLY)
-install(TARGETS pmuprobe LIBRARY COMPONENT probe PUBLIC_HEADER COMPONENT probe)
+target_include_directories(pmuprobe INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+install(TARGETS pmuprobe EXPORT pmuprobe LIBRARY COMPONENT probe PUBLIC_HEADER COMPONENT probe)
 # As source, because compilers can't read each other's modules. So the build needs no Fortran.
 install(FILES pmuprobe.f90 DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT probe)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/pmuprobe.pc
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT probe)
+
+# For find_package(pmuprobe), which gives the target pmuprobe::pmuprobe.
+include(CMakePackageConfigHelpers)
+set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/pmuprobe)
+write_basic_package_version_file(pmuprobe-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(EXPORT pmuprobe NAMESPACE pmuprobe:: FILE pmuprobe-config.cmake
+        DESTINATION ${cmake_folder} COMPONENT probe)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/pmuprobe-config-version.cmake
+        DESTINATION ${cmake_folder} COMPONENT probe)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE RENAME copyright
+        DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/libpmuprobe COMPONENT probe)

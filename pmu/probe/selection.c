@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "pmu/count/silence.h"
-#include "pmu/events/generic.h"
 #include "pmu/machine/topology.h"
 #include "pmu/probe/failure.h"
 
@@ -64,21 +63,6 @@ static bool asks_for_both_modes(const struct probe_selection *selection, size_t 
     return false;
 }
 
-/* Narrowed to user mode, tracepoints and the scheduler's events would always count 0. */
-static bool happens_in_user_mode(const struct pmu_code *code)
-{
-    uint64_t id = code->config[0];
-    return code->on_core ||
-           (code->type == PERF_TYPE_SOFTWARE && id != PERF_COUNT_SW_CONTEXT_SWITCHES &&
-            id != PERF_COUNT_SW_CPU_MIGRATIONS && id != PMU_SW_CGROUP_SWITCHES);
-}
-
-static void narrow_to_user_mode(struct pmu_model *model)
-{
-    array_foreach (e, model->events, model->n_events)
-        e->code.exclude_kernel |= !e->code.exclude_user && happens_in_user_mode(&e->code);
-}
-
 static int fail_name(const char *name, int rc, struct error *err)
 {
     enum { MAX_DISTANCE = 4 }; /* A few typing errors, or a missing ".l1d". */
@@ -117,7 +101,7 @@ static int look_up_all(struct probe_selection *selection, struct error *err)
         if (!asks_for_both_modes(selection, i))
             rc = look_up(selection, i, err);
     for (int i = 0; i < selection->n_types; i++)
-        narrow_to_user_mode(selection->types[i].model);
+        pmu_model_narrow_to_user_mode(selection->types[i].model);
     for (size_t i = 0; !rc && i < selection->count; i++)
         if (asks_for_both_modes(selection, i))
             rc = look_up(selection, i, err);

@@ -12,9 +12,9 @@ struct cgroup {
     char path[];
 };
 
-void pmu_cgroups_init(struct pmu_cgroups *cgroups, const char *sysfs)
+void pmu_cgroups_init(struct pmu_cgroups *cgroups, const struct pmu_paths *paths)
 {
-    *cgroups = (struct pmu_cgroups){.sysfs = sysfs};
+    *cgroups = (struct pmu_cgroups){.pod_names = {paths->container_logs}, paths->sysfs};
     pmu_cache_init(&cgroups->paths, MAX_BYTES, NULL);
 }
 

@@ -149,6 +149,7 @@ void pmu_profiler_flush(struct pmu_profiler *profiler)
     struct pmu_recorder *recorder = pmu_profiler_lock(profiler);
     int64_t now = kernel_now_ns();
     follow_date(profiler);
+    pmu_pod_names_refresh(&recorder->cgroups.pod_names);
     unsigned openings = pmu_timer_sampler_count_openings(profiler->timer);
     if (openings != profiler->known_openings) {
         profiler->known_openings = openings;
@@ -219,6 +220,8 @@ int pmu_profiler_start(const struct pmu_paths *paths, struct pmu_profiler_option
     }
     unsigned for_waits = options.off_cpu ? options.copies_per_second / 2 : 0;
     rc = rc ?: pmu_timer_sampler_new(options.copies_per_second - for_waits, &profiler->timer, err);
+    if (!rc && options.of_children)
+        pmu_timer_sampler_keep_to_children(profiler->timer, options.in_user_mode);
     if (!rc) {
         profiler->faults =
             pmu_fault_sampler_new(profiler->timer, howmany(options.copies_per_second, 16));

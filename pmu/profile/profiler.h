@@ -15,6 +15,7 @@ struct pmu_profiler_options {
                                    many again. */
     bool off_cpu;               /* Waits then get half of those. */
     void (*log)(bool is_warning, const char *message); /* Called from any thread. May be NULL. */
+    bool of_children, in_user_mode; /* See pmu_timer_sampler_keep_to_children(). */
 };
 
 /* `paths` must outlive the profiler. */

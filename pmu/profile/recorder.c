@@ -46,7 +46,7 @@ struct pmu_recorder *pmu_recorder_new(const struct pmu_paths *paths)
     pmu_processes_init(&recorder->processes, &recorder->modules);
     pmu_threads_init(&recorder->threads, paths->procfs);
     pmu_owners_init(&recorder->owners, paths);
-    pmu_cgroups_init(&recorder->cgroups, paths->sysfs);
+    pmu_cgroups_init(&recorder->cgroups, paths);
     pmu_data_maps_init(&recorder->data_maps);
     pmu_contended_lines_init(&recorder->contended_lines);
     for (int event = 0; event < PMU_SAMPLERS; event++) {
@@ -76,6 +76,7 @@ void pmu_recorder_free(struct pmu_recorder *recorder)
     while (recorder->n_copies)
         free(pmu_recorder_take_copy(recorder));
     pmu_cache_clear(&recorder->cgroups.paths);
+    pmu_pod_names_free(&recorder->cgroups.pod_names);
     pmu_cache_clear(&recorder->processes.by_pid);
     pmu_cache_clear(&recorder->threads.by_id);
     pmu_cache_clear(&recorder->owners.by_thread);
@@ -291,7 +292,8 @@ static void add_sample(struct pmu_recorder *recorder, const struct pmu_record *r
     if (sample.in_guest && recorder->exclude_guests)
         return;
     recorder->counts[record->cpu].taken++;
-    sample.period = PMU_TIMER_PERIOD_NS + record->throttled_ns;
+    sample.period =
+        (record->is_dense ? PMU_DENSE_PERIOD_NS : PMU_TIMER_PERIOD_NS) + record->throttled_ns;
     struct pmu_hit hit = pmu_hit_from(PMU_TIME, record->cpu, &sample);
     pmu_owners_add(&recorder->owners, hit.tid, hit.pid, hit.cgroup, hit.time);
     struct pmu_whole_stack whole;

@@ -38,6 +38,7 @@ struct pmu_timer_sampler {
     unsigned copies_per_second;
     double copied_share;  /* Of the samples of the CPUs that are open. */
     bool has_small_rings; /* Larger ones have been refused. */
+    bool of_children, in_user_mode;
     atomic_int n_watched;
     atomic_uint n_openings;
     struct buffer queue; /* For each record, a struct pmu_record and then its bytes. */
@@ -69,6 +70,12 @@ int pmu_timer_sampler_new(unsigned copies_per_second, struct pmu_timer_sampler *
     }
     *out = timer;
     return 0;
+}
+
+void pmu_timer_sampler_keep_to_children(struct pmu_timer_sampler *timer, bool in_user_mode)
+{
+    timer->of_children = true;
+    timer->in_user_mode = in_user_mode;
 }
 
 static void close_cpu(struct pmu_timer_sampler *timer, int cpu)
@@ -128,9 +135,10 @@ int pmu_open_with_cgroups(struct perf_event_attr *attr, int cpu)
     struct perf_event_attr with = *attr;
     with.sample_type |= PERF_SAMPLE_CGROUP;
     with.cgroup = attr->task; /* Whoever hears of new tasks hears of new cgroups. */
-    int fd = kernel_perf_open(&with, -1, cpu, -1);
+    pid_t pid = attr->inherit ? 0 : -1;
+    int fd = kernel_perf_open(&with, pid, cpu, -1);
     if (fd == -EINVAL) /* Before Linux 5.7, or without CONFIG_CGROUP_PERF. */
-        return kernel_perf_open(attr, -1, cpu, -1);
+        return kernel_perf_open(attr, pid, cpu, -1);
     *attr = with;
     return fd;
 }
@@ -154,6 +162,10 @@ static struct perf_event_attr describe_first_timer(const struct pmu_timer_sample
     struct perf_event_attr attr =
         describe_timer(pmu_profile_sample_type(copies), copies ? timer->copied_share : 1, copies);
     attr.task = attr.comm = attr.comm_exec = attr.mmap = attr.mmap2 = 1;
+    attr.disabled = attr.inherit = attr.enable_on_exec = timer->of_children;
+    attr.exclude_kernel = timer->in_user_mode;
+    if (timer->of_children)
+        attr.sample_period = PMU_DENSE_PERIOD_NS;
     attr.watermark = 1;
     attr.wakeup_watermark = ring_bytes(timer) / 4;
     return attr;
@@ -289,7 +301,9 @@ static void enqueue(void *context, const struct perf_event_header *header)
 {
     struct pmu_timer_sampler *timer = context;
     struct watched_cpu *watched = &timer->cpus[timer->draining];
-    struct pmu_record record = {.sample_type = watched->sample_type, .cpu = timer->draining};
+    struct pmu_record record = {.sample_type = watched->sample_type,
+                                .cpu = timer->draining,
+                                .is_dense = timer->of_children};
     if (!pmu_record_time(header, record.sample_type, &record.time))
         return;
     if (header->type == PERF_RECORD_THROTTLE || header->type == PERF_RECORD_UNTHROTTLE) {

@@ -19,6 +19,9 @@
  * a frequency keeps the tick running on every nohz_full CPU. */
 #define PMU_TIMER_PERIOD_NS (NS_PER_SECOND / 49)
 
+/* For one command, which may be short. It is a prime rate too. */
+#define PMU_DENSE_PERIOD_NS (NS_PER_SECOND / 997)
+
 /* Kernels such as 6.1 and 6.12 take a copy of 0 bytes for one word and then write two, which pushes
  * the cgroup beyond the record's end. So where no stack is copied, samples have no such field. */
 static inline uint64_t pmu_profile_sample_type(bool copies_stacks)
@@ -49,7 +52,8 @@ struct pmu_record {
     uint64_t sample_type;
     int64_t time;
     int cpu;
-    int64_t throttled_ns; /* What a sample stands for beyond PMU_TIMER_PERIOD_NS. */
+    int64_t throttled_ns; /* What a sample stands for beyond its period. */
+    bool is_dense;        /* Its period is PMU_DENSE_PERIOD_NS. */
 };
 
 typedef void pmu_record_visitor(void *context, const struct pmu_record *record);
@@ -58,6 +62,9 @@ typedef void pmu_record_visitor(void *context, const struct pmu_record *record);
 int pmu_timer_sampler_new(unsigned copies_per_second, struct pmu_timer_sampler **out,
                           struct error *err);
 void pmu_timer_sampler_free(struct pmu_timer_sampler *timer); /* Accepts NULL. */
+
+/* From then on it samples, densely, only the programs that the watching thread starts. */
+void pmu_timer_sampler_keep_to_children(struct pmu_timer_sampler *timer, bool in_user_mode);
 
 /* Samples exactly `cpus`, opening those in `reopen` anew. Makes no system call if nothing changes.
  * Returns 0 or the first failure, which is PMU_RING_REFUSED if locked memory is short. */

@@ -9,6 +9,7 @@ enum { MAX_BYTES = 24 << 20, OVERHEAD = 64 };
 
 struct text {
     uint32_t id;
+    uint32_t in_cluster; /* Of a cgroup's path: the id of another text. */
     char bytes[];
 };
 
@@ -62,7 +63,7 @@ const char *pmu_dictionary_add_text(struct pmu_dictionary *names, const char *te
     struct text *copy = allocate(names, &names->texts, sizeof(*copy) + size);
     if (!copy)
         return NULL;
-    copy->id = count(&names->texts) - 1;
+    *copy = (struct text){count(&names->texts) - 1};
     /* If the tree can't take it, it is merely kept again next time. */
     tsearch(memcpy(copy->bytes, text, size), &names->text_tree, compare_texts);
     return copy->bytes;
@@ -108,6 +109,22 @@ const struct pmu_location *pmu_dictionary_add_location(struct pmu_dictionary *na
 uint32_t pmu_text_id(const char *text)
 {
     return text ? ((const struct text *)(const void *)(text - sizeof(struct text)))->id : 0;
+}
+
+uint32_t pmu_dictionary_add_cgroup(struct pmu_dictionary *names, struct pmu_cgroup cgroup)
+{
+    uint32_t id = pmu_text_id(pmu_dictionary_add_text(names, cgroup.path));
+    struct text *path = id && cgroup.in_cluster ? item(&names->texts, id) : NULL;
+    if (path)
+        path->in_cluster = pmu_text_id(pmu_dictionary_add_text(names, cgroup.in_cluster));
+    return id;
+}
+
+struct pmu_cgroup pmu_dictionary_cgroup(const struct pmu_dictionary *names, uint64_t id)
+{
+    const struct text *path = id ? item(&names->texts, id) : NULL;
+    return path ? (struct pmu_cgroup){path->bytes, pmu_dictionary_text(names, path->in_cluster)}
+                : (struct pmu_cgroup){0};
 }
 
 size_t pmu_dictionary_count_texts(const struct pmu_dictionary *names)

@@ -73,6 +73,15 @@ const struct pmu_location *pmu_dictionary_add_location(struct pmu_dictionary *na
 
 uint32_t pmu_text_id(const char *text); /* Of what pmu_dictionary_add_text() gave. */
 
+/* Either may be NULL. The second is as pod_names.h gives it. */
+struct pmu_cgroup {
+    const char *path, *in_cluster;
+};
+
+/* A cgroup's id is that of its path. */
+uint32_t pmu_dictionary_add_cgroup(struct pmu_dictionary *names, struct pmu_cgroup cgroup);
+struct pmu_cgroup pmu_dictionary_cgroup(const struct pmu_dictionary *names, uint64_t id);
+
 /* Each is one more than the highest id. */
 size_t pmu_dictionary_count_texts(const struct pmu_dictionary *names);
 size_t pmu_dictionary_count_locations(const struct pmu_dictionary *names);

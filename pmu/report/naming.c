@@ -8,9 +8,11 @@
 #include "pmu/machine/kernel.h"
 #include "pmu/profile/waits.h"
 
-static const char *find_path(void *cgroups, uint64_t id)
+static struct pmu_cgroup find_cgroup(void *context, uint64_t id)
 {
-    return pmu_cgroups_find(cgroups, id);
+    struct pmu_cgroups *cgroups = context;
+    const char *path = pmu_cgroups_find(cgroups, id);
+    return (struct pmu_cgroup){path, path ? pmu_pod_names_find(&cgroups->pod_names, path) : NULL};
 }
 
 static void name_cgroups(struct pmu_profile *profile, struct pmu_stacks *stacks,
@@ -18,10 +20,9 @@ static void name_cgroups(struct pmu_profile *profile, struct pmu_stacks *stacks,
 {
     uint64_t last_id = 0, last_text = 0;
     pmu_stacks_foreach (stack, stacks) {
-        if (stack->cgroup != last_id) {
-            const char *path = pmu_cgroups_find(cgroups, stack->cgroup);
-            last_text = pmu_text_id(pmu_dictionary_add_text(&profile->names, path));
-        }
+        if (stack->cgroup != last_id)
+            last_text =
+                pmu_dictionary_add_cgroup(&profile->names, find_cgroup(cgroups, stack->cgroup));
         last_id = stack->cgroup;
         stack->cgroup = last_text;
     }
@@ -30,7 +31,7 @@ static void name_cgroups(struct pmu_profile *profile, struct pmu_stacks *stacks,
 bool pmu_take_samples(struct pmu_profile *profile, struct pmu_recorder *recorder, int64_t first,
                       const struct pmu_filters *filters, struct pmu_detail detail)
 {
-    struct pmu_cgroup_search search = {find_path, &recorder->cgroups, filters};
+    struct pmu_cgroup_search search = {find_cgroup, &recorder->cgroups, filters};
     struct pmu_selection selection = pmu_make_selection(&search, detail);
     selection.range = (struct pmu_range){first, first + pmu_range_seconds(profile->range)};
     selection.keep_times = profile->n_steps > 1;

@@ -5,7 +5,7 @@
 #include "pmu/profile/cache.h"
 #include "pmu/report/dictionary.h"
 
-enum { PMU_PPROF_MAX_BYTES = 8 << 20, PMU_PPROF_MAX_LABELS = 18, PMU_PPROF_MAX_LINES = 64 };
+enum { PMU_PPROF_MAX_BYTES = 8 << 20, PMU_PPROF_MAX_LABELS = 19, PMU_PPROF_MAX_LINES = 64 };
 
 struct pmu_pprof {
     int event;

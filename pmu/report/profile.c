@@ -38,29 +38,35 @@ static bool is_below_any(const char *path, const struct pmu_filter *tops)
     return !tops->count;
 }
 
-static bool begins_with_any(const char *id, const struct pmu_filter *beginnings)
+/* By the beginning of its id, or by one of its two names. */
+static bool is_any_of(const struct pmu_filter *filter, const char *id, const char *name,
+                      const char *whole_name)
 {
-    array_foreach (beginning, beginnings->values, beginnings->count)
-        if (strncmp(id, *beginning, strlen(*beginning)) == 0)
+    array_foreach (value, filter->values, filter->count)
+        if (!strncmp(id, *value, strlen(*value)) || !strcmp(name, *value) ||
+            !strcmp(whole_name, *value))
             return true;
-    return !beginnings->count;
+    return !filter->count;
 }
 
-static bool is_wanted_path(const char *path, const struct pmu_filters *filters)
+static bool is_wanted(struct pmu_cgroup cgroup, const struct pmu_filters *filters)
 {
     struct pmu_workload_labels labels;
-    pmu_workload_labels(path, &labels);
-    return is_below_any(path, &filters->cgroups) &&
-           begins_with_any(labels.container_id, &filters->containers) &&
-           begins_with_any(labels.uid, &filters->pods);
+    pmu_workload_labels(cgroup.path, cgroup.in_cluster, &labels);
+    char pod[sizeof(labels.namespace) + sizeof(labels.pod)] = "";
+    if (*labels.pod)
+        snprintf(pod, sizeof(pod), "%s/%s", labels.namespace, labels.pod);
+    return is_below_any(cgroup.path, &filters->cgroups) &&
+           is_any_of(&filters->containers, labels.container_id, labels.container, labels.name) &&
+           is_any_of(&filters->pods, labels.uid, labels.pod, pod);
 }
 
 static bool is_wanted_cgroup(void *context, uint64_t id)
 {
     struct pmu_cgroup_search *search = context;
     if (!search->has_last || search->last_id != id) {
-        const char *path = search->find(search->context, id);
-        search->is_last_wanted = path && is_wanted_path(path, search->filters);
+        struct pmu_cgroup cgroup = search->find(search->context, id);
+        search->is_last_wanted = cgroup.path && is_wanted(cgroup, search->filters);
         search->last_id = id;
         search->has_last = true;
     }
@@ -103,6 +109,16 @@ static const char *move_text(struct transfer *transfer, const char *text)
     if (!*moved)
         *moved = pmu_dictionary_add_text(&transfer->profile->names, text);
     return *moved;
+}
+
+static uint32_t move_cgroup(struct transfer *transfer, uint64_t id)
+{
+    struct pmu_dictionary *names = &transfer->profile->names;
+    if (!transfer->texts[id]) {
+        struct pmu_cgroup cgroup = pmu_dictionary_cgroup(&transfer->part->names, id);
+        transfer->texts[id] = pmu_dictionary_text(names, pmu_dictionary_add_cgroup(names, cgroup));
+    }
+    return pmu_text_id(transfer->texts[id]);
 }
 
 static void drop_detail(struct pmu_location *location, int code)
@@ -174,8 +190,7 @@ static bool move_stacks(struct transfer *transfer, const struct pmu_stacks *from
         cut(&copy.stack, all, kept);
         if (!transfer->detail.processes)
             memset(copy.stack.process, 0, PMU_NAME_SIZE);
-        copy.stack.cgroup =
-            pmu_text_id(move_text(transfer, pmu_dictionary_text(names, copy.stack.cgroup)));
+        copy.stack.cgroup = move_cgroup(transfer, copy.stack.cgroup);
         array_foreach (frame, copy.frames, copy.stack.depth)
             frame->module =
                 move_location(transfer, pmu_dictionary_location(names, frame->module))->id;
@@ -208,9 +223,9 @@ static void move_coverage(struct transfer *transfer)
     }
 }
 
-static const char *find_path(void *names, uint64_t id)
+static struct pmu_cgroup find_cgroup(void *names, uint64_t id)
 {
-    return pmu_dictionary_text(names, id);
+    return pmu_dictionary_cgroup(names, id);
 }
 
 bool pmu_profile_add(struct pmu_profile *profile, const struct pmu_profile *part, int64_t date,
@@ -219,7 +234,7 @@ bool pmu_profile_add(struct pmu_profile *profile, const struct pmu_profile *part
 {
     assert(!pmu_range_seconds(range) ||
            (range.from >= profile->range.from && range.until <= profile->range.until));
-    struct pmu_cgroup_search search = {find_path, (void *)&part->names, filters};
+    struct pmu_cgroup_search search = {find_cgroup, (void *)&part->names, filters};
     struct transfer transfer = {
         profile,
         part,

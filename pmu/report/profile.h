@@ -52,9 +52,9 @@ struct pmu_detail {
 #define PMU_ALL_DETAIL                                                                             \
     ((struct pmu_detail){PMU_MAX_DEPTH, PMU_ADDRESSES, true, true, true, true, PMU_WHOLE_ACCESS})
 
-/* Finds the path of a stack's cgroup, or NULL. */
+/* Finds a stack's cgroup. */
 struct pmu_cgroup_search {
-    const char *(*find)(void *context, uint64_t id);
+    struct pmu_cgroup (*find)(void *context, uint64_t id);
     void *context;
     const struct pmu_filters *filters;
     uint64_t last_id; /* Stacks of one cgroup come in runs. */

@@ -19,6 +19,7 @@ enum label {
     PROCESS,
     THREAD,
     CGROUP,
+    KUBERNETES,
     PID,
     SECOND,
     SECONDS,
@@ -38,9 +39,9 @@ enum label {
 };
 
 static const char *const labels[LABELS] = {
-    "process",  "thread",    "cgroup",     "pid",    "second", "seconds",
-    "error",    "kind",      "data",       "field",  "source", "millicycles",
-    "cpu_node", "data_node", "cache_line", "offset", "tid",    "written"};
+    "process",   "thread",     "cgroup", "kubernetes", "pid",    "second",      "seconds",
+    "error",     "kind",       "data",   "field",      "source", "millicycles", "cpu_node",
+    "data_node", "cache_line", "offset", "tid",        "written"};
 
 static const char *const coverages[PMU_COVERAGE_KINDS] = {
     [PMU_RECORDED] = "recorded", [PMU_LOST] = "lost",           [PMU_THROTTLED] = "throttled",
@@ -102,12 +103,14 @@ static bool add_stacks(struct pmu_pprof *pprof, const struct pmu_profile *profil
         memcpy(thread, stack->thread, PMU_NAME_SIZE);
         double usual = usual_variance(profile->event, stack);
         bool is_usual = fabs(stack->variance - usual) <= usual / 10;
+        struct pmu_cgroup cgroup = pmu_dictionary_cgroup(&profile->names, stack->cgroup);
         struct pmu_pprof_sample sample = {
             stack->depth, count_values(profile), locations,
             .labels = {
                 {labels[PROCESS], process},
                 {labels[THREAD], thread},
-                {labels[CGROUP], pmu_dictionary_text(&profile->names, stack->cgroup)},
+                {labels[CGROUP], cgroup.path},
+                {labels[KUBERNETES], cgroup.in_cluster},
                 {labels[PID], .number = stack->pid},
                 {labels[SECOND], .number = stack->step * profile->step_seconds},
                 {labels[SECONDS],
@@ -402,6 +405,11 @@ static void read_label(struct reader *reader, const Pprof__Label *label, struct 
         memcpy(memset(name, 0, PMU_NAME_SIZE), text, strnlen(text, PMU_NAME_SIZE - 1));
     } else if (key == CGROUP) {
         stack->cgroup = pmu_text_id(keep_string(reader, label->str));
+    } else if (key == KUBERNETES) { /* It follows the path. */
+        struct pmu_dictionary *names = &reader->profile->names;
+        struct pmu_cgroup cgroup = pmu_dictionary_cgroup(names, stack->cgroup);
+        if (!cgroup.in_cluster)
+            pmu_dictionary_add_cgroup(names, (struct pmu_cgroup){cgroup.path, text});
     } else if (key == PID) {
         stack->pid = (uint32_t)label->num;
     } else if (key == SECOND || key == SECONDS) {

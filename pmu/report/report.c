@@ -240,8 +240,10 @@ static bool make_rows(struct pmu_report *report, const struct pmu_query *query,
         if (!set_access(row, pmu_stack_access(stack), query, names))
             continue;
         report->n_rows++;
+        struct pmu_cgroup cgroup = pmu_dictionary_cgroup(names, stack->cgroup);
+        row->in_cluster = cgroup.in_cluster;
         if (query->view == PMU_BY_CGROUP)
-            row->cgroup = pmu_dictionary_text(names, stack->cgroup) ?: "[unknown]";
+            row->cgroup = cgroup.path ?: "[unknown]";
         else if (query->view != PMU_BY_SOURCE)
             row->process = stack->process;
         if (query->view == PMU_BY_THREAD || query->view == PMU_BY_CACHE_LINE)

@@ -60,6 +60,7 @@ struct pmu_row {
     size_t depth;                          /* 0 unless it is of code, or of data that code names. */
     const struct pmu_location **locations; /* Innermost first. */
     const char *thread;                    /* NULL unless by thread. */
+    const char *in_cluster;                /* Of the cgroup; may be NULL. */
     const char *wait; /* "lock", "io", "sleep" or "other" for frames of PMU_OFF_CPU; else NULL. */
     double variance, base_weight, base_variance;
     struct pmu_change change;

@@ -66,6 +66,8 @@ static bool make_series(struct pmu_timeline *timeline, bool by_cgroup, size_t li
         const struct pmu_stack *first = owners[i].first;
         const char *cgroup = pmu_dictionary_text(&profile->names, first->cgroup) ?: "[unknown]";
         series->name = i >= limit ? "[other]" : by_cgroup ? cgroup : first->process;
+        if (i < limit)
+            series->cgroup = pmu_dictionary_cgroup(&profile->names, first->cgroup);
         series->weights = timeline->weights + MIN(i, limit) * profile->n_steps;
         add_owner(series, &owners[i]);
     }

@@ -6,7 +6,8 @@
 enum { PMU_USUAL_STEPS = 240 };
 
 struct pmu_series {
-    const char *name; /* Raw text from outside. */
+    const char *name;         /* Raw text from outside. */
+    struct pmu_cgroup cgroup; /* If it is one. */
     double weight;
     double *weights; /* For each of the profile's steps. */
 };

@@ -11,9 +11,11 @@
  * interrupts when it gets busy. Haswell refuses periods below 32. */
 enum { MAX_BURST = 32, MIN_PERIOD = 48, MIN_SAMPLES = 8 };
 
-/* SPE doesn't say how many records a full ring has cost, so its ring holds a second of a burst, on
- * a CPU with more loads than most. Graviton's records have that size. */
-enum { SPE_MAX_BURST = 8, SPE_RING_SECONDS = 20, SPE_RECORD_BYTES = 64 };
+/* SPE doesn't say how many records a full ring has cost. So a burst is held to what fits in the
+ * second until the next drain, on a CPU with that many times the usual loads. At the usual rate, a
+ * ring of those seconds allows a burst of 8. Graviton's records have that size. */
+static const double spe_most_loads = 2.5;
+enum { SPE_RING_SECONDS = 20, SPE_RECORD_BYTES = 64 };
 
 static uint64_t valid_period(const struct pmu_model_sampler *model, double period)
 {
@@ -34,7 +36,7 @@ void pmu_sampler_size_ring(struct pmu_sampler_setup *setup)
     double bytes = PMU_RING_SECONDS * words * sizeof(uint64_t);
     if (setup->model->spe) {
         bytes = SPE_RING_SECONDS * SPE_RECORD_BYTES;
-        setup->rate = fmin(setup->rate, PMU_LARGEST_RING / 2. / SPE_RECORD_BYTES);
+        setup->rate = fmin(setup->rate, PMU_LARGEST_RING / spe_most_loads / SPE_RECORD_BYTES);
     }
     setup->ring_bytes = (size_t)fmin(bytes * setup->rate, PMU_LARGEST_RING);
 }
@@ -211,7 +213,9 @@ void pmu_sampler_adapt(struct pmu_sampler *sampler, int64_t now_ns)
 
     double now = (double)sampler->period;
     double events = taken ? sampler->window.events * (1 + sampler->window.lost / taken) : 0;
-    double burst = setup->model->spe ? SPE_MAX_BURST : MAX_BURST;
+    double burst = MAX_BURST;
+    if (setup->model->spe)
+        burst = (double)setup->ring_bytes / SPE_RECORD_BYTES / spe_most_loads / setup->rate;
     double least = fmax(now / 4, (double)setup->first_period / burst);
     uint64_t period = valid_period(setup->model, fmax(events / fmax(wanted, 1), least));
     sampler->window = (typeof(sampler->window)){now_ns};

@@ -78,7 +78,8 @@ bool pmu_round_init(struct pmu_round *round, struct pmu_plan *plan, int64_t slic
     if (!plan->kernel_turns && pmu_plan_needs_turns(plan)) {
         list_groups(round);
         round->rest_ns = find_rest_ns(&model->target);
-        set_up_overflows(round, plan, MIN(slice_ns, interval_ns / MAX(round->size, 1)));
+        if (round->request->pid < 0)
+            set_up_overflows(round, plan, MIN(slice_ns, interval_ns / MAX(round->size, 1)));
     }
     round->tracing.is_paced = round->clock_cause != PMU_NO_PACER;
     array_foreach (group, plan->groups, plan->n_groups)

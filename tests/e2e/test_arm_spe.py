@@ -61,7 +61,8 @@ STEPS = {
     "cut": f"echo 0 >{SWITCHES}/extended_headers; echo 1 >{SWITCHES}/cut_records{busy(2)}"
            f"; echo 0 >{SWITCHES}/cut_records; {SCRAPE}",
     "hotspots": f"""{send('TERM')}; sleep 1
-        mount -t cgroup2 none /sys/fs/cgroup; mkdir /sys/fs/cgroup/shop"""
+        mount -t cgroup2 none /sys/fs/cgroup; mkdir /sys/fs/cgroup/shop
+        echo +pids >/sys/fs/cgroup/cgroup.subtree_control # Until then, perf sees only the root."""
                 + start("--latency.spe --collector.hotspots --hotspots.unwind-rate=0"),
     "function": f"sleep 2{busy(0.5)}; " + ask("event=load_latency&process=calls"),
     "sharing": "echo 0 >/sys/fs/cgroup/shop/cgroup.procs" + busy(1, "./shop counters 0 1 0x9 310")

@@ -11,6 +11,8 @@ from harness.released import BEFORE_STORE, IN_A_GUEST, ON_THIS_MACHINE, RELEASES
 
 # What a later release took away on purpose, by part. CHANGELOG.md has the upgrade steps.
 BREAKS = [
+    # They clashed with node_exporter's own.
+    ("commands", r"^once --format=prometheus: process_"),
     (".*", r"pmu_exporter_build_info\{version\}"),
     ("commands", r"--version: pmu_exporter N\.N\.N$"),
     ("zen4", r"load_latency_cycles.*(l3|remote)_hitm"),

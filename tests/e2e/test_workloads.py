@@ -15,11 +15,7 @@ pytestmark = pytest.mark.slow
 CONTAINER, UID = "5a" * 32, "8d2f6a14-3b7c-4e59-a0d1-5c9e7f2b4a68"
 POD = f"/kubepods/burstable/pod{UID}/{CONTAINER}"
 MARKUP = "<img src=x onerror=alert(1)>&#;"
-KUBE_STATE = f"""\
-kube_pod_info{{namespace="jobs",pod="etl-7",uid="{UID}"}} 1
-kube_pod_container_info{{namespace="jobs",pod="etl-7",container="load",uid="{UID}",\
-container_id="containerd://{CONTAINER}"}} 1
-"""
+LINK = f"/tmp/links/etl-7_jobs_load-{CONTAINER}.log"
 # Of tests/lab/workloads.tsv, per second of CPU time.
 MEMORY_MISSES, COMPUTE_MISSES = 30e6, 0.4e6
 ERROR = "± error"
@@ -54,8 +50,9 @@ def roughly(expected):
 def guest(tmp_path_factory):
     with ServedGuest("ice-lake", files=[build_tenant(tmp_path_factory.mktemp("tenant"))]) as guest:
         guest.model("follow")
+        guest.run(f"mkdir /tmp/links; ln -s /var/log/pods/jobs_etl-7_{UID}/load/0.log {LINK}")
         guest.start("--collector.cgroups", "--interval=2s", "--no-collector.latency",
-                    prefix="taskset 1")
+                    "--path.container-logs=/tmp/links", prefix="taskset 1")
         yield guest
 
 
@@ -77,7 +74,7 @@ class TestNeighbours:
         def shown(title):
             return prometheus.table("pmu-workloads", title, "id", instance="lab")
 
-        scrapes = [text_with_errors(text) + KUBE_STATE for text in neighbours]
+        scrapes = [text_with_errors(text) for text in neighbours]
         with Recording(scrapes, ("lab", "twin")) as prometheus:
             causes, stalls = shown("Who causes the misses"), shown("Who stalls")
             pod, web = causes[POD], causes[Tenants.id("web")]
@@ -102,11 +99,68 @@ class TestNeighbours:
                     assert prometheus.query(target["expr"]), title
             for rule in prometheus.rules():
                 assert rule["health"] == "ok"
-                if rule["name"].startswith("cgroup:"):
+                if re.fullmatch(r"cgroup:pmu_(name:info|(?!.*loss).*rate5m)", rule["name"]):
                     assert prometheus.query(rule["name"])
 
-        with Recording(neighbours) as prometheus:
-            assert shown("Who causes the misses")[POD]["workload"] == f"container {CONTAINER[:12]}"
+    def test_the_summary_has_their_names(self, guest):
+        assert re.search(r" jobs/etl-7/load$", guest.text("/summary"), re.M)
+
+    def test_rows_stay_under_the_keyboards_focus(self, guest):
+        def with_ranks(snapshot):
+            for cgroup in snapshot["cgroups"]:
+                cgroup["rates"]["cpu_seconds"] = ranks.get(cgroup["id"], 0)
+            return snapshot
+
+        ranks = {POD: 2, Tenants.id("web"): 1}
+        with Browser() as browser, Proxy(guest, with_ranks) as proxy:
+            browser.open(proxy.server_port, Proxy.PREFIX)
+            wait_for_text(browser, "#workloads tbody tr:first-child", "jobs/etl-7/load")
+            browser.evaluate("document.querySelector('#workloads tbody a').focus()")
+            ranks[Tenants.id("web")] = 77
+            guest.step()
+            wait_for_text(browser, "#workloads tbody", "77.0")
+            assert browser.evaluate("document.activeElement.title") == POD
+            browser.evaluate("document.activeElement.blur()")
+            guest.step()
+            wait_for_text(browser, "#workloads tbody tr:first-child", "web.service")
+
+    def test_names_stay_in_sight_on_a_phone(self, guest):
+        with Browser() as browser:
+            browser.open(guest.port, width=360)
+            wait_for_text(browser, "#workloads", "Backend bound")
+            assert browser.evaluate(
+                "(document.querySelector('#workloads .scrolling').scrollLeft = 9999, "
+                "document.querySelector('#workloads .scrolling').scrollLeft)") > 100
+            left = "document.querySelector('#workloads tbody .name').getBoundingClientRect().left"
+            assert 0 < browser.evaluate(left) < 60
+
+    def test_a_nodes_page_says_that_the_table_is_the_whole_machines(self, guest):
+        with Browser() as browser:
+            browser.open(guest.port, "/#scope=node0")
+            wait_for_text(browser, "#workloads h2", "of the whole machine")
+
+    def test_two_services_of_one_name_look_different(self, guest):
+        user = "user.slice/user-7.slice/user@7.service/app.slice"
+        for folder in "system.slice", user, "twin.slice":
+            guest.run(f"mkdir -p {CGROUPS}/{folder}/app.service")
+        for _ in range(3):
+            for folder in "system.slice", user, "twin.slice":
+                guest.run(f"./tenant faults {CGROUPS}/{folder}/app.service 100")
+            guest.next_metrics()
+        with Browser() as browser:
+            browser.open(guest.port)
+            wait_for_text(browser, "#workloads", "app.service (user 7)")
+            assert {"app.service", "app.service #2"} < set(browser.texts("#workloads .name"))
+
+    def test_a_pause_does_not_call_a_service_removed(self, guest):
+        guest.run(f"kill -USR1 {guest.pid}")
+        guest.next_metrics()
+        with Browser() as browser:
+            browser.open(guest.port, f"/#scope=cgroup:{Tenants.id('web')}")
+            wait_for_text(browser, "#verdict", "The exporter is paused")
+            assert "removed" not in browser.text("#verdict")
+        guest.run(f"kill -USR2 {guest.pid}")
+        guest.next_metrics(4)
 
     def test_the_page_sorts_them_and_leads_to_ones_top_down(self, guest):
         def column(key):
@@ -177,7 +231,7 @@ def test_the_alert_names_the_victim_and_its_new_neighbour(guest):
         labels = [alert["labels"] for alert in alerts if alert["state"] == "firing"]
         return [each for each in labels if each["alertname"] == "PmuNoisyNeighbour"]
 
-    shorter = {"5m": "10s", "10m": "4s", "15m": "30s", "1h": "20s"}
+    shorter = {"5m": "10s", "10m": "4s", "15m": "30s", "2h": "20s"}
     baseline = 'cgroup:pmu_instructions_per_cycle:ratio_rate5m{id=~".*shop.*"} offset 40s'
     with Tenants(guest) as tenants, Tenants(guest, cpu=2) as others:
         tenants.start("spin", ("shop", "compute"))

@@ -150,6 +150,8 @@ def make_parser(description: str, machines: Iterable[str]) -> argparse.ArgumentP
     clock = parser.add_mutually_exclusive_group()
     clock.add_argument("--port", type=int, help="forward this port, and follow the host's clock")
     clock.add_argument("--agent", action="store_true", help="run agent.c in place of a command")
+    parser.add_argument("--reach", type=int, metavar="PORT",
+                        help="with --port, show this port of the host's loopback at 10.0.2.100")
     parser.add_argument("--append", default="", metavar="TEXT", help="more kernel parameters")
     parser.add_argument("--timeout", type=int, default=300, metavar="SECONDS")
     parser.add_argument("machine", nargs="?", help=f"a machine file, or one of: {names}")
@@ -301,6 +303,8 @@ def machine_options(args: argparse.Namespace, machine: Machine, guest: Path) -> 
     boot += " norandmaps"  # QEMU translates a program anew for each address.
     if args.port:
         forward = f"hostfwd=tcp:127.0.0.1:{args.port}-:{args.port}"
+        if args.reach:
+            forward += f",guestfwd=tcp:10.0.2.100:{args.reach}-cmd:busybox nc 127.0.0.1 {args.reach}"
         options += ["-netdev", f"user,id=net,restrict=on,{forward}"]
         options += ["-device", "virtio-net-pci,netdev=net,romfile="]
     else:

@@ -91,3 +91,21 @@ tests:
               runbook: Read the cause and remedy at the exporter's /api/v1/status.
       - {eval_time: 27m, alertname: PmuCollectorWentDown, exp_alerts: *still_starved}
       - {eval_time: 38m, alertname: PmuCollectorWentDown, exp_alerts: *still_starved}
+
+  - name: a rollout that breaks a collector
+    interval: 1m
+    input_series:
+      - {series: 'pmu_collector_up{instance="broken", pod="old", collector="cache"}', values: 1x9 stale}
+      - {series: 'pmu_collector_up{instance="broken", pod="new", collector="cache"}', values: _x11 0x30}
+      - series: pmu_collector_problem_info{instance="broken", pod="new", collector="cache", reason="permission"}
+        values: _x11 1x30
+      - {series: 'pmu_collector_up{instance="sound", pod="old", collector="cache"}', values: 1x9 stale}
+      - {series: 'pmu_collector_up{instance="sound", pod="new", collector="cache"}', values: _x11 1x30}
+    alert_rule_test:
+      - eval_time: 30m
+        alertname: PmuCollectorWentDown
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: broken, pod: new, collector: cache, reason: permission}
+            exp_annotations:
+              summary: "broken lost its cache collector: permission."
+              runbook: Read the cause and remedy at the exporter's /api/v1/status.

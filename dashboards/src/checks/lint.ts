@@ -35,12 +35,13 @@ function parse(expr: string): Query {
       if (type.isError) query.isValid = false;
       if (type.name !== "VectorSelector") return;
       const matrix = node.parent?.name === "MatrixSelector" ? node.parent : undefined;
+      const argument = matrix?.parent?.name === "OffsetExpr" ? matrix.parent : matrix;
       const matchers = node.getChild("LabelMatchers")?.getChildren("UnquotedLabelMatcher") ?? [];
       query.selectors.push({
         metric: source(node.getChild("Identifier")) ?? "",
         matchers: matchers.map((matcher) => source(matcher) ?? ""),
         range: source(matrix)?.match(/\[([^[]*)\]$/)?.[1],
-        call: source(matrix?.parent?.parent?.getChild("FunctionIdentifier")),
+        call: source(argument?.parent?.parent?.getChild("FunctionIdentifier")),
       });
     },
   });

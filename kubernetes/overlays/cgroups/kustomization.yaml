@@ -6,3 +6,5 @@ bases:
 patchesJson6902:
   - target: {group: apps, version: v1, kind: DaemonSet, name: pmu-exporter, namespace: pmu-exporter}
     path: patch.yaml
+patchesStrategicMerge:
+  - volumes.yaml

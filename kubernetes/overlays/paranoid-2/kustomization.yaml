@@ -1,4 +1,4 @@
-# For nodes whose kernel.perf_event_paranoid is 3 or more, as on Debian and Ubuntu.
+# Without CAP_SYS_ADMIN, for nodes whose kernel.perf_event_paranoid is 2 or less.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 bases:

@@ -1,0 +1,107 @@
+#include "exporter/stat/child.h"
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "pmu/base/clock.h"
+#include "pmu/base/file.h"
+
+enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
+
+void child_init(struct child *child, char *const *command)
+{
+    static const int awaited[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    *child = (struct child){command, .socket = -1};
+    sigemptyset(&child->awaited);
+    array_foreach (number, awaited, COUNT_OF(awaited))
+        sigaddset(&child->awaited, *number);
+    sigprocmask(SIG_BLOCK, &child->awaited, &child->given_mask);
+    /* While it is ignored, the kernel keeps no status. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child->given_sigchld);
+}
+
+static _Noreturn void become_command(const struct child *child, int socket)
+{
+    char go;
+    if (read(socket, &go, 1) != 1)
+        _exit(CANNOT_EXECUTE);
+    sigaction(SIGCHLD, &child->given_sigchld, NULL);
+    sigprocmask(SIG_SETMASK, &child->given_mask, NULL);
+    execvp(*child->command, child->command);
+    int code = errno;
+    send(socket, &code, sizeof(code), MSG_NOSIGNAL);
+    _exit(code == ENOENT ? NOT_FOUND : CANNOT_EXECUTE);
+}
+
+int child_fork(struct child *child, struct error *err)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_system(err, errno, NULL, "cannot start the command");
+    child->pid = fork();
+    int code = errno;
+    close(ends[!!child->pid]);
+    if (!child->pid)
+        become_command(child, ends[1]);
+    child->socket = ends[0];
+    if (child->pid > 0)
+        return 0;
+    file_close(&child->socket);
+    return error_system(err, code, NULL, "cannot start the command");
+}
+
+void child_cancel(struct child *child)
+{
+    shutdown(child->socket, SHUT_RDWR);
+    file_close(&child->socket);
+    waitpid(child->pid, &child->status, 0);
+}
+
+int child_release(struct child *child, struct error *err)
+{
+    int code = 0;
+    send(child->socket, "", 1, MSG_NOSIGNAL);
+    if (recv(child->socket, &code, sizeof(code), 0) != sizeof(code)) {
+        file_close(&child->socket);
+        return 0;
+    }
+    child_cancel(child);
+    return error_system(err, code, code == ENOENT ? "check its name, and PATH" : NULL,
+                        "cannot run %.200s", *child->command);
+}
+
+bool child_wait(struct child *child, int64_t until_ns)
+{
+    while (waitpid(child->pid, &child->status, WNOHANG) != child->pid) {
+        int64_t ns = until_ns - clock_ns(CLOCK_MONOTONIC);
+        if (ns <= 0)
+            return false;
+        siginfo_t info;
+        struct timespec timeout = {ns / NS_PER_SECOND, ns % NS_PER_SECOND};
+        int number = sigtimedwait(&child->awaited, &info, &timeout);
+        if (number < 0 || number == SIGCHLD)
+            continue;
+        child->was_signalled |= number != SIGUSR1 && number != SIGUSR2;
+        /* A terminal has sent its own to the command too. */
+        if (info.si_code != SI_KERNEL && info.si_pid != child->pid)
+            kill(child->pid, number);
+    }
+    return true;
+}
+
+int child_mirror_status(const struct child *child)
+{
+    if (!WIFSIGNALED(child->status))
+        return WEXITSTATUS(child->status);
+    int number = WTERMSIG(child->status);
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0}); /* Ours would replace the command's. */
+    signal(number, SIG_DFL);
+    raise(number);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    return 128 + number;
+}
