@@ -1,5 +1,6 @@
-# Another architecture is cross-compiled, so it needs no emulator.
-FROM --platform=${BUILDPLATFORM:-linux} docker.io/library/debian:bookworm-slim AS build
+# Where the builder's architecture isn't TARGETARCH, it cross-compiles.
+ARG BUILDER=docker.io/library/debian:bookworm-slim
+FROM $BUILDER AS build
 WORKDIR /src
 ARG TARGETARCH
 COPY scripts/setup scripts/packages.tsv scripts/

@@ -37,4 +37,4 @@ spec:
           timeoutSeconds: 5
           failureThreshold: 6
         resources:
-          requests: {cpu: 20m, memory: 48Mi}
+          requests: {cpu: 50m, memory: 64Mi}

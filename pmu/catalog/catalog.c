@@ -34,10 +34,31 @@ static const struct entry *find(const struct pmu_catalog *catalog, const char *n
     return NULL;
 }
 
+/* A built-in model begins with its name and its match. Parsing only those spares a probe most of
+ * its opening. */
+static int index_builtin(struct entry *entry, const char *text, struct error *err)
+{
+    static const char name[] = "\"name\": \"", match[] = "\"match\":";
+    *entry = (struct entry){.text = text, .size = strlen(text)};
+    const char *at = strstr(text, name) + strlen(name);
+    snprintf(entry->name, sizeof(entry->name), "%.*s", (int)strcspn(at, "\""), at);
+    at = strstr(at, match);
+    entry->match = at ? json_tokener_parse(at + strlen(match)) : NULL;
+    return at && !entry->match ? error_no_memory(err) : 0;
+}
+
+/* The tests hold the built-in ones to the schema. */
+static int parse_entry(const struct entry *entry, json_object **out, struct error *err)
+{
+    if (entry->file)
+        return pmu_catalog_parse(entry->text, entry->size, out, err);
+    return (*out = json_tokener_parse(entry->text)) ? 0 : error_no_memory(err);
+}
+
 static int index_entry(struct pmu_catalog *catalog, struct entry *entry, struct error *err)
 {
     AUTO(json_release) json_object *document = NULL;
-    int rc = pmu_catalog_parse(entry->text, entry->size, &document, err);
+    int rc = parse_entry(entry, &document, err);
     if (rc < 0)
         return rc;
     snprintf(entry->name, sizeof(entry->name), "%s", json_text(document, "name"));
@@ -99,12 +120,8 @@ int pmu_catalog_load(const char *const *files, size_t n_files, struct pmu_catalo
         return error_no_memory(err);
 
     int rc = 0;
-    for (size_t i = 0; !rc && i < n_builtin; i++) {
-        struct entry *entry = &catalog->entries[catalog->n_entries++];
-        entry->text = pmu_builtin_models[i];
-        entry->size = strlen(entry->text);
-        rc = index_entry(catalog, entry, err);
-    }
+    for (size_t i = 0; !rc && i < n_builtin; i++)
+        rc = index_builtin(&catalog->entries[catalog->n_entries++], pmu_builtin_models[i], err);
     for (size_t i = 0; !rc && i < n_files; i++)
         rc = add_file(catalog, files[i], err);
     /* The user's own come first, then the built-in ones, whose parents they may have replaced. */
@@ -214,7 +231,7 @@ static int merge_into(json_object *merged, const struct pmu_catalog *catalog,
                       const struct entry *entry, int generation, struct error *err)
 {
     AUTO(json_release) json_object *document = NULL;
-    int rc = pmu_catalog_parse(entry->text, entry->size, &document, err);
+    int rc = parse_entry(entry, &document, err);
     const char *parent_name = json_text(document, "extends");
     if (parent_name) {
         bool amends = !strcmp(parent_name, entry->name);

@@ -4,6 +4,7 @@
 
 #include "pmu/catalog/schema.h"
 #include "pmu/events/generic.h"
+#include "pmu/events/terms.h"
 
 int pmu_model_find_event(const struct pmu_model *model, const char *key)
 {
@@ -65,6 +66,8 @@ int pmu_model_encode(const struct pmu_model *model, int event, struct pmu_code *
 
 static void encode_events(struct pmu_model *model)
 {
+    struct pmu_term_cache cache = {0};
+    pmu_terms_use_cache(&cache);
     for (int i = 0; i < model->n_events; i++) {
         struct pmu_event *event = &model->events[i];
         struct error ignored;
@@ -72,6 +75,7 @@ static void encode_events(struct pmu_model *model)
         if (event->file && event->needs && !pmu_target_lists(&model->target, event->needs))
             event->file = NULL; /* Its author expects some machines to lack it. */
     }
+    pmu_terms_use_cache(NULL);
 }
 
 static struct pmu_operand look_up(const void *context, const char *name)
@@ -252,6 +256,19 @@ void pmu_model_narrow_to_user_mode(struct pmu_model *model)
 {
     array_foreach (e, model->events, model->n_events)
         e->code.exclude_kernel |= !e->code.exclude_user && happens_in_user_mode(&e->code);
+}
+
+void pmu_model_keep_only(struct pmu_model *model, const bool wanted[CPU_COUNTERS])
+{
+    for (int i = 0; i < CPU_COUNTERS; i++) {
+        if (wanted[i])
+            continue;
+        free(model->counters[i].formula);
+        free(model->counters[i].cgroup_formula);
+        model->counters[i] = (struct pmu_model_counter){0};
+    }
+    while (model->n_bounds)
+        free_bound(&model->bounds[--model->n_bounds]);
 }
 
 bool pmu_task_can_count(const struct pmu_model *model, int counter)

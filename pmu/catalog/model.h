@@ -195,6 +195,9 @@ size_t pmu_custom_name(const char *spec, const char **name);
  * returned: for an unknown name with the nearest known one as its remedy. */
 int pmu_model_add_custom(struct pmu_model *model, const char *spec, struct error *err);
 
+/* Drops its other built-in counters, and its bounds. */
+void pmu_model_keep_only(struct pmu_model *model, const bool wanted[CPU_COUNTERS]);
+
 /* Makes its events leave kernel mode out, as far as they happen in user mode at all. */
 void pmu_model_narrow_to_user_mode(struct pmu_model *model);
 

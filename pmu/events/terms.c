@@ -25,6 +25,37 @@ struct term {
     size_t length;
 };
 
+/* A catalog's events use the same few terms. */
+static _Thread_local struct pmu_term_cache *cache;
+
+void pmu_terms_use_cache(struct pmu_term_cache *chosen)
+{
+    cache = chosen;
+}
+
+/* As file_read_text(). `folder` is empty, or ends in a slash. */
+static int read_sysfs(const struct pmu_paths *paths, const char *pmu, const char *folder,
+                      const char *name, char text[PMU_TERM_TEXT_SIZE])
+{
+    array_foreach (file, cache ? cache->files : NULL, cache ? cache->count : 0) {
+        if (!strcmp(file->name, name) && !strcmp(file->pmu, pmu) && !strcmp(file->folder, folder)) {
+            memcpy(text, file->text, strlen(file->text) + 1);
+            return 0;
+        }
+    }
+    int rc = file_read_text(text, PMU_TERM_TEXT_SIZE, PMU_DEVICE_DIR "/%s%s", paths->sysfs, pmu,
+                            folder, name);
+    struct pmu_term_file *kept =
+        cache && cache->count < COUNT_OF(cache->files) ? &cache->files[cache->count] : NULL;
+    if (!rc && kept && memccpy(kept->pmu, pmu, 0, sizeof(kept->pmu)) &&
+        memccpy(kept->name, name, 0, sizeof(kept->name)) &&
+        memccpy(kept->text, text, 0, sizeof(kept->text))) {
+        kept->folder = folder;
+        cache->count++;
+    }
+    return rc;
+}
+
 struct target {
     const struct pmu_paths *paths;
     const char *pmu;
@@ -108,7 +139,7 @@ static int apply(const struct target *target, const struct term *term, bool in_a
                  struct error *err)
 {
     const char *sysfs = target->paths->sysfs, *pmu = target->pmu;
-    char text[256];
+    char text[PMU_TERM_TEXT_SIZE];
     if (is_ignored(term))
         return 0;
     if (!strcmp(term->name, "percore")) /* It is refused as the modifier is. */
@@ -118,8 +149,7 @@ static int apply(const struct target *target, const struct term *term, bool in_a
         target->code->config[index] = term->value;
         return 0;
     }
-    int rc =
-        file_read_text(text, sizeof(text), PMU_DEVICE_DIR "/format/%s", sysfs, pmu, term->name);
+    int rc = read_sysfs(target->paths, pmu, "format/", term->name, text);
     if (!rc)
         return place_bits(target, term, text, err);
     if (rc == -ENOENT && !term->has_value && !in_alias)
@@ -223,8 +253,9 @@ size_t pmu_terms_name(const char *terms, const char **name)
 int pmu_terms_encode(const struct pmu_paths *paths, const char *pmu, const char *terms,
                      struct pmu_code *code, struct error *err)
 {
-    long type = file_read_number(-1, PMU_DEVICE_DIR "/type", paths->sysfs, pmu);
-    if (type < 0)
+    char text[PMU_TERM_TEXT_SIZE];
+    uint64_t type;
+    if (read_sysfs(paths, pmu, "", "type", text) < 0 || !parse_unsigned(text, UINT32_MAX, &type))
         return error_set(err, EOPNOTSUPP, "load its driver; virtual machines seldom have it",
                          "the kernel lists no PMU \"%s\"", pmu);
     code->type = (uint32_t)type;

@@ -22,3 +22,17 @@ void pmu_terms_take_name(const struct pmu_paths *paths, const char *pmu, char *t
 
 /* Finds the value of perf's term name=, without its quotes. Returns its length, or 0 for none. */
 size_t pmu_terms_name(const char *terms, const char **name);
+
+enum { PMU_TERM_TEXT_SIZE = 256 };
+
+/* Start from {0}. */
+struct pmu_term_cache {
+    size_t count;
+    struct pmu_term_file {
+        const char *folder;
+        char pmu[32], name[32], text[32];
+    } files[24];
+};
+
+/* Until this is called with NULL, the thread reads each PMU's type and formats only once. */
+void pmu_terms_use_cache(struct pmu_term_cache *cache);

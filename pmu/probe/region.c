@@ -199,7 +199,9 @@ int pmuprobe_region_reset(struct pmuprobe_region *region, struct pmuprobe_error 
     if (!region)
         return probe_refuse_null(__func__, error);
     struct error err;
-    int rc = probe_thread_check(&region->thread, &err) ?: update(region, &err);
+    int rc = probe_thread_check(&region->thread, &err);
+    if (!rc && region->on) /* A stop has read all that there is. */
+        rc = update(region, &err);
     if (rc < 0)
         return probe_result(rc, &err, error);
     array_foreach (type, region->types, region->selection.n_types) {
@@ -264,7 +266,7 @@ static int estimate(struct pmuprobe_region *region, size_t index, struct probe_e
         if (rc < 0)
             return rc;
     }
-    if (probe_counts_everywhere(&region->selection, index))
+    if (region->selection.n_types == 1 || probe_counts_everywhere(&region->selection, index))
         return probe_type_estimate(&region->types[0], index, 1, out, err);
     return add_up_types(region, index, out, err);
 }

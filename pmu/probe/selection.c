@@ -108,6 +108,17 @@ static int look_up_all(struct probe_selection *selection, struct error *err)
     return rc;
 }
 
+/* The formulas are compiled again for each plan. */
+static void drop_unwanted_formulas(const struct probe_selection *selection,
+                                   const struct probe_core_type *type)
+{
+    bool wanted[CPU_COUNTERS] = {0};
+    array_foreach (counter, type->counters, selection->count)
+        if (*counter >= 0 && *counter < CPU_COUNTERS)
+            wanted[*counter] = true;
+    pmu_model_keep_only(type->model, wanted);
+}
+
 /* A guest's hypervisor may let an event open and count nothing. */
 static int withdraw_silent_events(const struct probe_selection *selection,
                                   const struct probe_core_type *type, struct error *err)
@@ -137,8 +148,10 @@ int probe_selection_load(struct probe_selection *selection, const char *const *n
     locale_t callers = uselocale(plain);
     int rc = copy_names(selection, names, count, err) ?: load_models(selection, err);
     rc = rc ?: look_up_all(selection, err);
-    for (int i = 0; !rc && i < selection->n_types; i++)
+    for (int i = 0; !rc && i < selection->n_types; i++) {
+        drop_unwanted_formulas(selection, &selection->types[i]);
         rc = withdraw_silent_events(selection, &selection->types[i], err);
+    }
     uselocale(callers);
     freelocale(plain);
     return rc;

@@ -50,6 +50,9 @@ def remote_share(cpus=HOST):
     return work("remote_dram", cpus) / (work("remote_dram", cpus) + work("local_dram", cpus))
 
 
+CHANGES = "Hosts against the same time yesterday"
+
+
 def panels_with(has_data, prometheus):
     """The titles of the panels that have a query with data, or one without.
 
@@ -146,8 +149,18 @@ class TestIntelServer:
     def test_every_query_returns_data(self, prometheus):
         """Haswell-EP times only L1's misses, and doesn't count devices."""
         in_part = {"Mean latency of a miss", "Traffic of links and devices"}
-        assert panels_with(False, prometheus) == in_part
+        assert panels_with(False, prometheus) == in_part | {CHANGES}
         assert in_part <= panels_with(True, prometheus)
+
+    def test_fleet_ranks_hosts_by_their_change_in_a_day(self, scrapes):
+        def doubled(text):
+            return re.sub(r"(?m)^(pmu_instructions_total\S+) (\S+)",
+                          lambda found: f"{found[1]} {2 * float(found[2])}", text)
+
+        with Recording(scrapes, yesterday=list(map(doubled, scrapes))) as prometheus:
+            row = prometheus.table("pmu-fleet", CHANGES, "instance")["lab"]
+        expected = {"IPC": -0.5, "Activity": 0, "L3 misses / 1,000 instr.": 1}
+        assert {heading: row[heading] for heading in expected} == pytest.approx(expected, abs=0.001)
 
     def test_every_rule_runs_and_records(self, prometheus):
         rules = [rule for rule in prometheus.rules() if not rule["name"].startswith("cgroup:")]

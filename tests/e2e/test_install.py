@@ -12,22 +12,17 @@ import pytest
 import yaml
 
 from harness import ROOT, cannot_run
+from harness.arm import run_steps, text_of
 from harness.container import BASE, Buildah, Debian, serving
 from harness.exporter import Exporter
 from harness.guest import Guest
 from harness.hotspots import build, hottest
+from harness.manual import example
 from harness.pod import Ended, Pod, of_kind
 from harness.system import FOR_HOTSPOTS, held_capabilities, output
 from harness.tenants import Tenants, build_tenant
 
 UNITS = "lib/systemd/system"
-MANUAL = (ROOT / "docs/install.md").read_text()
-
-
-def example(language, containing):
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", MANUAL, re.M | re.S)
-    (block,) = [block for block in blocks if containing in block]
-    return block
 
 
 def assert_counts(client):
@@ -43,19 +38,21 @@ def loaded_libraries():
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):
-    """A prefix, a Debian package and an RPM from a clone, which is then removed."""
+    """A prefix, a Debian package and an RPM from a clone, which is then removed. The probe's
+    packages are beside them."""
     folder = tmp_path_factory.mktemp("installed")
     if not (ROOT / ".git").exists():
         pytest.skip("this is no git checkout")
     clone, made = folder / "clone", folder / "clone/build"
-    output("git", "clone", "--quiet", ROOT, clone)
+    output("git", "clone", "--quiet", f"file://{ROOT}", clone)
     output("cmake", "-S", clone, "-B", made, f"-DCMAKE_PROJECT_INCLUDE={ROOT}/tests/ccache.cmake")
     output("cmake", "--build", made, "--parallel", os.cpu_count())
     output("cmake", "--install", made, "--prefix", folder / "my prefix")
     packages = []
     for kind in ("deb", "rpm"):
         output("cpack", "-G", kind.upper(), cwd=made, umask=0o077)
-        (package,) = made.glob(f"*.{kind}")
+        probe, package = sorted(made.glob(f"*.{kind}"))
+        shutil.copy(probe, folder)
         packages.append(Path(shutil.copy(package, folder)))
     shutil.rmtree(clone)
     return folder / "my prefix", *packages
@@ -144,6 +141,26 @@ def test_the_package_brings_all_it_needs_to_a_minimal_debian(installed, buildah)
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["deb", "rpm"])
+def test_the_probes_package_serves_a_cmake_project(installed, tmp_path, kind):
+    (package,) = installed[1].parent.glob(f"libpmuprobe*.{kind}")
+    root = tmp_path / "root"
+    if kind == "deb":
+        output("dpkg-deb", "--extract", package, root)
+        assert "pmuprobe." not in output("dpkg-deb", "--contents", installed[1])
+    else:
+        output("rpm", f"--root={root}", "--install", "--nodeps", "--noscripts", package)
+    assert not list(root.rglob("pmu_exporter*"))
+    shutil.copy(ROOT / "tests/probe/installed_user.c", tmp_path / "program.c")
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.18)\nproject(user C)\nadd_executable(program program.c)\n"
+        + example("cmake", "find_package", "reference/probe.md"))
+    output("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={root}/usr")
+    output("cmake", "--build", tmp_path / "build")
+    output(tmp_path / "build/program")
+
+
+@pytest.mark.slow
 def test_the_rpm_requires_what_is_linked_and_what_is_loaded(installed):
     prefix, _, package = installed
     dynamic = output("readelf", "--dynamic", prefix / "bin/pmu_exporter")
@@ -186,8 +203,7 @@ def test_the_rpm_unpacks_a_program_that_serves_and_marks_its_settings(installed,
 
 @pytest.fixture(scope="module")
 def image(buildah):
-    buildah("bud", "--isolation=chroot", "--pull-never", "--format=docker", "-t", "exporter",
-            *buildah.caches(12), ROOT)
+    buildah.build_image("exporter")
     return json.loads(buildah("inspect", "--type=image", "exporter"))["Docker"]["config"]
 
 
@@ -227,6 +243,19 @@ def test_the_image_is_small_and_carries_its_licences(image, buildah):
     assert (root / "usr/share/doc/libpfm4/copyright").is_file()
 
 
+@pytest.mark.slow
+@pytest.mark.variant
+def test_the_image_builds_for_arm64_and_counts_there(buildah, tmp_path):
+    buildah.build_image("arm", "--build-arg=TARGETARCH=arm64")
+    root = Path(buildah("mount", buildah.container("arm")))
+    shutil.copytree(root, tmp_path / "image", symlinks=True)
+    step = ("mkdir image/sys image/proc; mount --bind /sys image/sys; mount --bind /proc image/proc"
+            "; chroot image /bin/sh -c 'pmu_exporter once --interval=100ms --format=prometheus "
+            "--event=named=arm_n1::inst_retired'")
+    text = text_of(run_steps(tmp_path, {"once": step}, [tmp_path / "image"])["once"])
+    assert 'catalog="neoverse-n1"' in text and 'event="named"' in text
+
+
 def render(buildah, version):
     """The objects of each folder in kubernetes/, by the kubectl of that Debian release.
 
@@ -240,7 +269,7 @@ def render(buildah, version):
     # As the manual says to combine two overlays.
     both = shutil.copytree(copy / "overlays/hotspots", copy / "overlays/both")
     file = both / "kustomization.yaml"
-    file.write_text(file.read_text().replace("../../base", "../paranoid-3"))
+    file.write_text(file.read_text().replace("../../base", "../cgroups"))
     return {
         Path(name).name: list(yaml.safe_load_all(
             debian.run(f"kubectl kustomize /kubernetes/{name}")))
@@ -273,7 +302,7 @@ def node(image, buildah):
 
 @pytest.mark.slow
 def test_each_overlay_brings_its_namespace_and_names_a_registry(rendered):
-    assert set(rendered) == {"base", "pod-monitor", "paranoid-3", "cgroups", "hotspots", "both"}
+    assert set(rendered) == {"base", "pod-monitor", "paranoid-2", "cgroups", "hotspots", "both"}
     version = re.search(r"project\(\w+ VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
     for namespace, *others in rendered.values():
         assert namespace["kind"] == "Namespace"
@@ -302,8 +331,8 @@ FOR_HOTSPOTS_AS_ROOT = FOR_HOTSPOTS | {"setuid", "setgid", "kill"}
 @pytest.mark.slow
 @pytest.mark.parametrize("name, paranoid, held", [
     ("base", 2, {"perfmon"}),
-    pytest.param("pod-monitor", 2, {"perfmon"}, marks=pytest.mark.variant),
-    ("paranoid-3", 3, {"sys_admin"}),
+    ("base", 3, {"sys_admin"}),
+    pytest.param("paranoid-2", 2, {"perfmon"}, marks=pytest.mark.variant),
     pytest.param("hotspots", 2, {"perfmon"} | FOR_HOTSPOTS_AS_ROOT, marks=pytest.mark.variant),
     pytest.param("both", 3, {"sys_admin"} | FOR_HOTSPOTS_AS_ROOT, marks=pytest.mark.variant),
 ])
@@ -330,10 +359,10 @@ def test_the_cgroups_overlay_sees_the_nodes_workloads_with_no_more_capabilities(
 
 
 @pytest.mark.slow
-def test_the_base_alone_says_what_it_lacks_at_level_3(rendered, image, node):
+def test_without_sys_admin_it_says_what_it_lacks_at_level_3(rendered, image, node):
     node.run("echo 3 >/proc/sys/kernel/perf_event_paranoid")
     with pytest.raises(Ended, match="nothing can be counted.*CAP_SYS_ADMIN"):
-        with Pod(node, rendered["base"], image):
+        with Pod(node, rendered["paranoid-2"], image):
             pass
 
 

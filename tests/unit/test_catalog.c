@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "pmu/catalog/model.h"
+#include "pmu/catalog/schema.h"
 #include "tests/fake/machine.h"
 #include "tests/unit/unit.h"
 
@@ -364,9 +365,25 @@ START_TEST(an_endless_file_is_refused)
 }
 END_TEST
 
+START_TEST(each_built_in_model_keeps_to_the_schema_and_is_listed_by_its_name)
+{
+    struct pmu_catalog *all = NULL;
+    ck_assert_int_eq(pmu_catalog_load(NULL, 0, &all, &err), 0);
+    for (size_t i = 0; pmu_builtin_models[i]; i++) {
+        AUTO(json_release) json_object *document = NULL;
+        const char *text = pmu_builtin_models[i];
+        ck_assert_msg(!pmu_catalog_parse(text, strlen(text), &document, &err), "%s", err.text);
+        ck_assert_str_eq(pmu_catalog_name(all, i), json_text(document, "name"));
+        ck_assert(!json_member(document, "match") == !strstr(text, "\"match\":"));
+    }
+    pmu_catalog_free(all);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, load_builtin, free_catalog);
+    tcase_add_test(tests, each_built_in_model_keeps_to_the_schema_and_is_listed_by_its_name);
     tcase_add_test(tests, every_event_has_the_vendors_code);
     tcase_add_test(tests, every_models_formulas_give_known_results);
     tcase_add_test(tests, counts_recorded_on_real_cpus_give_the_percentages_that_perf_printed);

@@ -12,13 +12,11 @@ httpGet: {path: {{ .path }}, port: metrics}
 {{- end }}
 {{- end }}
 
-{{/* docs/internals/performance.md has the measurements. */}}
+{{/* For up to 512 CPUs. docs/internals/performance.md has the measurements. */}}
 {{- define "requests" -}}
 {{- if .Values.hotspots.enabled -}}
-{cpu: 50m, memory: 160Mi}
-{{- else if .Values.cgroups.enabled -}}
-{cpu: 30m, memory: 64Mi}
+{cpu: 100m, memory: 160Mi}
 {{- else -}}
-{cpu: 20m, memory: 48Mi}
+{cpu: 50m, memory: 64Mi}
 {{- end }}
 {{- end }}

@@ -12,5 +12,5 @@
 - op: add
   path: /spec/template/spec/containers/0/securityContext/appArmorProfile
   value: {type: Unconfined}
-- {op: add, path: /spec/template/spec/containers/0/resources/requests/cpu, value: 50m}
+- {op: add, path: /spec/template/spec/containers/0/resources/requests/cpu, value: 100m}
 - {op: add, path: /spec/template/spec/containers/0/resources/requests/memory, value: 160Mi}

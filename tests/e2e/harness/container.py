@@ -10,7 +10,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import cannot_run, free_port, wait_for
+from . import ROOT, cannot_run, free_port, wait_for
 from .exporter import Client
 from .system import output
 
@@ -67,6 +67,10 @@ class Buildah:
     def add_base(self):
         """Store a minimal Debian 12 that stands in for BASE."""
         self("commit", "--quiet", "--rm", "--disable-compression", Debian(self, 12).container, BASE)
+
+    def build_image(self, name, *options):
+        self("bud", "--isolation=chroot", "--pull-never", "--format=docker", "-t", name, *options,
+             *self.caches(12), ROOT)
 
     def caches(self, version):
         """Options that keep what apt downloads and what is compiled for the next run.

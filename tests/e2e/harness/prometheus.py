@@ -23,8 +23,9 @@ class Prometheus(Client):
     `durations` replaces times in the rules, such as "5m".
     """
 
-    def __init__(self, port, durations=None):
+    def __init__(self, port, durations=None, flags=()):
         super().__init__(free_port())
+        self.flags = flags
         self.scratch = tempfile.TemporaryDirectory(prefix="pmu-prometheus-")
         self.folder = Path(self.scratch.name)
         for file in (DASHBOARDS / "prometheus").glob("*.yml"):
@@ -42,7 +43,7 @@ class Prometheus(Client):
         self.process = subprocess.Popen([
             "prometheus", f"--config.file={self.folder}/config.yml", "--log.level=warn",
             f"--storage.tsdb.path={self.folder}/data", "--query.lookback-delta=1h",
-            f"--web.listen-address=127.0.0.1:{self.port}",
+            f"--web.listen-address=127.0.0.1:{self.port}", *self.flags,
         ])
         try:
             wait_for(self.is_ready, "Prometheus")
@@ -106,16 +107,18 @@ def record(guest):
 
 
 class Recording(Prometheus):
-    """Holds `scrapes` under each name in `instances`, as if the last had just been made.
+    """Holds `scrapes` under each name in `instances`, as if the last had just been made,
+    and `yesterday` a day earlier.
 
     Each is stamped with its snapshot's time, so no rate depends on this machine's speed.
     """
 
-    def __init__(self, scrapes, instances=("lab",)):
+    def __init__(self, scrapes, instances=("lab",), yesterday=()):
         super().__init__(None)
         self.end, self.rules_ran = int(time.time()), False
-        offset, samples = self.end - Metrics(scrapes[-1]).time, []
-        for text in scrapes:
+        days = (scrapes, self.end), (yesterday, self.end - 86400)
+        samples = []
+        for text, offset in ((text, end - Metrics(day[-1]).time) for day, end in days for text in day):
             stamp = round(Metrics(text).time + offset, 3)
             for name, labels, value in re.findall(f"^{SAMPLE.pattern}$", text, re.M):
                 for instance in instances:
