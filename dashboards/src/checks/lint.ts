@@ -100,11 +100,8 @@ function everySelector(holds: (selector: Selector) => boolean): (query: Query) =
   return (query) => query.selectors.every(holds);
 }
 
-/** kube-state-metrics is another job and instance than those that the variables choose. */
-function everyOwnSelectorHas(matcher: string): (query: Query) => boolean {
-  return everySelector(
-    ({ metric, matchers }) => /^kube_/.test(metric) || matchers.includes(matcher),
-  );
+function everySelectorHas(matcher: string): (query: Query) => boolean {
+  return everySelector(({ matchers }) => matchers.includes(matcher));
 }
 
 const TARGET_RULES: Rules<Query> = {
@@ -112,8 +109,8 @@ const TARGET_RULES: Rules<Query> = {
   "target-rate-interval-rule": everySelector(
     ({ call = "", range }) => !["rate", "irate"].includes(call) || range === RATE_INTERVAL,
   ),
-  "target-job-rule": everyOwnSelectorHas('job=~"$job"'),
-  "target-instance-rule": everyOwnSelectorHas('instance=~"$instance"'),
+  "target-job-rule": everySelectorHas('job=~"$job"'),
+  "target-instance-rule": everySelectorHas('instance=~"$instance"'),
   "target-counter-agg-rule": everySelector(
     ({ metric, call = "" }) =>
       !metric.endsWith("_total") || ["rate", "irate", "increase"].includes(call),
