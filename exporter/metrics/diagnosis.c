@@ -518,10 +518,10 @@ static void describe_loss(struct examination *exam)
             found = there;
             exam->place = &place;
             exam->figures = place.figures;
+            if (place.kind == SCOPE_CPU)
+                exam->out->cpus = place.ids;
         }
     }
-    if (exam->place && place.kind == SCOPE_CPU)
-        exam->out->cpus = place.ids;
     describe_finding(exam, &found);
     exam->place = NULL;
 }

@@ -35,4 +35,4 @@ struct pmu_term_cache {
 };
 
 /* Until this is called with NULL, the thread reads each PMU's type and formats only once. */
-void pmu_terms_use_cache(struct pmu_term_cache *cache);
+void pmu_terms_use_cache(struct pmu_term_cache *chosen);

@@ -9,7 +9,8 @@ def cost_of_a_region():
     for rig, kind in ("lab", Guest), ("chip", ChipGuest):
         with kind("haswell-ep", files=[BUILD / "tests/region_cost"]) as guest:
             guest.undescribed = list  # PAPI tries events of its own.
-            guest.run("echo 2 >/proc/sys/kernel/perf_event_paranoid")  # PAPI asks for it, even as root.
+            # PAPI asks for that, even as root.
+            guest.run("echo 2 >/proc/sys/kernel/perf_event_paranoid")
             guest.run("cp region_cost /tmp; /tmp/region_cost ours; /tmp/region_cost papi")
             ours, papi = (map(float, guest.run(f"/tmp/region_cost {which}").split())
                           for which in ("ours", "papi"))

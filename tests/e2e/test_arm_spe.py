@@ -76,7 +76,8 @@ STEPS = {
 
 def build_programs(folder):
     exporter, sources = cross_build(), ROOT / "tests/e2e/programs"
-    return [exporter, ask_guest("--spe"), cross_compile(folder / "calls", "-O1", sources / "calls.c"),
+    return [exporter, ask_guest("--spe"),
+            cross_compile(folder / "calls", "-O1", sources / "calls.c"),
             cross_compile(folder / "shop", "-O1", "-g", "-D_GNU_SOURCE", sources / "shop.c")]
 
 
@@ -199,7 +200,8 @@ def test_perf_reads_the_same_records(tmp_path):
     record = """
         LD_LIBRARY_PATH=. ./perf record -q -o /tmp/{0} -C 1 -c 300000 -m 8,32 \
             -e arm_spe_0/ts_enable=1,pa_enable=1/ -- taskset -c 1 timeout 0.1 ./calls
-        LD_LIBRARY_PATH=. ./perf report -D -i /tmp/{0} 2>/dev/null | sed -n '/ARM SPE data/,/^$/p'"""
+        LD_LIBRARY_PATH=. ./perf report -D -i /tmp/{0} 2>/dev/null |
+            sed -n '/ARM SPE data/,/^$/p'"""
     steps = {"plain": "insmod model_spe.ko" + record.format(1),
              "extended": f"echo 1 >{SWITCHES}/extended_headers" + record.format(2)}
     files = [*build_programs(tmp_path)[1:3], perf, *needed_libraries(root, perf)]

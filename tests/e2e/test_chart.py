@@ -1,4 +1,4 @@
-"""What the Helm chart renders, and the manual's recipe for an agent. test_cluster.py installs it."""
+"""What the Helm chart renders, and the manual's recipe for an agent."""
 
 import json
 import re
@@ -56,7 +56,8 @@ def test_with_a_web_config_the_probes_need_no_password_and_the_monitor_gets_one(
 
 @pytest.mark.slow
 def test_an_agent_sends_the_metrics_by_remote_write(tmp_path):
-    with Exporter() as exporter, Prometheus(None, flags=["--web.enable-remote-write-receiver"]) as far:
+    receiving = ["--web.enable-remote-write-receiver"]
+    with Exporter() as exporter, Prometheus(None, flags=receiving) as far:
         config = example("yaml", "remote_write").replace("10586", str(exporter.port))
         config = config.replace("https://prometheus.example", f"http://127.0.0.1:{far.port}")
         (tmp_path / "prometheus.yml").write_text(config.replace("15s", "1s"))

@@ -30,7 +30,8 @@ def archives(tmp_path_factory):
     buildah.add_base()
     buildah.build_image("exporter")
     container = buildah.container("scratch")
-    buildah("copy", container, shutil.which("busybox"), build("phases.c", folder / "phases", "-static"), "/")
+    phases = build("phases.c", folder / "phases", "-static")
+    buildah("copy", container, shutil.which("busybox"), phases, "/")
     buildah("config", '--entrypoint=["/busybox", "sleep", "9999999"]', container)
     buildah("commit", "--quiet", "--format=docker", container, "sandbox")
     names = {"pushed": ("exporter", PUSHED), "sandbox": ("sandbox", SANDBOX),
@@ -76,10 +77,11 @@ def start_pod(node, namespace, name, container, workload):
 
 
 def test_the_chart_finds_two_pods_by_name(node):
+    began = node.run("date +%s")
     node.start_control_plane()
     node.start_kubelet(["sandbox.tar", "pushed.tar"])
     follow_manual(node, "kubectl apply")
-    node.kubectl("delete", "daemonset", "pmu-exporter", "-n", "pmu-exporter", "--cascade=foreground")
+    node.kubectl("delete", "daemonset", "pmu-exporter", "-n", EXPORTER[0], "--cascade=foreground")
     follow_manual(node, "helm install")
     helm = ["helm", "upgrade", "pmu-exporter", "kubernetes/chart", "-n", "pmu-exporter"]
     output(*helm, "--reuse-values", "--set=cgroups.enabled=true,hotspots.enabled=true",
@@ -93,8 +95,8 @@ def test_the_chart_finds_two_pods_by_name(node):
     with Prometheus(node.port) as prometheus:
         for (namespace, pod, container), (_, ipc) in PODS.items():
             info = f'pmu_cgroup_info{{namespace="{namespace}",pod="{pod}",container="{container}"}}'
-            query = ("rate(pmu_cgroup_instructions_total[1m]) / rate(pmu_cgroup_cycles_total[1m]) > 0"
-                     f" and on (id) {info} and on (id) pmu_cgroup_cpu_seconds_total > 5")
+            query = ("rate(pmu_cgroup_instructions_total[1m]) / rate(pmu_cgroup_cycles_total[1m])"
+                     f" > 0 and on (id) {info} and on (id) pmu_cgroup_cpu_seconds_total > 5")
             ((labels, found),) = wait_for(lambda: prometheus.query(query), pod, WAIT, pause=2)
             assert labels["id"].startswith("/kubepods") and found == pytest.approx(ipc, rel=0.3)
             assert f" {namespace}/{pod}/{container}\n" in node.text("/summary")
@@ -107,7 +109,7 @@ def test_the_chart_finds_two_pods_by_name(node):
     node.publish(node.ready_pod(*EXPORTER)["status"]["podIP"] + ":10586")
     assert_counts(node)
     for (namespace, pod, container), (workload, _) in PODS.items():
-        asked = dict(seconds=3600, pod=f"{namespace}/{pod}", container=container)
+        asked = {"from": began, "pod": f"{namespace}/{pod}", "container": container}
         assert node.json(route(**asked))["hotspots"][0]["process"] == workload
         (row,) = node.json(route(by="cgroup", **asked))["hotspots"]
         assert row["workload"] == f"{namespace}/{pod}/{container}"
@@ -124,4 +126,5 @@ def test_docker_runs_the_manuals_command(node):
     def health():
         return json.loads(node.run("docker inspect pmu_exporter"))[0]["State"]["Health"]["Status"]
 
-    assert wait_for(lambda: (state := health()) != "starting" and state, "a check", WAIT) == "healthy"
+    wait_for(lambda: health() != "starting", "a check", WAIT)
+    assert health() == "healthy"

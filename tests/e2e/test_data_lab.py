@@ -38,7 +38,8 @@ def start(guest):
     guest.sleep(5)
 
 
-@pytest.fixture(scope="module", params=["cascade-lake", pytest.param("zen4", marks=pytest.mark.variant)])
+@pytest.fixture(scope="module",
+                params=["cascade-lake", pytest.param("zen4", marks=pytest.mark.variant)])
 def lab(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
     programs = [build_shop(folder / "shop"), build_shop(folder / "padded", "-DPADDED")]

@@ -86,7 +86,8 @@ def test_repeats_give_the_mean_and_end_at_a_failure(tmp_path):
 
 def test_before_and_after_with_functions_and_lines(phases, tmp_path):
     file = tmp_path / "before.json"
-    assert stat("--collector.hotspots", "--format=json", f"--output={file}", phases, "1").stderr == ""
+    done = stat("--collector.hotspots", "--format=json", f"--output={file}", phases, "1")
+    assert done.stderr == ""
     before = json.loads(file.read_text())
     shares = {row["function"]: row["ratio"] for row in before["functions"]["hotspots"]}
     assert shares["half"] == pytest.approx(0.5, abs=0.1)

@@ -101,7 +101,8 @@ def test_the_table_has_the_analysis_and_own_events(guest):
 def test_a_hybrid_cpu_agrees_with_perf_stat(cpus):
     with Guest("alder-lake") as guest:
         prepare(guest)
-        guest.run(f"cat >/tmp/each <<'END'\nfor cpu in {cpus}; do taskset -c $cpu {MEMORY}; done\nEND")
+        loop = f"for cpu in {cpus}; do taskset -c $cpu {MEMORY}; done"
+        guest.run(f"cat >/tmp/each <<'END'\n{loop}\nEND")
         found = stat(guest, "/tmp/memory /tmp/each", prefix="taskset 1")["counters"]
         expected = perf_stat(guest, "/tmp/memory /tmp/each", "taskset 1")
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=0.03)

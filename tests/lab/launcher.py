@@ -304,7 +304,8 @@ def machine_options(args: argparse.Namespace, machine: Machine, guest: Path) -> 
     if args.port:
         forward = f"hostfwd=tcp:127.0.0.1:{args.port}-:{args.port}"
         if args.reach:
-            forward += f",guestfwd=tcp:10.0.2.100:{args.reach}-cmd:busybox nc 127.0.0.1 {args.reach}"
+            relay = f"busybox nc 127.0.0.1 {args.reach}"
+            forward += f",guestfwd=tcp:10.0.2.100:{args.reach}-cmd:{relay}"
         options += ["-netdev", f"user,id=net,restrict=on,{forward}"]
         options += ["-device", "virtio-net-pci,netdev=net,romfile="]
     else:

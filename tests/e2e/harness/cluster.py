@@ -23,7 +23,8 @@ MODULES = "overlay llc stp bridge veth".split()
 SANDBOX = "localhost/sandbox:1"
 JOBS = """while [ ! -e stop ]; do
     for job in *.job; do
-        [ -e "$job" ] && mv "$job" running && { sh -e running >output 2>&1; echo $? >status; mv status "$job.end"; }
+        [ -e "$job" ] && mv "$job" running || continue
+        sh -e running >output 2>&1; echo $? >status; mv status "$job.end"
     done
     sleep 0.5
 done"""
@@ -89,7 +90,9 @@ class Node(Client):
                    *wanted, cwd=debs)
         self.run(f"""
             mount --make-rshared /
-            for name in {' '.join(MODULES)}; do /busybox insmod $(find debs/lib -name $name.ko); done
+            for name in {' '.join(MODULES)}; do
+                /busybox insmod $(find debs/lib -name $name.ko)
+            done
             mkdir -p /usr/local/bin; ln -sf $PWD/debs/usr/*bin/* /usr/local/bin
             echo '127.0.0.1 localhost' >/etc/hosts; touch /etc/resolv.conf
             /busybox ip route add default via 10.0.2.2
@@ -130,8 +133,9 @@ class Node(Client):
         (self.folder / "tokens").write_text("lab,lab,lab,system:masters\n")
         self.start(tool("kube-apiserver"), f"--etcd-servers={clients}", "--bind-address=127.0.0.1",
                    f"--secure-port={self.api_port}", "--advertise-address=127.0.0.1",
-                   "--endpoint-reconciler-type=none", "--cert-dir=certs", "--token-auth-file=tokens",
-                   "--service-account-key-file=key.pem", "--service-account-signing-key-file=key.pem",
+                   "--endpoint-reconciler-type=none", "--cert-dir=certs",
+                   "--token-auth-file=tokens", "--service-account-key-file=key.pem",
+                   "--service-account-signing-key-file=key.pem",
                    "--service-account-issuer=lab", "--service-cluster-ip-range=10.96.0.0/24",
                    "--disable-admission-plugins=TaintNodesByCondition")
         self.write_kubeconfig("kubeconfig", "127.0.0.1")

@@ -118,7 +118,8 @@ class Recording(Prometheus):
         self.end, self.rules_ran = int(time.time()), False
         days = (scrapes, self.end), (yesterday, self.end - 86400)
         samples = []
-        for text, offset in ((text, end - Metrics(day[-1]).time) for day, end in days for text in day):
+        for text, offset in ((text, end - Metrics(day[-1]).time)
+                             for day, end in days for text in day):
             stamp = round(Metrics(text).time + offset, 3)
             for name, labels, value in re.findall(f"^{SAMPLE.pattern}$", text, re.M):
                 for instance in instances:
