@@ -108,14 +108,20 @@ static int look_up_all(struct probe_selection *selection, struct error *err)
     return rc;
 }
 
-/* The formulas are compiled again for each plan. */
+/* The formulas are compiled again for each plan. Saying why a preset was refused takes them all. */
 static void drop_unwanted_formulas(const struct probe_selection *selection,
                                    const struct probe_core_type *type)
 {
     bool wanted[CPU_COUNTERS] = {0};
-    array_foreach (counter, type->counters, selection->count)
+    array_foreach (counter, type->counters, selection->count) {
         if (*counter >= 0 && *counter < CPU_COUNTERS)
             wanted[*counter] = true;
+        const struct pmu_formula *custom =
+            *counter >= CPU_COUNTERS ? type->model->counters[*counter].formula : NULL;
+        array_foreach (event, custom ? custom->events : NULL, custom ? custom->n_events : 0)
+            if (type->model->events[*event].status)
+                return;
+    }
     pmu_model_keep_only(type->model, wanted);
 }
 

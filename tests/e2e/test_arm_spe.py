@@ -56,7 +56,8 @@ STEPS = {
     "beside": f"{ONCE} --latency.spe",
     "paused": f"{send('USR1')}; sleep 1; {ONCE} --latency.spe; {send('USR2')}",
     "resumed": f"sleep 3; {SCRAPE}",
-    "full": f"{send('STOP')}{busy(2)}; {send('CONT')}; sleep 3; {SCRAPE}",
+    # The largest ring holds 4,096 records.
+    "full": f"{send('STOP')}{busy(4)}; {send('CONT')}; sleep 3; {SCRAPE}",
     "after_full": f"echo 1 >{SWITCHES}/extended_headers{busy(1)}; {SCRAPE}",
     "cut": f"echo 0 >{SWITCHES}/extended_headers; echo 1 >{SWITCHES}/cut_records{busy(2)}"
            f"; echo 0 >{SWITCHES}/cut_records; {SCRAPE}",

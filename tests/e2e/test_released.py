@@ -28,7 +28,8 @@ each_release = pytest.mark.parametrize(
 
 def recorded_lines(file):
     broken = "|".join(lines for part, lines in BREAKS if re.fullmatch(part, file.stem))
-    return {line for line in file.read_text().splitlines() if not re.search(broken, line)}
+    text = re.sub(r"pmu_cgroup_info\{(\w+,)?id", r"\g<0>,name", file.read_text())  # A new label.
+    return {line for line in text.splitlines() if not re.search(broken, line)}
 
 
 def marks_of(file):

@@ -27,9 +27,10 @@ static struct pmu_target bare_site(const char *model)
     static struct pmu_paths paths;
     static struct pmu_core_device devices[PMU_MAX_CORE_TYPES];
     char dir[200];
-    const char *vendor = !strncmp(model, "zen", 3)        ? "AuthenticAMD"
-                         : !strncmp(model, "neoverse", 8) ? "0x41"
-                                                          : "GenuineIntel";
+    bool is_arm = !strncmp(model, "neoverse", 8) || !strncmp(model, "ampere", 6);
+    const char *vendor = !strncmp(model, "zen", 3) ? "AuthenticAMD"
+                         : is_arm                  ? "0x41"
+                                                   : "GenuineIntel";
     snprintf(dir, sizeof(dir), "%s/%s", scratch_dir(), vendor);
     paths = fake_machine_write(dir, &(struct fake_machine){vendor, 0, 0, 1, 1, 1});
     if (!strcmp(vendor, "GenuineIntel")) /* As Linux 6.12 has it with the extended unit mask. */
@@ -51,6 +52,8 @@ static void check_code(const struct pmu_model *model, const struct pmu_target *t
 {
     char prefix[200];
     struct pmu_code code;
+    if (!strcmp(event->key, "spe")) /* It has no code. test_arm_spe.py checks its filters. */
+        return;
     ck_assert_msg(!pmu_encode(target, event->spec, &code, &err), "%s: %s", event->spec, err.text);
     if (!strchr(event->spec, '/')) /* One of the kernel's generic events. */
         return;
