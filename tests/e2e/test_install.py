@@ -250,8 +250,8 @@ def test_the_image_builds_for_arm64_and_counts_there(buildah, tmp_path):
     root = Path(buildah("mount", buildah.container("arm")))
     shutil.copytree(root, tmp_path / "image", symlinks=True)
     step = ("mkdir image/sys image/proc; mount --bind /sys image/sys; mount --bind /proc image/proc"
-            "; chroot image /bin/sh -c 'pmu_exporter once --interval=100ms --format=prometheus "
-            "--event=named=arm_n1::inst_retired'")
+            "; chroot image /bin/sh -c '/usr/bin/pmu_exporter once --interval=100ms "
+            "--format=prometheus --event=named=arm_n1::inst_retired'")
     text = text_of(run_steps(tmp_path, {"once": step}, [tmp_path / "image"])["once"])
     assert 'catalog="neoverse-n1"' in text and 'event="named"' in text
 

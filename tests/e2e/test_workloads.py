@@ -117,11 +117,11 @@ class TestNeighbours:
             wait_for_text(browser, "#workloads tbody tr:first-child", "jobs/etl-7/load")
             browser.evaluate("document.querySelector('#workloads tbody a').focus()")
             ranks[Tenants.id("web")] = 77
-            guest.step()
+            guest.next_metrics()
             wait_for_text(browser, "#workloads tbody", "77.0")
             assert browser.evaluate("document.activeElement.title") == POD
             browser.evaluate("document.activeElement.blur()")
-            guest.step()
+            guest.next_metrics()
             wait_for_text(browser, "#workloads tbody tr:first-child", "web.service")
 
     def test_names_stay_in_sight_on_a_phone(self, guest):
