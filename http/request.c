@@ -30,7 +30,7 @@ void *http_request_begin(void *self, const char *url, struct MHD_Connection *con
     client->has_request_line = true;
     client->is_answered = client->is_refused;
     client->request.has_nul = strstr(url, "%00");
-    client->request.is_api = !strncmp(path_of(url), "/api/", strlen("/api/"));
+    client->request.is_api = starts_with(path_of(url), "/api/");
     http_limits_check_url(client, url);
     return NULL;
 }
@@ -166,7 +166,7 @@ enum MHD_Result http_request_advance(void *self, struct MHD_Connection *connecti
         return MHD_YES;
     }
     client->request.path = path_of(path);
-    if (strncmp(version, "HTTP/1.", strlen("HTTP/1.")) != 0)
+    if (!starts_with(version, "HTTP/1."))
         http_reply_error(&client->request, MHD_HTTP_HTTP_VERSION_NOT_SUPPORTED, "use HTTP/1.1");
     return answer(client, method);
 }

@@ -74,18 +74,13 @@ static void write_row(const struct table *table, const char *name, double value,
     buffer_puts(out, "\n");
 }
 
-static bool begins_with(const char *name, const char *start)
-{
-    return !strncmp(name, start, strlen(start));
-}
-
 /* Top-Down and the stalls have their bars below, which show no baseline. */
 static void write_figure(void *context, const char *name, double value)
 {
     const struct table *table = context;
-    bool has_bars = begins_with(name, "topdown") || begins_with(name, "stall");
-    if (begins_with(name, "coverage_ratio.") || begins_with(name, "error_ratio.") ||
-        begins_with(name, "activity_") ||
+    bool has_bars = starts_with(name, "topdown") || starts_with(name, "stall");
+    if (starts_with(name, "coverage_ratio.") || starts_with(name, "error_ratio.") ||
+        starts_with(name, "activity_") ||
         (has_bars && !(table->before && !strcmp(table->section, "derived"))))
         return;
     write_row(table, name, value, find_figure(json_member(table->before, table->section), name));

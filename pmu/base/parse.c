@@ -24,7 +24,7 @@ static double take_unit(const char **text)
     } units[] = {{"ns", 1},  {"us", 1e3}, {"µs", 1e3},  {"ms", 1e6},
                  {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}};
     for (size_t i = 0; i < COUNT_OF(units); i++) {
-        if (!strncmp(*text, units[i].name, strlen(units[i].name))) {
+        if (starts_with(*text, units[i].name)) {
             *text += strlen(units[i].name);
             return units[i].ns;
         }

@@ -109,7 +109,7 @@ static int check_loads_only(const struct pmu_model *model, const struct preset *
     int counter = preset->sum.parts[0];
     const struct pmu_formula *formula = model->counters[counter].formula;
     for (int i = 0; preset->loads_only && i < formula->n_events; i++) {
-        if (!strncmp(model->events[formula->events[i]].name, of_loads, strlen(of_loads)))
+        if (starts_with(model->events[formula->events[i]].name, of_loads))
             continue;
         error_set(err, EOPNOTSUPP, NULL,
                   "%s counts only loads, which this CPU's portable counters don't tell apart",

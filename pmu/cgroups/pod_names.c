@@ -121,7 +121,7 @@ const char *pmu_pod_names_find(const struct pmu_pod_names *names, const char *pa
     pmu_workload_labels(path, NULL, &labels);
     const char *pod = NULL;
     links_foreach (link, names) {
-        if (!strncmp(labels.container_id, link->id, strlen(link->id)))
+        if (starts_with(labels.container_id, link->id))
             return link->container;
         if (*labels.uid && !strcmp(labels.uid, link->uid))
             pod = link->pod;

@@ -74,7 +74,7 @@ static bool is_core_pmu(const struct pmu_target *target, const char *pmu)
 {
     if (!strcmp(pmu, "cpu") || !strcmp(pmu, "default_core"))
         return true;
-    if (!target->device || strncmp(target->device->name, pmu, strlen(pmu)) != 0)
+    if (!target->device || !starts_with(target->device->name, pmu))
         return false;
     const char *rest = target->device->name + strlen(pmu);
     return !*rest || (*rest == '_' && parse_unsigned(rest + 1, UINT64_MAX, &(uint64_t){0}));
@@ -106,7 +106,7 @@ static int encode_terms(const struct pmu_target *target, const char *pmu, const 
     if (is_core_pmu(target, pmu))
         return encode_on_core(target, terms, code, err);
     int rc = pmu_terms_encode(target->paths, pmu, terms, code, err);
-    if (rc == -EOPNOTSUPP && !strncmp(pmu, "cpu_", strlen("cpu_")) && !has_pmu(target, pmu))
+    if (rc == -EOPNOTSUPP && starts_with(pmu, "cpu_") && !has_pmu(target, pmu))
         error_remedy(err, "only hybrid CPUs have it; write cpu/ for any type of core");
     /* A term that a socket's PMU lacks is no error on another machine. */
     struct error why;
@@ -527,7 +527,7 @@ int pmu_encode_with(const struct pmu_target *target, const struct pmu_vocabulary
 
     struct pmu_code code = {0};
     /* SPE has a cpumask like a socket's PMU, but serves each CPU. Only a catalog can use it. */
-    bool is_spe = !vocabulary && !strncmp(spec.pmu, "arm_spe_", strlen("arm_spe_"));
+    bool is_spe = !vocabulary && starts_with(spec.pmu, "arm_spe_");
     if (*spec.name)
         rc = encode_named(&(struct encoder){target, vocabulary, err}, &spec, has_slashes, &code);
     else if (is_spe)

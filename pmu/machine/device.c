@@ -52,7 +52,7 @@ static int take_if_core(void *context, const char *name)
     char driver[64];
     file_read_text(driver, sizeof(driver), PMU_DEVICE_DIR "/caps/pmu_name", search->paths->sysfs,
                    name);
-    device->generic_driver = !strncmp(driver, "generic_arch", strlen("generic_arch"));
+    device->generic_driver = starts_with(driver, "generic_arch");
     return ++search->count == PMU_MAX_CORE_DEVICES;
 }
 

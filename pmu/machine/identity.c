@@ -5,7 +5,7 @@
 /* The value if the line is "KEY : VALUE", else NULL. */
 static const char *value_of(const char *line, const char *key)
 {
-    if (strncmp(line, key, strlen(key)) != 0)
+    if (!starts_with(line, key))
         return NULL;
     line += strlen(key);
     line += strspn(line, " \t");

@@ -98,11 +98,6 @@ static struct module *resolve(struct pmu_modules *modules, uint64_t key)
     return module;
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* .NET maps its code twice, to write it and to run it. */
 bool pmu_is_anonymous(const char *path, uint64_t inode)
 {

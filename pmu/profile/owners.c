@@ -65,7 +65,7 @@ static uint64_t read_cgroup(const struct pmu_paths *paths, uint32_t tid)
     file_read_text(text + 1, sizeof(text) - 1, "%s/%" PRIu32 "/cgroup", paths->procfs, tid);
     const char *line = strstr(text, ":perf_event:/") ?: strstr(text, "\n0::/");
     const char *path = line ? strchr(line, '/') : NULL;
-    if (!path || !*hierarchy.ids || !strncmp(path, "/..", strlen("/..")))
+    if (!path || !*hierarchy.ids || starts_with(path, "/.."))
         return 0;
     struct stat info;
     snprintf(folder, sizeof(folder), "%s%.*s", hierarchy.ids, (int)strcspn(path, "\n"), path);

@@ -7,11 +7,6 @@ static bool matches(const char *pattern, const char *text)
     return !fnmatch(pattern, text, FNM_EXTMATCH);
 }
 
-static bool begins_with(const char *text, const char *beginning)
-{
-    return strncmp(text, beginning, strlen(beginning)) == 0;
-}
-
 bool pmu_is_c_library(const char *module)
 {
     return matches("@(lib@(c|m|pthread|rt|stdc++|c++|gcc_s)@(.so*|-[0-9]*.so*)|libstd-*.so|"
@@ -23,7 +18,7 @@ static enum pmu_origin origin_of_module(const char *module)
 {
     if (pmu_is_c_library(module) || strcmp(module, "[vdso]") == 0)
         return PMU_LIBRARY;
-    if (begins_with(module, "[anon") || strstr(module, "memfd:"))
+    if (starts_with(module, "[anon") || strstr(module, "memfd:"))
         return PMU_JIT;
     return matches("@(?(lib)@(python|ruby|perl|php|node|nodejs|luajit)?([-.0-9]*)|"
                    "lib@(jvm|coreclr).so)",
@@ -38,7 +33,7 @@ static const char *skip_result(const char *function)
     const char *start = function;
     int depth = 0;
     for (const char *at = function; *at && (depth || *at != '('); at++) {
-        if (!depth && begins_with(at, "::operator"))
+        if (!depth && starts_with(at, "::operator"))
             break;
         depth += (*at == '<') - (*at == '>');
         if (!depth && *at == ' ' && at[1] != '#')
@@ -51,20 +46,20 @@ static bool is_standard(const struct pmu_location *location)
 {
     const char *name = skip_result(location->function ?: ""), *file = location->file ?: "";
     /* In C++, which has lists of parameters, these are anyone's names. */
-    if (begins_with(name, "core::") || begins_with(name, "alloc::"))
+    if (starts_with(name, "core::") || starts_with(name, "alloc::"))
         return !strchr(name, '(');
     /* C and C++ keep two underscores for themselves, but Fortran's modules have them too. */
-    if (begins_with(name, "__"))
+    if (starts_with(name, "__"))
         return !strstr(name, "_MOD_");
-    return begins_with(name, "std::") || strcmp(name, "sccp") == 0 /* musl's system calls */ ||
-           (strstr(file, "/include/") && strstr(file, "/c++/")) || begins_with(file, "/rustc/");
+    return starts_with(name, "std::") || strcmp(name, "sccp") == 0 /* musl's system calls */ ||
+           (strstr(file, "/include/") && strstr(file, "/c++/")) || starts_with(file, "/rustc/");
 }
 
 static bool is_runtimes(const char *function, enum pmu_origin of_module)
 {
     if (of_module == PMU_JIT)
         return matches("@(Builtin|BytecodeHandler|Stub):*", function) || strstr(function, " node:");
-    return begins_with(function, "runtime.");
+    return starts_with(function, "runtime.");
 }
 
 void pmu_mark_origins(struct pmu_dictionary *names)

@@ -43,8 +43,7 @@ static bool is_any_of(const struct pmu_filter *filter, const char *id, const cha
                       const char *whole_name)
 {
     array_foreach (value, filter->values, filter->count)
-        if (!strncmp(id, *value, strlen(*value)) || !strcmp(name, *value) ||
-            !strcmp(whole_name, *value))
+        if (starts_with(id, *value) || !strcmp(name, *value) || !strcmp(whole_name, *value))
             return true;
     return !filter->count;
 }

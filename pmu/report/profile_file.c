@@ -308,7 +308,7 @@ static int read_header(struct reader *reader, struct error *err)
 {
     const Pprof__Profile *file = reader->file;
     char *rest = comment_at(reader, 0);
-    if (!rest || strncmp(rest, SIGNATURE, strlen(SIGNATURE)) != 0)
+    if (!rest || !starts_with(rest, SIGNATURE))
         return error_set(err, EBADMSG, NULL, "it is a profile that the exporter didn't store");
     rest += strlen(SIGNATURE);
     uint64_t format = take_number(reader, &rest, UINT32_MAX);

@@ -22,7 +22,7 @@ static char *library_path_setting(void)
 {
     static const char name[] = "LD_LIBRARY_PATH=";
     for (char **setting = environ; *setting; setting++)
-        if (strncmp(*setting, name, strlen(name)) == 0)
+        if (starts_with(*setting, name))
             return *setting;
     return NULL;
 }

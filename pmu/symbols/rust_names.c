@@ -348,7 +348,7 @@ static size_t put_escape(struct parser *parser, const char *text)
                                              {"$LT$", "<"}, {"$GT$", ">"}, {"$LP$", "("},
                                              {"$RP$", ")"}, {"$C$", ","},  {"..", "::"}};
     for (size_t i = 0; i < COUNT_OF(escapes); i++) {
-        if (strncmp(text, escapes[i][0], strlen(escapes[i][0])) == 0) {
+        if (starts_with(text, escapes[i][0])) {
             put(parser, escapes[i][1]);
             return strlen(escapes[i][0]);
         }

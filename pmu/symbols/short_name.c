@@ -16,7 +16,7 @@ static size_t operator_length(const char *text)
     if (strncmp(text, "operator", 8) != 0)
         return 0;
     for (size_t i = 0; i < COUNT_OF(signs); i++)
-        if (strncmp(text + 8, signs[i], strlen(signs[i])) == 0)
+        if (starts_with(text + 8, signs[i]))
             return 8 + strlen(signs[i]);
     return 0;
 }

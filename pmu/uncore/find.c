@@ -178,7 +178,7 @@ static const char *driver_of(const char *pmu, const struct pmu_identity *identit
         {"nvidia_scf", "arm_cspmu_module for Grace"},
     };
     array_foreach (each, drivers, COUNT_OF(drivers))
-        if (!strncmp(pmu, each->prefix, strlen(each->prefix)) &&
+        if (starts_with(pmu, each->prefix) &&
             (!each->vendor || !strcmp(each->vendor, identity->vendor)))
             return each->driver;
     return NULL;
