@@ -156,6 +156,9 @@ static void explain_no_topdown(const struct examination *exam)
         say(out, "The bottleneck can't be named: %s.", health->problem.error.text);
         if (*health->problem.error.remedy)
             advise(out, "%s.", health->problem.error.remedy);
+    } else if (is_of_command(exam)) {
+        say(out, "The bottleneck can't be named: too few of Top-Down's events had a turn.");
+        advise(out, "%s.", how_to_look_again(exam));
     } else {
         out->state = MEASURING;
         say(out, "Measuring: Top-Down's events have not had a turn in this work yet.");
@@ -406,6 +409,9 @@ static void explain_end(const struct examination *exam, const struct bottleneck 
     else if (!is_on(snapshot, exam->scope, collector))
         caution(out, "The collector %s, which would go further, is off.",
                 pmu_collector_name(collector));
+    else if (is_of_command(exam) &&
+             snapshot->status->health[collector].problem.reason == PMU_STARVED)
+        caution(out, "%s had no turn, so no part of %s is named.", missing, last);
     else if (isnan(exam->scope->counters[found->next->counter]))
         caution(out, "%s can't be counted here, so no part of %s is named.", missing, last);
     else if (exam->scope->kind != SCOPE_CPU && scope_is_hybrid(snapshot, exam->scope))

@@ -12,11 +12,13 @@ enum { CANNOT_EXECUTE = 126, NOT_FOUND = 127 };
 
 void child_init(struct child *child, char *const *command)
 {
-    static const int awaited[] = {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    /* Faults and limits are our own, and job control stops the whole group by itself. */
+    static const int own[] = {SIGABRT, SIGBUS,  SIGFPE,  SIGILL,  SIGSEGV, SIGSYS,  SIGTRAP,
+                              SIGPIPE, SIGXCPU, SIGXFSZ, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU};
     *child = (struct child){command, .socket = -1};
-    sigemptyset(&child->awaited);
-    array_foreach (number, awaited, COUNT_OF(awaited))
-        sigaddset(&child->awaited, *number);
+    sigfillset(&child->awaited);
+    array_foreach (number, own, COUNT_OF(own))
+        sigdelset(&child->awaited, *number);
     sigprocmask(SIG_BLOCK, &child->awaited, &child->given_mask);
     /* While it is ignored, the kernel keeps no status. */
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child->given_sigchld);
@@ -72,9 +74,23 @@ int child_release(struct child *child, struct error *err)
                         "cannot run %.200s", *child->command);
 }
 
+/* Not one that we were told to ignore, as by nohup. */
+static bool asks_to_end(int number)
+{
+    struct sigaction given;
+    return (number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM) &&
+           !sigaction(number, NULL, &given) && given.sa_handler != SIG_IGN;
+}
+
+static int64_t ns_of(struct timeval time)
+{
+    return time.tv_sec * NS_PER_SECOND + time.tv_usec * 1000;
+}
+
 bool child_wait(struct child *child, int64_t until_ns)
 {
-    while (waitpid(child->pid, &child->status, WNOHANG) != child->pid) {
+    struct rusage usage;
+    while (wait4(child->pid, &child->status, WNOHANG, &usage) != child->pid) {
         int64_t ns = until_ns - clock_ns(CLOCK_MONOTONIC);
         if (ns <= 0)
             return false;
@@ -83,18 +99,24 @@ bool child_wait(struct child *child, int64_t until_ns)
         int number = sigtimedwait(&child->awaited, &info, &timeout);
         if (number < 0 || number == SIGCHLD)
             continue;
-        child->was_signalled |= number != SIGUSR1 && number != SIGUSR2;
+        child->was_signalled |= asks_to_end(number);
         /* A terminal has sent its own to the command too. */
         if (info.si_code != SI_KERNEL && info.si_pid != child->pid)
             kill(child->pid, number);
     }
+    child->cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime);
     return true;
+}
+
+int child_exit_status(const struct child *child)
+{
+    return WIFSIGNALED(child->status) ? 128 + WTERMSIG(child->status) : WEXITSTATUS(child->status);
 }
 
 int child_mirror_status(const struct child *child)
 {
     if (!WIFSIGNALED(child->status))
-        return WEXITSTATUS(child->status);
+        return child_exit_status(child);
     int number = WTERMSIG(child->status);
     sigset_t only;
     sigemptyset(&only);
@@ -103,5 +125,5 @@ int child_mirror_status(const struct child *child)
     signal(number, SIG_DFL);
     raise(number);
     sigprocmask(SIG_UNBLOCK, &only, NULL);
-    return 128 + number;
+    return child_exit_status(child);
 }

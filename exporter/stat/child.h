@@ -13,6 +13,7 @@ struct child {
     pid_t pid;
     int socket;
     int status;         /* As from waitpid(). */
+    int64_t cpu_ns;     /* Of the run that has ended, with the children that it waited for. */
     bool was_signalled; /* We were, so no further run is wanted. */
 };
 
@@ -28,6 +29,8 @@ int child_release(struct child *child, struct error *err);
 
 /* Passes on the signals that others send us. Returns whether it has ended by that time. */
 bool child_wait(struct child *child, int64_t until_ns);
+
+int child_exit_status(const struct child *child); /* As a shell has it. */
 
 /* Returns its exit status, or dies of the signal that it died of. */
 int child_mirror_status(const struct child *child);

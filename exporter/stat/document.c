@@ -31,10 +31,10 @@ static void put_error(struct buffer *out, const char *name, double error)
 
 static double error_of_mean(const struct pmu_mean *sum)
 {
-    return sum->runs > 1 ? sqrt(pmu_mean_value(sum).variance) / sum->mean : NAN;
+    return sum->all.runs > 1 ? sqrt(pmu_mean_variance(sum)) / pmu_mean_value(sum).delta : NAN;
 }
 
-/* A ratio has those of its operands, as if they were independent. */
+/* A ratio has that of its collector's noisiest rate. */
 static void write_errors(const struct snapshot *snapshot, const struct stat_runs *runs,
                          struct buffer *out)
 {
@@ -50,10 +50,9 @@ static void write_errors(const struct snapshot *snapshot, const struct stat_runs
         char name[512];
         snprintf(name, sizeof(name), "%s%s%s", member->family->key, member->label ? "." : "",
                  member->label ?: "");
-        bool has_own = kind == CPU_COUNTER && member->index < CPU_COUNTERS;
         put_error(out, name,
-                  has_own ? scope->counter_errors[member->index]
-                          : scope->errors[member->collector]);
+                  kind == CPU_COUNTER ? pmu_meter_error(runs->meter, member->index)
+                                      : scope->errors[member->collector]);
     }
     json_close(out, '}');
 }
@@ -106,10 +105,11 @@ json_object *stat_document(const struct snapshot *snapshot, const struct stat_ru
         json_put_text(&out, NULL, *word);
     json_close(&out, ']');
     json_put_text(&out, "model", snapshot->status->models->identity.name);
-    json_put_count(&out, "runs", runs->elapsed.runs);
-    json_put_flag(&out, "user_mode_only", runs->is_user_mode);
-    json_put_number(&out, "elapsed_seconds", format_gauge, runs->elapsed.mean);
-    json_put_number(&out, "cpu_seconds", format_gauge, runs->cpu.mean);
+    json_put_count(&out, "runs", runs->elapsed.all.runs);
+    json_put_count(&out, "exit_status", runs->exit_status);
+    json_put_flag(&out, "user_mode_only", pmu_meter_is_user_mode(runs->meter));
+    json_put_number(&out, "elapsed_seconds", format_gauge, pmu_mean_value(&runs->elapsed).delta);
+    json_put_number(&out, "cpu_seconds", format_gauge, pmu_mean_value(&runs->cpu).delta);
     format_json_figures(snapshot, &out);
     write_errors(snapshot, runs, &out);
     write_collectors(snapshot, &out);

@@ -3,10 +3,12 @@
 
 #include "exporter/format/format.h"
 #include "pmu/command/mean.h"
+#include "pmu/command/meter.h"
 
 struct stat_runs {
     struct pmu_mean elapsed, cpu; /* In seconds. */
-    bool is_user_mode;
+    const struct pmu_meter *meter;
+    int exit_status; /* Of the last, as a shell has it. */
 };
 
 /* Gives the caller the document, or NULL if memory is short. `hotspots` may be NULL. */

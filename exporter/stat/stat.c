@@ -1,6 +1,7 @@
 #include "exporter/stat/stat.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -56,7 +57,7 @@ static int open_meter(struct measurement *job, bool *is_usage, struct error *err
 static void start_hotspots(struct measurement *job)
 {
     struct pmu_profiler_options options = {.of_children = true,
-                                           .in_user_mode = job->runs.is_user_mode};
+                                           .in_user_mode = pmu_meter_is_user_mode(job->meter)};
     struct error *err = &job->sampling.problem.error;
     int rc = hotspots_start(&job->config->paths, false, options, (struct pmu_archive_options){0},
                             &job->hotspots, err);
@@ -80,7 +81,7 @@ static int prepare(struct measurement *job, FILE **output, bool *is_usage, struc
         *is_usage = true;
         return error_system(err, errno, NULL, "--output=%.200s", config->output);
     }
-    job->runs.is_user_mode = pmu_meter_is_user_mode(job->meter);
+    job->runs.meter = job->meter;
     if (config->collectors & PMU_BIT(PMU_HOTSPOTS))
         start_hotspots(job);
     return 0;
@@ -108,11 +109,11 @@ static int run_once(struct measurement *job, struct error *err)
     }
     double elapsed_ns = (double)(clock_ns(CLOCK_MONOTONIC) - start_ns);
     /* One that was cut short would spoil the mean of the others. */
-    bool counts = !job->runs.elapsed.runs || !(child->status || child->was_signalled);
-    double cpu_ns = (double)pmu_meter_detach(job->meter, counts);
+    bool counts = !job->runs.elapsed.all.runs || !(child->status || child->was_signalled);
+    double cpu_ns = (double)pmu_meter_detach(job->meter, counts, child->cpu_ns);
     if (counts) {
-        pmu_mean_add(&job->runs.elapsed, elapsed_ns / NS_PER_SECOND, 0);
-        pmu_mean_add(&job->runs.cpu, cpu_ns / NS_PER_SECOND, 0);
+        pmu_mean_add(&job->runs.elapsed, 1, elapsed_ns / NS_PER_SECOND, 0);
+        pmu_mean_add(&job->runs.cpu, 1, cpu_ns / NS_PER_SECOND, 0);
     }
     return 0;
 }
@@ -120,7 +121,7 @@ static int run_once(struct measurement *job, struct error *err)
 /* The mean run is the one interval of a host whose CPUs are the types of core. */
 static struct snapshot *make_snapshot(struct measurement *job)
 {
-    int64_t span_ns = (int64_t)(job->runs.elapsed.mean * NS_PER_SECOND);
+    int64_t span_ns = (int64_t)(pmu_mean_value(&job->runs.elapsed).delta * NS_PER_SECOND);
     struct pmu_health health[PMU_COLLECTORS];
     pmu_meter_report(job->meter, span_ns, health);
     health[PMU_HOTSPOTS] = job->sampling;
@@ -139,6 +140,17 @@ static struct snapshot *make_snapshot(struct measurement *job)
             (struct snapshot_sources){job->config, &job->totals, &job->gauges, status});
     status_release(status);
     return snapshot;
+}
+
+/* As with /dev/stdout. The file may then hold what the command wrote. */
+static bool is_standard_output(FILE *output)
+{
+    struct stat ours, standard;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (!fstat(fileno(output), &ours) && !fstat(fd, &standard) &&
+            ours.st_dev == standard.st_dev && ours.st_ino == standard.st_ino)
+            return true;
+    return false;
 }
 
 static int write_report(struct measurement *job, FILE *output, struct error *err)
@@ -164,7 +176,7 @@ static int write_report(struct measurement *job, FILE *output, struct error *err
     if (text.failed)
         return error_no_memory(err);
     /* A pipe or a device can't be emptied, and needn't be. */
-    if ((output != stderr && ftruncate(fileno(output), 0) < 0 && errno != EINVAL) ||
+    if ((!is_standard_output(output) && ftruncate(fileno(output), 0) < 0 && errno != EINVAL) ||
         fputs(buffer_text(&text), output) < 0 || fflush(output))
         return error_system(err, errno, NULL, "cannot write the report");
     return 0;
@@ -201,11 +213,12 @@ int stat_run(const struct config *config)
     do
         rc = run_once(&job, &err);
     while (!rc && !job.child.status && !job.child.was_signalled &&
-           job.runs.elapsed.runs < (int)config->repeat);
+           job.runs.elapsed.all.runs < (int)config->repeat);
     if (rc < 0)
         log_error(LOG_LEVEL_ERROR, "stat", &err);
+    job.runs.exit_status = child_exit_status(&job.child);
     signal(SIGPIPE, SIG_IGN);
-    if (job.runs.elapsed.runs && write_report(&job, output, &err) < 0) {
+    if (job.runs.elapsed.all.runs && write_report(&job, output, &err) < 0) {
         log_error(LOG_LEVEL_ERROR, "stat", &err);
         job.child.status = job.child.status ?: W_EXITCODE(EXIT_FAILURE, 0);
     }

@@ -40,7 +40,11 @@ static void write_value(struct buffer *out, double value, bool is_count)
     if (isnan(value) || (is_count && value >= 1e4))
         buffer_printf(out, "%10s", text);
     else
-        buffer_printf(out, is_count ? "%10.0f" : "%10.4g", value);
+        buffer_printf(out,
+                      is_count && fabs(value) >= 10 ? "%10.0f"
+                      : is_count                    ? "%10.2g"
+                                                    : "%10.4g",
+                      value);
 }
 
 /* The variance is of the difference; 0 if it isn't known. */
@@ -99,6 +103,8 @@ static void write_heading(const char *title, json_object *document, struct buffe
     format_wrapped(out, 2, "%s:%.300s (on %.100s%s%s)", title, buffer_text(&words),
                    json_text(document, "model") ?: "unknown", runs,
                    json_number(document, "user_mode_only") ? ", in user mode only" : "");
+    if (json_number(document, "exit_status"))
+        buffer_printf(out, "  It failed with status %.0f.\n", json_number(document, "exit_status"));
 }
 
 static void write_figures(struct table *table)

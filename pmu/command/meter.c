@@ -35,6 +35,16 @@ static const struct pmu_problem on_one_type = {
     {"the command also ran on a type of core that can't count these",
      "keep it on one type with taskset"}};
 
+static const struct pmu_problem escaped = {
+    PMU_PERMISSION,
+    {"most of the command's work wasn't counted, as the kernel stops counting a program that gains "
+     "privileges",
+     "run stat itself with those, as in sudo pmu_exporter stat"}};
+
+/* The clock misses a process's start and exit, which stay below these. */
+#define ESCAPED_SLACK_NS (20 * NS_PER_MS)
+enum { ESCAPED_FACTOR = 2 };
+
 struct metered_type {
     struct pmu_task_counters counters;
     struct pmu_mean *means;                    /* By counter. */
@@ -47,7 +57,7 @@ struct pmu_meter {
     struct pmu_core_type_plan plans[PMU_MAX_CORE_TYPES];
     struct metered_type types[PMU_MAX_CORE_TYPES];
     int n_types, runs;
-    bool is_user_mode;
+    bool is_user_mode, has_escaped;
     struct pmu_group *clock; /* It runs whenever one of the command's tasks does. */
     int64_t turn_ns;
     int64_t change_ns; /* The least that a change of turns has taken; 0 before the first. */
@@ -234,14 +244,12 @@ static void add_run(struct metered_type *type, double ns)
         const struct pmu_formula *formula = plan->model->counters[i].formula;
         if (plan->expected[i].state != PMU_ESTIMATE)
             continue;
-        if (is_software(plan->model, i) ? plan->index > 0 : !ns) {
-            pmu_mean_add(&type->means[i], 0, 0);
+        double time = is_software(plan->model, i) ? !plan->index : ns;
+        double count = time ? pmu_formula_evaluate(formula, estimates, 1) : NAN;
+        pmu_mean_add(&type->means[i], time, count,
+                     isnan(count) ? 0 : pmu_survey_variance(survey, 0, formula, estimates, 1));
+        if (!time)
             continue;
-        }
-        double count = pmu_formula_evaluate(formula, estimates, 1);
-        if (!isnan(count))
-            pmu_mean_add(&type->means[i], count,
-                         pmu_survey_variance(survey, 0, formula, estimates, 1));
         double *least = &coverage[pmu_counter_collector(i)];
         array_foreach (event, formula->events, formula->n_events)
             *least = fmin(*least, survey->cpus->sets[plan->round.sets.places[*event].set].coverage);
@@ -252,7 +260,7 @@ static void add_run(struct metered_type *type, double ns)
         type->coverage[i] += coverage[i] * ns;
 }
 
-int64_t pmu_meter_detach(struct pmu_meter *meter, bool counts)
+int64_t pmu_meter_detach(struct pmu_meter *meter, bool counts, int64_t charged_ns)
 {
     double counted_ns = 0, kept_ns = 0;
     types_foreach (type, meter) {
@@ -275,7 +283,9 @@ int64_t pmu_meter_detach(struct pmu_meter *meter, bool counts)
             add_run(type, ns);
     }
     meter->runs += counts;
-    return (int64_t)clock.running_ns;
+    bool has_escaped = charged_ns > ESCAPED_FACTOR * (int64_t)clock.running_ns + ESCAPED_SLACK_NS;
+    meter->has_escaped |= counts && has_escaped;
+    return has_escaped ? charged_ns : (int64_t)clock.running_ns;
 }
 
 /* ---- The result ---- */
@@ -289,13 +299,17 @@ static bool takes_part(const struct metered_type *type, int counter)
 static bool has_count(const struct metered_type *type, int counter)
 {
     return type->counters.type->expected[counter].state == PMU_ESTIMATE &&
-           type->means[counter].runs;
+           type->means[counter].seen.runs;
 }
 
 /* One type's count would pass for the command's, so a counter needs all. `problem` may be set to
  * why it has none. */
 static bool is_whole(const struct pmu_meter *meter, int counter, const struct pmu_problem **problem)
 {
+    if (meter->has_escaped) {
+        *problem = &escaped;
+        return false;
+    }
     int parts = 0, counts = 0;
     types_foreach (type, meter) {
         const struct pmu_core_type_plan *plan = type->counters.type;
@@ -337,6 +351,18 @@ static void report_type(const struct pmu_meter *meter, const struct metered_type
         reading.coverage[collector] = type->ns ? type->coverage[collector] / type->ns : 1;
     }
     meter->options.observer.on_cpu(meter->options.observer.context, &reading);
+}
+
+double pmu_meter_error(const struct pmu_meter *meter, int counter)
+{
+    double mean = 0, variance = 0;
+    types_foreach (type, meter) {
+        if (!takes_part(type, counter))
+            continue;
+        mean += pmu_mean_value(&type->means[counter]).delta;
+        variance += pmu_mean_variance(&type->means[counter]);
+    }
+    return variance ? sqrt(variance) / fabs(mean) : 0;
 }
 
 void pmu_meter_report(struct pmu_meter *meter, int64_t span_ns,

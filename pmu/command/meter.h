@@ -25,12 +25,16 @@ int pmu_meter_attach(struct pmu_meter *meter, pid_t pid, struct error *err);
 int64_t pmu_meter_turn_ns(struct pmu_meter *meter, int64_t elapsed_ns);
 void pmu_meter_next_turn(struct pmu_meter *meter);
 
-/* Ends the run, and returns its CPU time. Unless it `counts`, it is left out of the mean. */
-int64_t pmu_meter_detach(struct pmu_meter *meter, bool counts);
+/* Ends the run, and returns its CPU time. Unless it `counts`, it is left out of the mean.
+ * `charged_ns` is the CPU time that wait4() gave. */
+int64_t pmu_meter_detach(struct pmu_meter *meter, bool counts, int64_t charged_ns);
 
 /* Gives the options' observer the mean of all runs, each type of core as one CPU. */
 void pmu_meter_report(struct pmu_meter *meter, int64_t span_ns,
                       struct pmu_health health[PMU_COLLECTORS]);
+
+/* The relative standard error of a counter's mean. The report has those of the rates. */
+double pmu_meter_error(const struct pmu_meter *meter, int counter);
 
 /* Returns how many types of core there are. */
 int pmu_meter_core_types(const struct pmu_meter *meter,

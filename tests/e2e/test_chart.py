@@ -41,7 +41,8 @@ def test_it_has_the_rules_and_the_dashboards_as_they_are():
 
 def test_with_a_web_config_the_probes_need_no_password_and_the_monitor_gets_one():
     objects = render("webConfigSecret=web", "podMonitor.enabled=true",
-                     "podMonitor.endpoint.scheme=https")
+                     "podMonitor.endpoint.scheme=https",
+                     "podMonitor.endpoint.relabelings[0].action=keep")
     pod = of_kind(objects, "DaemonSet")["spec"]["template"]["spec"]
     (container,), (volume,) = pod["containers"], pod["volumes"]
     assert volume["secret"]["secretName"] == "web"
@@ -51,7 +52,8 @@ def test_with_a_web_config_the_probes_need_no_password_and_the_monitor_gets_one(
         assert probe["tcpSocket"] == {"port": "metrics"} and "httpGet" not in probe
     (endpoint,) = of_kind(objects, "PodMonitor")["spec"]["podMetricsEndpoints"]
     assert endpoint["scheme"] == "https"
-    assert re.fullmatch(endpoint["relabelings"][-1]["regex"], "pod")
+    _, dropped, added = endpoint["relabelings"]
+    assert re.fullmatch(dropped["regex"], "pod") and added == {"action": "keep"}
 
 
 @pytest.mark.slow

@@ -42,6 +42,7 @@ def test_input_output_and_status_are_the_commands():
     done = stat("--", "sh", "-c", "cat; echo $1 >&2; exit 7", "sh", "--help", input="in")
     assert (done.returncode, done.stdout) == (7, "in")
     assert done.stderr.startswith("--help\n") and "elapsed_seconds" in done.stderr
+    assert "failed with status 7" in done.stderr
 
 
 def test_the_command_runs_as_it_would_alone():
@@ -51,7 +52,7 @@ def test_the_command_runs_as_it_would_alone():
     assert stat("--collector.hotspots", "sh", "-c", script).stdout == alone
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGALRM])
 def test_a_signal_reaches_the_command_whose_death_is_ours(number, tmp_path):
     script = f"touch {tmp_path}/began; exec sleep 100"
     process = subprocess.Popen([BINARY, "stat", "--repeat=5", "sh", "-c", script], text=True,
@@ -70,6 +71,20 @@ def test_a_command_may_handle_the_signal():
     assert process.wait() == 3
 
 
+def test_an_ignored_hangup_does_not_end_the_repeats():
+    done = subprocess.run(["nohup", BINARY, "stat", "--format=json", "--repeat=3", "sh", "-c",
+                           "kill -HUP $PPID; sleep 0.1"],
+                          stdin=subprocess.DEVNULL, capture_output=True)
+    assert json.loads(done.stderr)["runs"] == 3
+
+
+def test_a_report_to_standard_output_follows_the_commands(tmp_path):
+    (log := tmp_path / "log").write_text("old\n")
+    with log.open("a") as file:
+        subprocess.run([BINARY, "stat", "--output=/dev/stdout", "echo", "new"], stdout=file)
+    assert log.read_text().startswith("old\nnew\n") and "elapsed_seconds" in log.read_text()
+
+
 def test_it_counts_children_and_nothing_else():
     with subprocess.Popen(touching(50000)):
         few, many = (report("sh", "-c", '"$@"; "$@"', "sh", *touching(n)) for n in (0, 4000))
@@ -80,7 +95,7 @@ def test_repeats_give_the_mean_and_end_at_a_failure(tmp_path):
     script = "echo >>runs; n=$(wc -l <runs); [ $n -lt 4 ] || exit 9; sleep 0.$n"
     done = stat("--format=json", "--repeat=9", "sh", "-c", script, cwd=tmp_path)
     found = json.loads(done.stderr)
-    assert (done.returncode, found["runs"]) == (9, 3)
+    assert (done.returncode, found["exit_status"], found["runs"]) == (9, 9, 3)
     assert found["elapsed_seconds"] >= 0.2 and found["errors"]["elapsed_seconds"] > 0
 
 

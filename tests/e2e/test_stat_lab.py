@@ -69,6 +69,16 @@ def test_it_adds_up_children_of_two_kinds(guest):
     assert ipc == pytest.approx((MEMORY_IPC + COMPUTE_IPC) / 2, rel=0.03)
 
 
+def test_runs_of_unlike_lengths_give_the_same_ratios(guest):
+    """The short ones end before most events have had a turn."""
+    loop = "i=0; n=$((i + (n % 2 ? 8000 : 300))); while [ $i -lt $n ]; do i=$((i + 1)); done"
+    guest.run(f"echo 0 >/tmp/n; cat >/tmp/unlike <<'END'\nread n </tmp/n; echo $((n + 1)) >/tmp/n\n"
+              f"{loop}\nEND")
+    found = stat(guest, "/tmp/memory /tmp/unlike", "--repeat=6")
+    assert_memory_bound(found)
+    assert found["errors"]["instructions"] > 0.2 and found["errors"]["instructions_per_cycle"] < 0.03
+
+
 def test_it_counts_beside_an_exporter(guest):
     guest.start("--interval=1s")
     assert_memory_bound(stat(guest, MEMORY))
@@ -80,8 +90,11 @@ def test_without_root_it_counts_user_mode_or_says_what_it_needs(guest):
     assert status == 1 and "set it to 2" in text and guest.attempt("ls /tmp/ran")[0]
     guest.run("echo 2 >/proc/sys/kernel/perf_event_paranoid")
     found = stat(guest, MEMORY, "--collector.hotspots", AS_NOBODY)
+    guest.run("install -m 4755 /bin/dash /tmp/setuid")
+    gained = stat(guest, f"/tmp/setuid {LOOP.format(20000)}", prefix=AS_NOBODY)
     guest.run("echo 3 >/proc/sys/kernel/perf_event_paranoid")
     assert_memory_bound(found)
+    assert not gained["counters"] and gained["collectors"]["core"]["reason"] == "permission"
     assert found["user_mode_only"] and "context_switches" not in found["counters"]
     assert {row["process"] for row in found["functions"]["hotspots"]} == {"memory"}
 

@@ -1,5 +1,5 @@
 {{- define "selector" -}}
-app.kubernetes.io/name: {{ .Release.Name }}
+app.kubernetes.io/name: {{ .Release.Name | quote }}
 {{- end }}
 
 {{/* The kubelet could show a password only from the pod's spec, and a client certificate not at all.

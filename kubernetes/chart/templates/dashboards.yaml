@@ -5,7 +5,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ $.Release.Name }}-{{ base $path | trimPrefix "pmu-" | trimSuffix ".json" }}
-  namespace: {{ $.Release.Namespace }}
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{ toJson $.Values.dashboards.labels }}
 data:
   {{ base $path }}: {{ $.Files.Get $path | fromJson | toJson | toJson }}

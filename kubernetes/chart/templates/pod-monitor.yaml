@@ -2,8 +2,8 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
-  name: {{ .Release.Name }}
-  namespace: {{ .Release.Namespace }}
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
   {{- with .Values.podMonitor.labels }}
   labels: {{ toJson . }}
   {{- end }}
@@ -20,7 +20,10 @@ spec:
         # These would also displace a workload's own labels.
         - action: labeldrop
           regex: namespace|pod|container
-      {{- with .Values.podMonitor.endpoint }}
+        {{- with .Values.podMonitor.endpoint.relabelings }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      {{- with omit .Values.podMonitor.endpoint "relabelings" }}
       {{- toYaml . | nindent 6 }}
       {{- end }}
 {{- end }}

@@ -4,8 +4,8 @@
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  name: {{ .Release.Name }}
-  namespace: {{ .Release.Namespace }}
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
   labels: {{ toJson .Values.rules.labels }}
 spec:
   groups: {{ concat $recording.groups $alerts.groups | toYaml | nindent 4 }}
