@@ -76,7 +76,8 @@ def test_runs_of_unlike_lengths_give_the_same_ratios(guest):
               f"{loop}\nEND")
     found = stat(guest, "/tmp/memory /tmp/unlike", "--repeat=6")
     assert_memory_bound(found)
-    assert found["errors"]["instructions"] > 0.2 and found["errors"]["instructions_per_cycle"] < 0.03
+    errors = found["errors"]
+    assert errors["instructions"] > 0.2 and errors["instructions_per_cycle"] < 0.03
 
 
 def test_it_counts_beside_an_exporter(guest):
