@@ -60,7 +60,8 @@ struct pmu_meter {
     bool is_user_mode, has_escaped;
     struct pmu_group *clock; /* It runs whenever one of the command's tasks does. */
     int64_t turn_ns;
-    int64_t change_ns; /* The least that a change of turns has taken; 0 before the first. */
+    int64_t change_ns; /* The least that a change has taken us, with waking; 0 before the first. */
+    int64_t cpu_ns;    /* Our thread's, after the latest. */
 };
 
 #define types_foreach(each, meter) array_foreach (each, (meter)->types, (meter)->n_types)
@@ -200,6 +201,7 @@ int pmu_meter_attach(struct pmu_meter *meter, pid_t pid, struct error *err)
     if (rc < 0)
         close_all(meter);
     meter->turn_ns = SHORTEST_TURN_NS;
+    meter->cpu_ns = kernel_thread_cpu_ns();
     return rc;
 }
 
@@ -219,10 +221,10 @@ int64_t pmu_meter_turn_ns(struct pmu_meter *meter, int64_t elapsed_ns)
 
 void pmu_meter_next_turn(struct pmu_meter *meter)
 {
-    int64_t began_ns = kernel_thread_cpu_ns();
     types_foreach (type, meter)
         pmu_task_counters_next_turn(&type->counters);
-    int64_t ns = kernel_thread_cpu_ns() - began_ns;
+    int64_t now_ns = kernel_thread_cpu_ns(), ns = now_ns - meter->cpu_ns;
+    meter->cpu_ns = now_ns;
     meter->change_ns = MIN(meter->change_ns ?: ns, ns);
 }
 

@@ -45,6 +45,18 @@ static void add_event_name(struct pmu_result *result, const char *format, const 
                  length ? ", " : "", text);
 }
 
+static void add_event_names(struct pmu_result *result, const struct pmu_model *model, int counter)
+{
+    const struct pmu_formula *formula = model->counters[counter].formula;
+    for (int i = 0; formula && i < formula->n_events; i++)
+        add_event_name(result, "%s%s", model->events[formula->events[i]].name, "");
+}
+
+static int timed_misses_of(int wait_cycles)
+{
+    return wait_cycles + COUNTER_L1D_TIMED_MISSES - COUNTER_L1D_WAIT_CYCLES;
+}
+
 static bool is_planned_on_sockets(struct pmu_result *result, const struct pmu_monitor *monitor)
 {
     int counter = result->check->counter;
@@ -82,8 +94,9 @@ static bool is_planned(struct pmu_result *result, const struct pmu_monitor *moni
     const struct pmu_formula *formula = model->counters[check->counter].formula;
     if (!formula && model->target.device)
         return SKIP(result, NULL, "the catalog %s doesn't have this counter", model->name);
-    for (int i = 0; formula && i < formula->n_events; i++)
-        add_event_name(result, "%s%s", model->events[formula->events[i]].name, "");
+    add_event_names(result, model, check->counter);
+    if (check->measure == MISS_LATENCY_PER_STEP)
+        add_event_names(result, model, timed_misses_of(check->counter));
     return pmu_plan_counts(type->plan, model, check->counter, &result->why);
 }
 
@@ -334,7 +347,7 @@ static double miss_latency_per_step(struct pmu_result *result)
 {
     const struct pmu_run *run = result->run;
     int counter = result->check->counter;
-    double misses = run->counters[counter + COUNTER_L1D_TIMED_MISSES - COUNTER_L1D_WAIT_CYCLES];
+    double misses = run->counters[timed_misses_of(counter)];
     double cycles = isnan(misses) ? lacks(result, PMU_MISS_LATENCY) : count_of(result, counter);
     return divide(result, misses ? cycles / misses : 0, run->counters[COUNTER_CYCLES] / run->steps,
                   "cycles");

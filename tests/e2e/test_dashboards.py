@@ -50,6 +50,8 @@ def remote_share(cpus=HOST):
     return work("remote_dram", cpus) / (work("remote_dram", cpus) + work("local_dram", cpus))
 
 
+# Haswell-EP times only L1's misses, and doesn't count devices.
+IN_PART = {"Mean latency of a miss", "Traffic of links and devices"}
 CHANGES = "Hosts against the same time yesterday"
 
 
@@ -147,10 +149,8 @@ class TestIntelServer:
         yield from mixed_guest("haswell-ep")
 
     def test_every_query_returns_data(self, prometheus):
-        """Haswell-EP times only L1's misses, and doesn't count devices."""
-        in_part = {"Mean latency of a miss", "Traffic of links and devices"}
-        assert panels_with(False, prometheus) == in_part | {CHANGES}
-        assert in_part <= panels_with(True, prometheus)
+        assert panels_with(False, prometheus) == IN_PART | {CHANGES}
+        assert IN_PART <= panels_with(True, prometheus)
 
     def test_fleet_ranks_hosts_by_their_change_in_a_day(self, scrapes):
         def doubled(text):
@@ -452,7 +452,7 @@ class TestIntelServer:
     def test_all_but_the_per_cpu_views_work_by_node(self, guest, browser):
         guest.start(*FLAGS, "--granularity=node")
         with Recording(record(guest)) as prometheus:
-            assert panels_with(False, prometheus) == {PROBLEMS, *PER_CPU}
+            assert panels_with(False, prometheus) == {CHANGES, *IN_PART, *PER_CPU}
             nodes = prometheus.table("pmu-host", "NUMA nodes", "numa_node")
             assert nodes["1"]["IPC"] == near(ipc(NODE_1))
 

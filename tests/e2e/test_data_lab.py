@@ -192,10 +192,11 @@ def test_a_cpu_that_cannot_tell_says_so_and_still_has_l3_misses(tmp_path):
 def test_the_kernels_own_drivers_deliver_addresses(machine, kernel):
     """The chip gives the stack pointer as each access's address."""
     with ChipGuest(machine, kernel=kernel) as guest:
-        guest.spawn("exec taskset -c 1 sh -c 'while :; do :; done'")
+        guest.run("cp /bin/dash /tmp/spin")  # The guest's other shells end before they are read.
+        guest.spawn("exec taskset -c 1 /tmp/spin -c 'while :; do :; done'")
         guest.start("--collector.hotspots", "--interval=1s", "--hotspots.unwind-rate=0")
         for event in "load_latency", "contention", *["l3_misses"] * (machine == "zen4"):
-            row = profile(guest, event=event, by="data", process="sh")["hotspots"][0]
-            assert row["kind"] == "stack", event
-        row = profile(guest, event="load_latency", by="placement", process="sh")["hotspots"][0]
+            row = profile(guest, event=event, by="data", process="spin")["hotspots"][0]
+            assert row.get("kind") == "stack", (event, row)
+        row = profile(guest, event="load_latency", by="placement", process="spin")["hotspots"][0]
         assert "data_node" in row

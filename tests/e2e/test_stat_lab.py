@@ -17,6 +17,8 @@ AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 
 def prepare(guest):
     guest.run("cp /bin/dash /tmp/memory; cp /bin/dash /tmp/compute; cp pmu_exporter /tmp")
+    # The lab counts by time, so a start of another kind would weigh as long as it was held up.
+    guest.run("cp /usr/bin/taskset /tmp/memory_on")
     guest.model("follow")
 
 
@@ -56,7 +58,7 @@ def test_a_command_that_shares_its_cpu_with_another(guest):
 
 def test_counts_agree_with_perf_stat(guest):
     """On a CPU of its own: the lab counts by time, and its context switches are long."""
-    command = f"taskset 2 {MEMORY}"
+    command = f"/tmp/memory_on 2 {MEMORY}"
     found = stat(guest, command, prefix="taskset 1")["counters"]
     expected = perf_stat(guest, command, "taskset 1")
     assert {name: found[name] for name in expected} == pytest.approx(expected, rel=0.03)
@@ -115,7 +117,7 @@ def test_the_table_has_the_analysis_and_own_events(guest):
 def test_a_hybrid_cpu_agrees_with_perf_stat(cpus):
     with Guest("alder-lake") as guest:
         prepare(guest)
-        loop = f"for cpu in {cpus}; do taskset -c $cpu {MEMORY}; done"
+        loop = f"for cpu in {cpus}; do /tmp/memory_on -c $cpu {MEMORY}; done"
         guest.run(f"cat >/tmp/each <<'END'\n{loop}\nEND")
         found = stat(guest, "/tmp/memory /tmp/each", prefix="taskset 1")["counters"]
         expected = perf_stat(guest, "/tmp/memory /tmp/each", "taskset 1")

@@ -1,13 +1,15 @@
 """The Workloads dashboard, its alert and the page's table, where known tenants share a CPU."""
 
+import json
 import re
 
 import pytest
 from harness import wait_for
 from harness.browser import Browser, Proxy
 from harness.page import assert_sound, eventually, near, number, wait_for_text
-from harness.prometheus import Prometheus, Recording, panels, record
+from harness.prometheus import DASHBOARDS, Recording, panels, record
 from harness.served import ServedGuest
+from harness.system import output
 from harness.tenants import CGROUPS, Tenants, build_tenant
 
 pytestmark = pytest.mark.slow
@@ -224,21 +226,37 @@ class TestNeighbours:
 
 
 @pytest.mark.variant
-def test_the_alert_names_the_victim_and_its_new_neighbour(guest):
-    """The lab's tenants don't disturb each other, so the victim's work changes with the arrival."""
-    def firing():
-        alerts = prometheus.api("alerts")["alerts"]
-        labels = [alert["labels"] for alert in alerts if alert["state"] == "firing"]
-        return [each for each in labels if each["alertname"] == "PmuNoisyNeighbour"]
+def test_the_alert_names_the_victim_and_its_new_neighbour(guest, tmp_path):
+    """The lab's tenants don't disturb each other, so the victim's work changes with the arrival.
 
-    shorter = {"5m": "10s", "10m": "4s", "15m": "30s", "2h": "20s"}
-    baseline = 'cgroup:pmu_instructions_per_cycle:ratio_rate5m{id=~".*shop.*"} offset 40s'
+    Each interval of 2 s stands for a minute of the rules' time.
+    """
     with Tenants(guest) as tenants, Tenants(guest, cpu=2) as others:
         tenants.start("spin", ("shop", "compute"))
-        with guest.flowing(), Prometheus(guest.port, durations=shorter) as prometheus:
-            wait_for(lambda: prometheus.query(baseline), "a baseline", pause=1)
-            assert not firing()
-            tenants.start("spin", ("shop", "memory"))
-            others.start("spin", ("batch", "memory"))
-            (labels,) = wait_for(firing, "the alert", pause=1)
-    assert (labels["id"], labels["neighbour"]) == (Tenants.id("shop"), Tenants.id("batch"))
+        minutes = [guest.next_metrics() for _ in range(24)]
+        tenants.start("spin", ("shop", "memory"))
+        others.start("spin", ("batch", "memory"))
+        minutes += [guest.next_metrics() for _ in range(18)]
+
+    def as_input(name, labels):
+        matchers = "".join(f",{key}={json.dumps(value)}" for key, value in labels)
+        scale = 30 if name.endswith("_total") else 1
+        values = (minute.series.get((name, labels)) for minute in minutes)
+        return {"series": f'{name}{{job="pmu",instance="lab"{matchers}}}',
+                "values": " ".join("_" if v is None else f"{scale * v:f}" for v in values)}
+
+    def firing_at(minute, *labels):
+        alerts = 'ALERTS{alertname="PmuNoisyNeighbour",alertstate="firing"}'
+        return {"expr": f"count by (name, neighbour_name) ({alerts})", "eval_time": f"{minute}m",
+                "exp_samples": [{"labels": each, "value": 1} for each in labels]}
+
+    (file := tmp_path / "test.yml").write_text(json.dumps({
+        "rule_files": [str(DASHBOARDS / f"prometheus/{name}.yml")
+                       for name in ("recording", "alerts")],
+        "tests": [{
+            "interval": "1m",
+            "input_series": [as_input(*key) for key in minutes[-1].series if "cgroup" in key[0]],
+            "promql_expr_test": [
+                firing_at(23),
+                firing_at(41, '{name="shop.service",neighbour_name="batch.service"}')]}]}))
+    output("promtool", "test", "rules", file)

@@ -18,20 +18,15 @@ ALL = {"job": ".+", "instance": ".+", "numa_node": ".+"}
 
 
 class Prometheus(Client):
-    """For a `with` block. Scrapes the exporter at `port`, and evaluates the shipped rules.
+    """For a `with` block. Scrapes the exporter at `port`, and evaluates the shipped rules."""
 
-    `durations` replaces times in the rules, such as "5m".
-    """
-
-    def __init__(self, port, durations=None, flags=()):
+    def __init__(self, port, flags=()):
         super().__init__(free_port())
         self.flags = flags
         self.scratch = tempfile.TemporaryDirectory(prefix="pmu-prometheus-")
         self.folder = Path(self.scratch.name)
         for file in (DASHBOARDS / "prometheus").glob("*.yml"):
-            (self.folder / f"{file.name}.rules").write_text(re.sub(
-                r"\b\d+[mh]\b", lambda found: (durations or {}).get(found[0], found[0]),
-                file.read_text()))
+            (self.folder / f"{file.name}.rules").write_text(file.read_text())
         targets = [{"targets": [f"127.0.0.1:{port}"], "labels": {"instance": "lab"}}]
         (self.folder / "config.yml").write_text(json.dumps({
             "global": {"scrape_interval": "2s", "evaluation_interval": "1s"},

@@ -128,11 +128,12 @@ GUEST = without(SERVER, "branch_resteer", ".hitm") | {
     "l3_snoops.hit": "4 / 7 * xsnp_hit",
     "l3_snoops.forwarded": "3 / 7 * xsnp_hit + xsnp_hitm",
 }
+LOCAL_WAITS = {name: waits.replace("remote_dram", "0") for name, waits in WAITS.items()}
 ALL_DRAM_LOCAL = {
     "l3_miss_loads.local_dram": "local_dram + remote_dram",
     "l3_miss_loads.remote_dram": "0",
 }
-ONE_NODE = {"l3_miss_loads.local_dram": "l3_load_miss", **dict.fromkeys(REMOTE, "0")}
+ONE_NODE = {"l3_miss_loads.local_dram": "l3_load_miss", **dict.fromkeys(REMOTE, "0"), **LOCAL_WAITS}
 WITHOUT_L3 = {
     name: value
     for name, value in without(GUEST, ".l3", ".dram", "memory_bandwidth", "memory_latency").items()
@@ -203,7 +204,7 @@ CLOUD_GUESTS = {
         ("gce-emr-standard", "emerald", WITHOUT_L3),
         ("gce-gnr-architectural", "granite", ARCHITECTURAL),
         ("gce-gnr-standard", "granite", WITHOUT_L3),
-        ("gce-gnr-enhanced", "granite", GUEST | ALL_DRAM_LOCAL),
+        ("gce-gnr-enhanced", "granite", GUEST | ALL_DRAM_LOCAL | LOCAL_WAITS),
     ]
 }
 MACHINES = {
