@@ -32,7 +32,7 @@ def test_it_says_why_it_skips():
         ("--format=prometheus", "use table or json"),
         ("--catalog=/nowhere.json", "--catalog"),
         ("--event=x=cpu/", "--event=x"),
-        ("once", "the commands are once, check and verify"),
+        ("once", "the commands are once, check, verify and stat"),
     ],
 )
 def test_bad_input_is_refused(flag, words):

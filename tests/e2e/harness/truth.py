@@ -249,7 +249,7 @@ MACHINES = {
 }
 
 
-def key(name, **labels):
+def key(name, /, **labels):
     return name, frozenset((label, str(value)) for label, value in labels.items())
 
 
