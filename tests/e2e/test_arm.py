@@ -31,11 +31,12 @@ STEPS = {
         for i in $(seq 30); do sleep 1; {SCRAPE} >/dev/null && exit; done; cat /tmp/log; false""",
     "before": f"sleep 2; {SCRAPE}",
     "after": f"taskset -c 1 ./known_loop {LONGEST}; sleep 2; {SCRAPE}",
+    # QEMU's CPUs share one count and run in turns, so a program would also get the other CPU's
+    # ticks, and a thread there would be kept waiting.
+    "one_cpu": "echo 0 >/sys/devices/system/cpu/cpu1/online; sleep 3",
     "verify": "./pmu_exporter verify --format=json 2>/dev/null; true",
     "stop": "kill $(cat /tmp/pid); sleep 2",
     "verify_alone": "./pmu_exporter verify --format=json 2>/dev/null; true",
-    # QEMU's CPUs share one count, so a program would also get the other CPU's ticks.
-    "one_cpu": "echo 0 >/sys/devices/system/cpu/cpu1/online",
     **{loop: f"./run_program {loop} {2 << 20} 25" for loop in LOOPS},
     "level_2": "sysctl -w kernel.perf_event_paranoid=2",
     "misspelt": "./pmu_exporter check --event=x=EXC_TAKN",
@@ -196,11 +197,11 @@ def test_the_mix_has_its_branches_loads_and_stores(steps):
 
 def verified(step):
     checks = json.loads(text_of(step))["checks"]
+    print([check.get("message") for check in checks if check["collector"] == "core"])
     return {check["counter"]: check["result"] for check in checks if check["result"] != "skipped"}
 
 
 def test_verify_passes_beside_the_exporter(steps):
     """The exporter can disturb the timed check of cycles, which is then skipped."""
     assert {"cycles": "pass", **verified(steps["verify"])} == verified(steps["verify_alone"])
-    results = verified(steps["verify_alone"])
-    assert results == {"instructions": "pass", "cycles": "pass"}
+    assert verified(steps["verify_alone"]) == {"instructions": "pass", "cycles": "pass"}

@@ -432,6 +432,7 @@ class TestIntelServer:
             browser.screenshot("phone")
             browser.open(guest.port)
 
+    @pytest.mark.variant
     def test_page_says_when_it_is_not_live(self, guest, browser):
         with Proxy(guest) as proxy, guest.flowing():
             browser.open(proxy.server_port, Proxy.PREFIX)

@@ -46,6 +46,7 @@ def assert_names_the_program(guest, events):
     guest.metrics_when(has_all, "a gauge for each event")
 
 
+@pytest.mark.variant
 def test_haswell_ep_with_cgroups_and_hotplug(phases):
     with Guest("haswell-ep", files=[phases]) as guest:
         # Until some controller is enabled, as systemd does, perf sees only the root.

@@ -34,7 +34,7 @@ def recorded_lines(file):
 
 def marks_of(file):
     """Alder Lake's guest takes the longest."""
-    is_variant = (file.stem, file.parent.name) == ("alder-lake", "1.0.0")
+    is_variant = file.stem == "alder-lake"
     return [pytest.mark.slow] * (file.stem in IN_A_GUEST) + [pytest.mark.variant] * is_variant
 
 

@@ -182,6 +182,7 @@ def test_a_tracepoint_and_a_low_port_with_the_documented_capabilities(host):
         "sys_admin", "dac_read_search", "net_bind_service"}
 
 
+@pytest.mark.variant
 def test_the_drop_in_names_functions_of_a_private_program_and_the_kernel(host):
     build("phases.c", host.folder / "phases")
     host.run("mkdir /home/user; mount -t tmpfs -o mode=700 tmpfs /home/user")
