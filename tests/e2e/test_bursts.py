@@ -198,7 +198,7 @@ def test_the_stated_error_is_near_the_real_one(machine, jobs, scope, request):
 
 
 @pytest.mark.parametrize("jobs", SIX_LOADS, ids=str)
-@pytest.mark.parametrize("machine", MACHINES)
+@pytest.mark.parametrize("machine", [MACHINES[0], *variants(*MACHINES[1:])])
 @pytest.mark.parametrize("scope", ["node", *variants("cpu")])
 @pytest.mark.slow
 def test_the_stated_error_where_jobs_differ_in_kind(machine, jobs, scope):

@@ -467,6 +467,7 @@ class TestIntelServer:
 
 
 @pytest.mark.usefixtures("scrapes")
+@pytest.mark.variant
 class TestAmdServer:
     @pytest.fixture(scope="class")
     def guest(self):

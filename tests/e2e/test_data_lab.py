@@ -132,6 +132,7 @@ def test_two_counters_in_a_line_are_false_sharing_also_after_a_restart(lab, brow
     assert [offset[:4] for offset in offsets_of(stored)] == [offset[:4] for offset in expected]
 
 
+@pytest.mark.variant
 def test_one_counter_is_true_sharing(lab):
     _, (line,) = count(lab, "counter")
     assert line["verdict"] == "true_sharing"

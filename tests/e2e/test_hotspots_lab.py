@@ -72,6 +72,7 @@ def test_haswell_ep_with_cgroups_and_hotplug(phases):
         assert_on_top(guest, {"function": "half"}, process=start_workload(guest))
 
 
+@pytest.mark.variant
 def test_samples_without_a_copy_of_the_stack_keep_their_cgroup(phases):
     """On two CPUs a rate of 12 leaves the share of copies that 64 CPUs have by default."""
     with Guest("no-pmu", files=[phases]) as guest:
@@ -94,6 +95,7 @@ def test_samples_without_a_copy_of_the_stack_keep_their_cgroup(phases):
 
 @pytest.mark.parametrize("unwind_rate", [pytest.param(397, marks=pytest.mark.variant), 49],
                          ids=["one timer", "two timers"])
+@pytest.mark.variant
 def test_a_throttled_timer_keeps_the_time_and_is_noted(phases, unwind_rate):
     """At 250 ticks a second, the stops are 15% of one timer's time, and 7% of each of two."""
     with Guest("no-pmu", files=[phases]) as guest:
@@ -130,6 +132,7 @@ def test_sapphire_rapids_with_the_documented_capabilities(phases):
         assert answer["hotspots"][0]["function"] != "[kernel]"
 
 
+@pytest.mark.variant
 def test_zen4_with_hidden_kernel_symbols_and_one_cpu(phases):
     with Guest("zen4", files=[phases]) as guest:
         guest.run("echo 2 >/proc/sys/kernel/kptr_restrict")
@@ -147,6 +150,7 @@ def test_zen4_with_hidden_kernel_symbols_and_one_cpu(phases):
         assert "kptr_restrict" in " ".join(answer["notes"])
 
 
+@pytest.mark.variant
 def test_a_machine_without_counters_has_time_and_says_why_not_more(phases):
     with Guest("no-pmu", files=[phases]) as guest:
         guest.start(*FLAGS)

@@ -9,6 +9,7 @@ from harness.waits import KINDS, OFF_CPU, SITES, ask, weights
 
 
 @pytest.mark.slow
+@pytest.mark.variant
 def test_known_waits_with_hidden_kernel_symbols_and_hotplug(tmp_path):
     program = build("waits.c", tmp_path / "waits", "-static", "-fomit-frame-pointer")
     with Guest("no-pmu", files=[program]) as guest:

@@ -301,6 +301,7 @@ def node(image, buildah):
 
 
 @pytest.mark.slow
+@pytest.mark.variant
 def test_each_overlay_brings_its_namespace_and_names_a_registry(rendered):
     assert set(rendered) == {"base", "pod-monitor", "paranoid-2", "cgroups", "hotspots", "both"}
     version = re.search(r"project\(\w+ VERSION (\S+)", (ROOT / "CMakeLists.txt").read_text())[1]
@@ -346,6 +347,7 @@ def test_a_pod_counts_by_node_with_what_it_is_given(rendered, image, node, name,
 
 
 @pytest.mark.slow
+@pytest.mark.variant
 def test_the_cgroups_overlay_sees_the_nodes_workloads_with_no_more_capabilities(
     rendered, image, node
 ):

@@ -44,6 +44,7 @@ def guest(booted):
     print(booted.log)
 
 
+@pytest.mark.variant
 def test_a_core_that_goes_busy_and_idle(guest):
     truth = Truth("haswell-ep")
     truth.has_energy = True

@@ -214,6 +214,7 @@ class TestHaswell:
         yield
         guest.stop()
 
+    @pytest.mark.variant
     def test_a_region_of_two_intervals_beside_the_exporter(self, guest, beside_the_exporter):
         Region(guest, [(1, 10000)], TWELVE_ON_INTEL).assert_within_2_percent(TWELVE_ON_INTEL)
 

@@ -126,6 +126,7 @@ def test_at_level_2_the_weaker_capability_opens_counters_again(host):
     host.assert_counts()
 
 
+@pytest.mark.variant
 def test_at_level_0_it_keeps_nothing_and_the_watchdog_ends_only_a_hang(host):
     host.serve(QUIET, "--interval=1h", "--slice=0", paranoid=0,
                drop_in="WatchdogSec=10s\nRestartSec=0\nLimitCORE=0")
