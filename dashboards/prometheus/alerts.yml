@@ -56,15 +56,17 @@ groups:
           runbook: Find the process at the exporter's /api/v1/hotspots?event=load_latency&by=placement, and keep it and its memory on one node.
 
       - alert: PmuMemorySaturated
-        expr: avg_over_time(pmu_socket_memory_utilization_ratio[5m]) >= 0.7
+        expr: |
+          avg_over_time(pmu_socket_fullest_channel_utilization_ratio[5m]) >= 0.7
+          or avg_over_time(pmu_socket_memory_utilization_ratio[5m]) >= 0.7
         for: 15m
         labels:
           severity: warning
         annotations:
           summary: >-
-            The memory of socket {{ $labels.socket }} of {{ $labels.instance }} moves
+            A memory channel of socket {{ $labels.socket }} of {{ $labels.instance }} moves
             {{ $value | humanizePercentage }} of its peak.
-          runbook: See which workloads miss L3 most on the Workloads dashboard, or which data at the exporter's /api/v1/hotspots?event=load_latency&by=data. Then move less data, or spread the work and its memory over more sockets.
+          runbook: See which workloads miss L3 most on the Workloads dashboard, or which data at the exporter's /api/v1/hotspots?event=load_latency&by=data. Then move less data, or spread the work and its memory over more nodes.
 
       - alert: PmuHitmHigh
         expr: |

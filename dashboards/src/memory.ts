@@ -155,6 +155,10 @@ const limits: Section = {
         unit: units.PercentUnit,
         queries: {
           "Socket {{socket}}": max(["socket"], hosts.select("pmu_socket_memory_utilization_ratio")),
+          "Socket {{socket}}, fullest channel": max(
+            ["socket"],
+            hosts.select("pmu_socket_fullest_channel_utilization_ratio"),
+          ),
         },
       }).max(1),
       lines({

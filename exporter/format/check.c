@@ -1,7 +1,7 @@
 /* The status for a terminal. It is made from the status's document, so the two say the same. */
 #include "exporter/format/format.h"
 
-enum { INDENT = 22 };
+enum { INDENT = 25 };
 
 static void write_model(json_object *model, struct buffer *out)
 {
@@ -34,7 +34,7 @@ static void write_collector(const char *name, json_object *collector, const char
     for (size_t i = 0; !message && i < json_length(events); i++)
         buffer_printf(&line, "%s%s", i ? ", " : "",
                       json_text(json_object_array_get_idx(events, i), "name"));
-    format_wrapped(out, INDENT, "%-11s %-*s%s", name, line.size ? 10 : 0,
+    format_wrapped(out, INDENT, "%-14s %-*s%s", name, line.size ? 10 : 0,
                    json_text(collector, "state"), buffer_text(&line));
     if (message && !repeated && *remedy)
         format_wrapped(out, INDENT, "%*sRemedy: %s", INDENT, "", remedy);

@@ -8,7 +8,7 @@ struct cell {
     double value;
 };
 
-enum { COLUMNS = 10 };
+enum { COLUMNS = 11 };
 
 static void find_cells(const struct scope *socket, struct cell cells[COLUMNS])
 {
@@ -18,6 +18,7 @@ static void find_cells(const struct scope *socket, struct cell cells[COLUMNS])
     const struct cell found[COLUMNS] = {
         {"peak", "B/s", PMU_BANDWIDTH, figures.peak},
         {"memory", "used", PMU_BANDWIDTH, figures.utilization},
+        {"fullest", "channel", PMU_BANDWIDTH, is_uneven(figures) ? figures.fullest_channel : NAN},
         {"local", "ns", PMU_MEMORY_LATENCY, figures.latencies[0]},
         {"remote", "ns", PMU_MEMORY_LATENCY, figures.latencies[1]},
         {"read", "ns", PMU_MEMORY_LATENCY, figures.latencies[2]},
@@ -47,12 +48,17 @@ void summary_sockets(const struct summary *summary, const struct snapshot *snaps
 {
     struct cell cells[COLUMNS];
     uint32_t shown = 0;
+    bool lacks_peak = false;
     scopes_foreach (socket, snapshot, SCOPE_SOCKET) {
+        lacks_peak |= lacks_its_peak(socket_figures_of(socket));
         find_cells(socket, cells);
         for (int i = 0; i < COLUMNS; i++)
             if (view_has(summary->view, cells[i].collector) && !isnan(cells[i].value))
                 shown |= PMU_BIT(i);
     }
+    if (lacks_peak && view_has(summary->view, PMU_BANDWIDTH))
+        buffer_puts(out,
+                    "\nMemory's peak can't be read. For its utilisation, give --memory.peak.\n");
     if (!shown)
         return;
     for (int units = 0; units < 2; units++) {

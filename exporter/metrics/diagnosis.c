@@ -297,45 +297,91 @@ static void add_memory_causes(const struct examination *exam, const struct cause
     }
 }
 
+static bool has_loss(const struct examination *exam, const struct scope *cpu)
+{
+    return scope_holds(exam->scope, cpu) &&
+           (exam->out->worst_node < 0 || cpu->node == exam->out->worst_node);
+}
+
 static bool runs_on(const struct examination *exam, const struct scope *socket)
 {
-    scopes_foreach (cpu, exam->snapshot, SCOPE_CPU) {
-        bool has_loss = exam->out->worst_node < 0 || cpu->node == exam->out->worst_node;
-        if (has_loss && scope_holds(exam->scope, cpu) && cpu->socket == socket->id)
+    scopes_foreach (cpu, exam->snapshot, SCOPE_CPU)
+        if (has_loss(exam, cpu) && cpu->socket == socket->id)
             return true;
-    }
     return false;
 }
 
-/* Of those that serve the scope's loads. NULL if the utilisation of one isn't known. */
-static const struct scope *fullest_socket(const struct examination *exam)
+/* The largest share of the time that one CPU loses, or less. Its cycles tell how long it ran at
+ * least, also without the collector software. */
+static double longest_stall(const struct examination *exam, int counter)
+{
+    const double most_hertz = 6e9;
+    double longest = 0;
+    scopes_foreach (cpu, exam->snapshot, SCOPE_CPU) {
+        if (!has_loss(exam, cpu))
+            continue;
+        struct cause_figures figures;
+        cause_figures_read(exam->snapshot, cpu, &figures);
+        double busy = fmax(cpu->activity[ACTIVITY_BUSY], cpu->rates[COUNTER_CYCLES] / most_hertz);
+        longest = fmax(longest, figures.shares[counter] * busy);
+    }
+    return longest;
+}
+
+static double fullness(const struct scope *socket)
+{
+    struct socket_figures figures = socket_figures_of(socket);
+    return fmax(figures.utilization, figures.fullest_channel);
+}
+
+/* Of those that are known to serve the scope's loads, or NULL. *bound is the most that any channel
+ * that may serve them moves. */
+static const struct scope *fullest_socket(const struct examination *exam, double *bound)
 {
     const struct scope *fullest = NULL;
     bool is_spread = exam->figures.shares[COUNTER_REMOTE_DRAM] >= notable_remote_share;
+    *bound = 0;
     scopes_foreach (socket, exam->snapshot, SCOPE_SOCKET) {
-        if (!is_spread && !runs_on(exam, socket))
+        bool is_own = runs_on(exam, socket), is_one_node = socket->node >= 0;
+        if (!is_own && !is_spread)
             continue;
-        double utilization = socket_figures_of(socket).utilization;
-        if (isnan(utilization))
-            return NULL;
-        if (!fullest || utilization > socket_figures_of(fullest).utilization)
+        /* Only the channels of one node are interleaved, so that their mean stands for each. */
+        double most = is_one_node ? fullness(socket) : socket_figures_of(socket).fullest_channel;
+        *bound = isnan(most) ? 1 : fmax(*bound, most);
+        /* Where sockets have several nodes, a remote load may stay on its own. */
+        if ((is_own || is_one_node) && (!fullest || fullness(socket) > fmax(fullness(fullest), 0)))
             fullest = socket;
     }
     return fullest;
 }
 
-/* A core's stalls can't tell a full memory from its own full queue of misses. */
-static void measure_memory(const struct examination *exam)
+/* A core's stalls can't tell a full memory from its own full queue of misses. But a mean also hides
+ * bursts, so memory has room only if a CPU stalls for longer than it can have been saturated. */
+static void measure_memory(const struct examination *exam, int measure)
 {
     struct diagnosis *out = exam->out;
-    const struct scope *socket = fullest_socket(exam);
+    double bound;
+    const struct scope *socket = fullest_socket(exam, &bound);
     if (!socket)
         return;
     struct socket_figures figures = socket_figures_of(socket);
-    out->memory = figures.utilization >= SATURATED_UTILIZATION ? MEMORY_SATURATED : MEMORY_HAS_ROOM;
-    say(out, "Memory %s: socket %d moves %.0f%% of its peak",
-        out->memory == MEMORY_SATURATED ? "is saturated" : "is not saturated", socket->id,
+    if (lacks_its_peak(figures))
+        say(out,
+            "Memory's peak can't be read, so it takes --memory.peak to tell if it is saturated.");
+    if (isnan(figures.utilization))
+        return;
+    if (fullness(socket) >= SATURATED_UTILIZATION)
+        out->memory = MEMORY_SATURATED;
+    else if (bound / SATURATED_UTILIZATION < longest_stall(exam, measure))
+        out->memory = MEMORY_HAS_ROOM;
+    static const char *const verdicts[] = {[MEMORY_UNDECIDED] =
+                                               "may be saturated at times or in part",
+                                           [MEMORY_SATURATED] = "is saturated",
+                                           [MEMORY_HAS_ROOM] = "is not saturated"};
+    say(out, "Memory %s: socket %d moves %.0f%% of its peak", verdicts[out->memory], socket->id,
         100 * figures.utilization);
+    if (is_uneven(figures))
+        say(out, ", its fullest channel %.0f%%", 100 * figures.fullest_channel);
     double seconds = isnan(figures.latencies[0]) ? figures.latencies[2] : figures.latencies[0];
     if (!isnan(seconds))
         say(out, ", and a read there takes %.0f ns", 1e9 * seconds);
@@ -387,7 +433,7 @@ static void describe_place(const struct examination *exam, int measure, bool may
     if (exam->place && exam->scope->sibling)
         say(exam->out, "These are the stalls of CPU %d.", cpuset_next(&exam->place->ids, -1));
     if (last->is_far_memory)
-        measure_memory(exam);
+        measure_memory(exam, measure);
     give_advice(exam, last);
     if (may_be_memory)
         add_memory_causes(exam, node ? &figures : &exam->figures);
@@ -539,7 +585,7 @@ void diagnose(const struct snapshot *snapshot, const struct scope *scope, struct
     out->worst_node = -1;
     out->cpus = (struct cpuset){0};
     out->is_coarse = false;
-    out->memory = MEMORY_UNMEASURED;
+    out->memory = MEMORY_UNDECIDED;
     out->event = PMU_TIME;
     memset(out->leads, 0, sizeof(out->leads));
     *out->summary = '\0';

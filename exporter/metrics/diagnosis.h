@@ -15,7 +15,7 @@ enum { MOST_ADVICE = 4, MOST_CAVEATS = 4 };
 enum data_lead { LEAD_CONTENTION, LEAD_PLACEMENT, LEAD_DATA, DATA_LEADS };
 
 /* What the sockets' counters say of a wait for memory. */
-enum memory_state { MEMORY_UNMEASURED, MEMORY_SATURATED, MEMORY_HAS_ROOM };
+enum memory_state { MEMORY_UNDECIDED, MEMORY_SATURATED, MEMORY_HAS_ROOM };
 
 struct diagnosis {
     enum diagnosis_state state;

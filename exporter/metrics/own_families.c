@@ -51,12 +51,13 @@ static void l3_requests(struct series_walk *walk)
     }
 }
 
-enum { PEAK, UTILIZATION, LINK_UTILIZATION };
+enum { PEAK, UTILIZATION, FULLEST_CHANNEL, LINK_UTILIZATION };
 
 static void socket_figure(struct series_walk *walk)
 {
     struct socket_figures figures = socket_figures_of(walk->current.scope);
-    double values[] = {figures.peak, figures.utilization, figures.link_utilization};
+    double values[] = {figures.peak, figures.utilization, figures.fullest_channel,
+                       figures.link_utilization};
     series_yield(walk, NO_LABELS, values[walk->current.member->index]);
 }
 
@@ -230,6 +231,11 @@ const struct family own_families[] = {
            PMU_BANDWIDTH,
            "Bytes through the memory controllers / their peak. Memory saturates at 0.7 to 0.9.",
            .key = "memory_utilization_ratio", .index = UTILIZATION),
+    SOCKET("pmu_socket_fullest_channel_utilization_ratio", TYPE_GAUGE, "socket", socket_figure,
+           PMU_BANDWIDTH,
+           "Utilisation of the fullest memory channel. It shows one full node among a socket's "
+           "several.",
+           .key = "fullest_channel_utilization_ratio", .index = FULLEST_CHANNEL),
     SOCKET("pmu_socket_memory_latency_seconds", TYPE_GAUGE, "socket source", memory_latencies,
            PMU_MEMORY_LATENCY,
            "Mean time of a read of memory from L3 on, which is less than a program waits.",

@@ -7,8 +7,11 @@ struct socket_figures socket_figures_of(const struct scope *socket)
 {
     const double *rates = socket->rates;
     double moved = rates[COUNTER_BYTES_READ] + rates[COUNTER_BYTES_WRITTEN];
-    struct socket_figures figures = {rates[COUNTER_MEMORY_PEAK], .link_utilization = NAN};
-    figures.utilization = (isnan(moved) ? rates[COUNTER_BYTES_MOVED] : moved) / figures.peak;
+    struct socket_figures figures = {.moved = isnan(moved) ? rates[COUNTER_BYTES_MOVED] : moved,
+                                     .peak = rates[COUNTER_MEMORY_PEAK],
+                                     .fullest_channel = rates[PMU_FULLEST_CHANNEL],
+                                     .link_utilization = NAN};
+    figures.utilization = figures.moved / figures.peak;
     for (int i = 0; i < READ_SOURCES; i++) {
         double reads = rates[COUNTER_LOCAL_TIMED_READS + i];
         figures.latencies[i] =

@@ -11,12 +11,24 @@ enum { READ_SOURCES = COUNTER_ANY_READ_SECONDS - COUNTER_LOCAL_READ_SECONDS + 1 
 
 /* NAN for none. */
 struct socket_figures {
-    double peak, utilization;
+    double moved, peak, utilization;
+    double fullest_channel;         /* Its utilisation. */
     double latencies[READ_SOURCES]; /* In seconds, in the order of the counters. */
     double link_utilization;
 };
 
 struct socket_figures socket_figures_of(const struct scope *socket);
+
+/* Whether the mean over its channels hides a much fuller one. */
+static inline bool is_uneven(struct socket_figures figures)
+{
+    return figures.fullest_channel - figures.utilization >= 0.1;
+}
+
+static inline bool lacks_its_peak(struct socket_figures figures)
+{
+    return figures.moved > 0 && isnan(figures.peak);
+}
 
 /* The label of one of the latencies. */
 const char *read_source_name(int source);

@@ -157,6 +157,7 @@ static const struct pmu_problem *add_box(struct pmu_uncore *uncore, struct pmu_b
         operands[i] = pmu_delta_scale(&delta, i, reading->span_ns);
     operands[PMU_UNCORE_SECONDS] = span_ns / NS_PER_SECOND;
 
+    box->moved = 0;
     for (int counter = 0; counter < SOCKET_COUNTERS; counter++) {
         const struct pmu_formula *formula = box->planned->formulas[counter];
         if (!formula)
@@ -165,7 +166,7 @@ static const struct pmu_problem *add_box(struct pmu_uncore *uncore, struct pmu_b
         part.delta = problem ? NAN : box->scale * pmu_formula_evaluate(formula, operands, 1);
         if (!isnan(part.delta))
             part.state = PMU_ESTIMATE;
-        box->moved = fmax(part.delta / operands[PMU_UNCORE_SECONDS], 0);
+        box->moved += fmax(part.delta / operands[PMU_UNCORE_SECONDS], 0);
         add_part(uncore, &reading->counters[counter], !begun[counter], part);
         begun[counter] = true;
         if (uncore->collector == PMU_L3) {
@@ -176,8 +177,9 @@ static const struct pmu_problem *add_box(struct pmu_uncore *uncore, struct pmu_b
     return problem;
 }
 
-/* NAN if it isn't known. A channel without memory may tick, but has never had traffic. */
-static double peak_of_channel(struct pmu_uncore *uncore, struct pmu_box *clock)
+/* NAN if it isn't known. A channel without memory may tick, but has never had traffic. Raises
+ * *fullest to its utilisation. */
+static double peak_of_channel(struct pmu_uncore *uncore, struct pmu_box *clock, double *fullest)
 {
     double traffic = 0;
     bool has_memory = false;
@@ -198,19 +200,23 @@ static double peak_of_channel(struct pmu_uncore *uncore, struct pmu_box *clock)
     clock->open.is_resting = clock->open.group && !pmu_dram_clock_is_wanted(found, traffic);
     if (clock->open.group)
         pmu_group_switch(clock->open.group, !clock->open.is_resting);
+    if (found->peak)
+        *fullest = fmax(*fullest, traffic / found->peak);
     return has_memory ? found->peak ?: NAN : 0;
 }
 
 static void add_peak(struct pmu_uncore *uncore, struct pmu_socket_reading *reading, bool counts)
 {
-    double peak = 0;
+    double peak = 0, fullest = 0, seconds = (double)reading->span_ns / NS_PER_SECOND;
     array_foreach (box, uncore->boxes, uncore->n_boxes)
         if (box->socket == reading->socket && pmu_box_is_clock(box))
-            peak += peak_of_channel(uncore, box);
+            peak += peak_of_channel(uncore, box, &fullest);
+    if (counts && peak > 0)
+        reading->counters[PMU_FULLEST_CHANNEL] =
+            (struct pmu_value){PMU_ESTIMATE, fullest * seconds};
     peak = peak > 0 ? peak : uncore->given_peak;
     if (counts && peak > 0)
-        reading->counters[COUNTER_MEMORY_PEAK] =
-            (struct pmu_value){PMU_ESTIMATE, peak * (double)reading->span_ns / NS_PER_SECOND};
+        reading->counters[COUNTER_MEMORY_PEAK] = (struct pmu_value){PMU_ESTIMATE, peak * seconds};
 }
 
 const struct pmu_problem *pmu_uncore_read(struct pmu_uncore *uncore,

@@ -5,17 +5,21 @@
 #include "pmu/count/problem.h"
 #include "pmu/count/value.h"
 
-/* After a socket's own counters come the hits and misses of each of its L3s. */
-enum { PMU_MOST_L3S = 32, PMU_SOCKET_VALUES = SOCKET_COUNTERS + 2 * PMU_MOST_L3S };
+/* After a socket's own counters come the utilisation of its fullest channel times seconds, and the
+ * hits and misses of each of its L3s. */
+enum { PMU_FULLEST_CHANNEL = SOCKET_COUNTERS, PMU_FIRST_L3_VALUE };
+enum { PMU_MOST_L3S = 32, PMU_SOCKET_VALUES = PMU_FIRST_L3_VALUE + 2 * PMU_MOST_L3S };
 
 static inline int pmu_l3_value(int l3, int counter)
 {
-    return SOCKET_COUNTERS + 2 * (l3 % PMU_MOST_L3S) + counter - COUNTER_L3_REQUEST_HITS;
+    return PMU_FIRST_L3_VALUE + 2 * (l3 % PMU_MOST_L3S) + counter - COUNTER_L3_REQUEST_HITS;
 }
 
 static inline enum pmu_collector pmu_socket_value_collector(int value)
 {
-    return value < SOCKET_COUNTERS ? pmu_socket_counters[value].collector : PMU_L3;
+    if (value < SOCKET_COUNTERS)
+        return pmu_socket_counters[value].collector;
+    return value == PMU_FULLEST_CHANNEL ? PMU_BANDWIDTH : PMU_L3;
 }
 
 struct pmu_socket_reading {

@@ -23,12 +23,14 @@ tests:
               summary: Node 0 of a gets 40% of its DRAM loads from another node.
               runbook: Find the process at the exporter's /api/v1/hotspots?event=load_latency&by=placement, and keep it and its memory on one node.
 
-  - name: saturation that lasts, with dips, and not a burst
+  - name: saturation that lasts, with dips or on one node, and not a burst
     interval: 1m
     input_series:
       - {series: 'pmu_socket_memory_utilization_ratio{instance="a", socket="0"}', values: 0.8x10 0.5 0.8x20}
       - {series: 'pmu_socket_memory_utilization_ratio{instance="a", socket="1"}', values: 0.6x30}
       - {series: 'pmu_socket_memory_utilization_ratio{instance="a", socket="2"}', values: 0.1x15 0.9x15}
+      - {series: 'pmu_socket_memory_utilization_ratio{instance="a", socket="3"}', values: 0.25x30}
+      - {series: 'pmu_socket_fullest_channel_utilization_ratio{instance="a", socket="3"}', values: 0.85x30}
     alert_rule_test:
       - {eval_time: 14m, alertname: PmuMemorySaturated}
       - eval_time: 25m
@@ -36,8 +38,12 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, socket: 0}
             exp_annotations:
-              summary: The memory of socket 0 of a moves 80% of its peak.
-              runbook: See which workloads miss L3 most on the Workloads dashboard, or which data at the exporter's /api/v1/hotspots?event=load_latency&by=data. Then move less data, or spread the work and its memory over more sockets.
+              summary: A memory channel of socket 0 of a moves 80% of its peak.
+              runbook: See which workloads miss L3 most on the Workloads dashboard, or which data at the exporter's /api/v1/hotspots?event=load_latency&by=data. Then move less data, or spread the work and its memory over more nodes.
+          - exp_labels: {severity: warning, instance: a, socket: 3}
+            exp_annotations:
+              summary: A memory channel of socket 3 of a moves 85% of its peak.
+              runbook: See which workloads miss L3 most on the Workloads dashboard, or which data at the exporter's /api/v1/hotspots?event=load_latency&by=data. Then move less data, or spread the work and its memory over more nodes.
 
   - name: HITM within and between nodes
     interval: 1m

@@ -368,6 +368,7 @@ class Truth:
             found[key("pmu_memory_peak_bytes_per_second", socket=socket)] = peak
             moved = rate("64 * (dram_reads + dram_writes)")
             found[key("pmu_socket_memory_utilization_ratio", socket=socket)] = moved / peak
+            found[key("pmu_socket_fullest_channel_utilization_ratio", socket=socket)] = moved / peak
         for (family, own), seconds in counters.items():
             if family == "memory_read_seconds":
                 series = key("pmu_socket_memory_latency_seconds", socket=socket, **dict(own))
