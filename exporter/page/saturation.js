@@ -9,11 +9,6 @@ const SOCKET_COLUMNS = [
     (share) => meter(share, "local_dram"),
   ],
   ["Of", ({ derived = {} }) => pick(derived, "memory_peak_bytes_per_second"), inUnit("B/s")],
-  [
-    "Fullest channel",
-    ({ derived = {} }) => pick(derived, "fullest_channel_utilization_ratio"),
-    percent,
-  ],
   ["Local read", (socket) => readSeconds(socket, "local_dram"), nanoseconds],
   ["Remote read", (socket) => readSeconds(socket, "remote_dram"), nanoseconds],
   ["Read", (socket) => readSeconds(socket, "any"), nanoseconds],

@@ -89,6 +89,7 @@ def test_hardware_samples_pass_between_threads(tmp_path):
         for _ in range(2):
             guest.spawn(fetch, log="asked")
         reload_and_pause(guest, ["load_latency"], lambda sig: guest.run(f"kill -{sig} {guest.pid}"))
-        assert set(re.findall(r"HTTP/1.1 (\d+)", guest.run("cat asked"))) <= {"400"}
+        # Under the sanitizer a guest is so slow that a request can run out of time in the queue.
+        assert set(re.findall(r"HTTP/1.1 (\d+)", guest.run("cat asked"))) <= {"400", "503"}
         guest.end(guest.pid)
         assert "stopping" in guest.log and "Sanitizer" not in guest.log
