@@ -154,7 +154,7 @@ class Guest(Client):
     def stop(self):
         if self.pid:
             self.end(self.pid)
-            (self.folder / "exporter.log").unlink()
+            self.run("rm exporter.log")  # Removed from outside, it can stay in the cache of 9p.
         self.pid, self.interval = None, 0
 
     def assert_alive(self):
