@@ -297,71 +297,13 @@ static void add_memory_causes(const struct examination *exam, const struct cause
     }
 }
 
-static bool has_loss(const struct examination *exam, const struct scope *cpu)
-{
-    return scope_holds(exam->scope, cpu) &&
-           (exam->out->worst_node < 0 || cpu->node == exam->out->worst_node);
-}
-
-static bool runs_on(const struct examination *exam, const struct scope *socket)
-{
-    scopes_foreach (cpu, exam->snapshot, SCOPE_CPU)
-        if (has_loss(exam, cpu) && cpu->socket == socket->id)
-            return true;
-    return false;
-}
-
-/* The largest share of the time that one CPU loses, or less. Its cycles tell how long it ran at
- * least, also without the collector software. */
-static double longest_stall(const struct examination *exam, int counter)
-{
-    const double most_hertz = 6e9;
-    double longest = 0;
-    scopes_foreach (cpu, exam->snapshot, SCOPE_CPU) {
-        if (!has_loss(exam, cpu))
-            continue;
-        struct cause_figures figures;
-        cause_figures_read(exam->snapshot, cpu, &figures);
-        double busy = fmax(cpu->activity[ACTIVITY_BUSY], cpu->rates[COUNTER_CYCLES] / most_hertz);
-        longest = fmax(longest, figures.shares[counter] * busy);
-    }
-    return longest;
-}
-
-static double fullness(const struct scope *socket)
-{
-    struct socket_figures figures = socket_figures_of(socket);
-    return fmax(figures.utilization, figures.fullest_channel);
-}
-
-/* Of those that are known to serve the scope's loads, or NULL. *bound is the most that any channel
- * that may serve them moves. */
-static const struct scope *fullest_socket(const struct examination *exam, double *bound)
-{
-    const struct scope *fullest = NULL;
-    bool is_spread = exam->figures.shares[COUNTER_REMOTE_DRAM] >= notable_remote_share;
-    *bound = 0;
-    scopes_foreach (socket, exam->snapshot, SCOPE_SOCKET) {
-        bool is_own = runs_on(exam, socket), is_one_node = socket->node >= 0;
-        if (!is_own && !is_spread)
-            continue;
-        /* Only the channels of one node are interleaved, so that their mean stands for each. */
-        double most = is_one_node ? fullness(socket) : socket_figures_of(socket).fullest_channel;
-        *bound = isnan(most) ? 1 : fmax(*bound, most);
-        /* Where sockets have several nodes, a remote load may stay on its own. */
-        if ((is_own || is_one_node) && (!fullest || fullness(socket) > fmax(fullness(fullest), 0)))
-            fullest = socket;
-    }
-    return fullest;
-}
-
-/* A core's stalls can't tell a full memory from its own full queue of misses. But a mean also hides
- * bursts, so memory has room only if a CPU stalls for longer than it can have been saturated. */
-static void measure_memory(const struct examination *exam, int measure)
+static void describe_saturation(const struct examination *exam, int measure)
 {
     struct diagnosis *out = exam->out;
-    double bound;
-    const struct scope *socket = fullest_socket(exam, &bound);
+    struct memory_wait wait = {exam->snapshot, exam->scope, out->worst_node, measure,
+                               exam->figures.shares[COUNTER_REMOTE_DRAM] >= notable_remote_share};
+    const struct scope *socket;
+    out->memory = saturation_judge(&wait, &socket);
     if (!socket)
         return;
     struct socket_figures figures = socket_figures_of(socket);
@@ -370,10 +312,6 @@ static void measure_memory(const struct examination *exam, int measure)
             "Memory's peak can't be read, so it takes --memory.peak to tell if it is saturated.");
     if (isnan(figures.utilization))
         return;
-    if (fullness(socket) >= SATURATED_UTILIZATION)
-        out->memory = MEMORY_SATURATED;
-    else if (bound / SATURATED_UTILIZATION < longest_stall(exam, measure))
-        out->memory = MEMORY_HAS_ROOM;
     static const char *const verdicts[] = {[MEMORY_UNDECIDED] =
                                                "may be saturated at times or in part",
                                            [MEMORY_SATURATED] = "is saturated",
@@ -433,7 +371,7 @@ static void describe_place(const struct examination *exam, int measure, bool may
     if (exam->place && exam->scope->sibling)
         say(exam->out, "These are the stalls of CPU %d.", cpuset_next(&exam->place->ids, -1));
     if (last->is_far_memory)
-        measure_memory(exam, measure);
+        describe_saturation(exam, measure);
     give_advice(exam, last);
     if (may_be_memory)
         add_memory_causes(exam, node ? &figures : &exam->figures);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "exporter/metrics/bottleneck.h"
+#include "exporter/metrics/saturation.h"
 #include "exporter/metrics/snapshot.h"
 
 enum diagnosis_state { MEASURING, IDLE, BALANCED, BOTTLENECK, UNKNOWN, DIAGNOSIS_STATES };
@@ -13,9 +14,6 @@ enum { MOST_ADVICE = 4, MOST_CAVEATS = 4 };
 
 /* The questions about data that a diagnosis can lead to. */
 enum data_lead { LEAD_CONTENTION, LEAD_PLACEMENT, LEAD_DATA, DATA_LEADS };
-
-/* What the sockets' counters say of a wait for memory. */
-enum memory_state { MEMORY_UNDECIDED, MEMORY_SATURATED, MEMORY_HAS_ROOM };
 
 struct diagnosis {
     enum diagnosis_state state;

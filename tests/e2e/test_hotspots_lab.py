@@ -93,8 +93,7 @@ def test_samples_without_a_copy_of_the_stack_keep_their_cgroup(phases):
         assert found == dict.fromkeys(found, ["/shop"])
 
 
-@pytest.mark.parametrize("unwind_rate", [pytest.param(397, marks=pytest.mark.variant), 49],
-                         ids=["one timer", "two timers"])
+@pytest.mark.parametrize("unwind_rate", [397, 49], ids=["one timer", "two timers"])
 @pytest.mark.variant
 def test_a_throttled_timer_keeps_the_time_and_is_noted(phases, unwind_rate):
     """At 250 ticks a second, the stops are 15% of one timer's time, and 7% of each of two."""

@@ -1,20 +1,13 @@
 """The diagnosis where averages, filters or a lack of Top-Down could mislead it."""
 
-import json
-
 import pytest
-from harness.guest import Guest
+from harness.guest import Guest, once
 from harness.prometheus import Recording, record
 from harness.truth import CLOUD_GUESTS, Truth
 
 pytestmark = pytest.mark.slow
 IN_MEMORY = ["backend_bound", "memory_bound"]
 BANDWIDTH = [*IN_MEMORY, "dram", "memory_bandwidth"]
-
-
-def once(guest):
-    command = "taskset 1 ./pmu_exporter once --interval=2s --format=json 2>/dev/null"
-    return json.loads(guest.run(command))
 
 
 @pytest.mark.parametrize("machine", [

@@ -1,10 +1,9 @@
 """How full and how slow memory is: against perf's metrics, and in the diagnosis."""
 
-import json
 import re
 
 import pytest
-from harness.guest import LAB, Guest
+from harness.guest import LAB, ONCE, Guest, once
 from harness.truth import rates_between
 
 pytestmark = pytest.mark.slow
@@ -55,12 +54,11 @@ def heavy_traffic(tmp_path):
     return f"--workloads={workloads}"
 
 
-ONCE = "taskset 1 ./pmu_exporter once --interval=2s 2>/dev/null"
 MEMORY_ON_SOCKET_1 = "load 0 100 0", "load 1 100 0", "load 2 0 100", "load 3 0 100"
 
 
 def diagnosis(guest, flags=""):
-    return json.loads(guest.run(f"{ONCE} --format=json {flags}"))["host"]["diagnosis"]
+    return once(guest, flags)["host"]["diagnosis"]
 
 
 def changed_sapphire_rapids(folder, changes):

@@ -1,5 +1,6 @@
 """A guest of the lab or the chip. Its time passes only while it carries out a test's request."""
 
+import json
 import http.client
 import io
 import os
@@ -190,3 +191,10 @@ class ChipGuest(Guest):
     def undescribed(self):
         """This includes an event on a counter that its line in the machine file rules out."""
         return self.run("cat /lab/undescribed").splitlines()
+
+
+ONCE = "taskset 1 ./pmu_exporter once --interval=2s 2>/dev/null"
+
+
+def once(guest, flags=""):
+    return json.loads(guest.run(f"{ONCE} --format=json {flags}"))
