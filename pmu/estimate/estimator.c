@@ -33,10 +33,6 @@ static const double prior_turns = 50;
  * own turns counted. */
 static const double most_overprediction = 2;
 
-/* Work is new to a fit if a known lies this many standard deviations from those of its turns, which
- * are taken to vary by at least a tenth. */
-static const double novel_deviations = 3, least_variation = 0.1;
-
 /* The scatter starts afresh with each interval, so that a change of load isn't remembered as noise,
  * but only once it rests on this many differences. */
 enum { LEAST_DIFFERENCES = 4 };
@@ -58,14 +54,13 @@ struct pmu_estimator {
     int size, turns_a_round;
 
     struct pmu_prior *prior;
-    double *equations, turns; /* The turns that they remember. */
-    double *fit;              /* b: a row for each known, with a column for each event. */
-    double most_ns_per_work;  /* Of any turn. */
-    double means[KNOWNS], variances[KNOWNS]; /* Of each known for a unit of the work behind b. */
+    double *equations, turns;         /* The turns that they remember. */
+    double *unlearnt, unlearnt_turns; /* The equations of turns that are yet to join those. */
+    double *fit;                      /* b: a row for each known, with a column for each event. */
+    double most_ns_per_work;          /* Of any turn. */
 
     struct sample seen;  /* In the latest interval that had turns. */
     double pace_squares; /* Of those turns. */
-    bool has_fit;        /* From an earlier interval. The first has to go by its own turns. */
     bool is_fresh;       /* That interval is the one under way. */
 
     /* The two turns that later ones are compared with, the later first, and how many more will be.
@@ -101,7 +96,7 @@ struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *p
                                         int turns_a_round)
 {
     size_t events = prior->size, width = KNOWNS + events;
-    size_t doubles = KNOWNS * (width + events) + 3 * events + triangle(width);
+    size_t doubles = KNOWNS * (2 * width + events) + 3 * events + triangle(width);
     struct pmu_estimator *estimator =
         arena_alloc(arena, 1, sizeof(*estimator) + doubles * sizeof(double));
     if (!estimator)
@@ -110,7 +105,8 @@ struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *p
     estimator->prior = prior;
     estimator->turns_a_round = turns_a_round;
     estimator->equations = estimator->room;
-    estimator->fit = estimator->equations + KNOWNS * width;
+    estimator->unlearnt = estimator->equations + KNOWNS * width;
+    estimator->fit = estimator->unlearnt + KNOWNS * width;
     estimator->seen.counts = estimator->fit + KNOWNS * events;
     estimator->earlier[0].counts = estimator->seen.counts + events;
     estimator->earlier[1].counts = estimator->seen.counts + 2 * events;
@@ -129,26 +125,34 @@ static void as_row(struct pmu_knowns knowns, const double *counts, int size, dou
 
 /* ---- The fit ---- */
 
-/* Returns the share of the earlier turns that is kept. */
-static double add_to_equations(double *sum, const double *turn, int width)
-{
-    double kept = 1 - fmin(turn[WORK] / remembered_work, 1 / remembered_turns);
-    for (int known = 0; known < KNOWNS; known++) {
-        double weighted = turn[known] / turn[WORK];
-        for (int column = 0; column < width; column++, sum++)
-            *sum = kept * *sum + weighted * turn[column];
-    }
-    return kept;
-}
-
-static void learn(struct pmu_estimator *estimator, const double *turn)
+static void add_to_unlearnt(struct pmu_estimator *estimator, const double *turn)
 {
     if (turn[WORK] <= 0)
         return;
-    int width = KNOWNS + estimator->size;
-    add_to_equations(estimator->prior->equations, turn, width);
-    estimator->turns = estimator->turns * add_to_equations(estimator->equations, turn, width) + 1;
-    estimator->most_ns_per_work = fmax(estimator->most_ns_per_work, turn[TIME] / turn[WORK]);
+    double *sum = estimator->unlearnt;
+    for (int known = 0; known < KNOWNS; known++) {
+        double weighted = turn[known] / turn[WORK];
+        for (int column = 0; column < KNOWNS + estimator->size; column++)
+            *sum++ += weighted * turn[column];
+    }
+    estimator->unlearnt_turns++;
+    estimator->most_ns_per_work = MAX(estimator->most_ns_per_work, turn[TIME] / turn[WORK]);
+}
+
+void pmu_estimator_learn(struct pmu_estimator *estimator)
+{
+    double turns = estimator->unlearnt_turns, *more = estimator->unlearnt;
+    if (!turns)
+        return;
+    double kept = 1 / (1 + MIN(more[WORK] / remembered_work, turns / remembered_turns));
+    double *own = estimator->equations, *prior = estimator->prior->equations;
+    for (int i = 0; i < KNOWNS * (KNOWNS + estimator->size); i++) {
+        own[i] = kept * own[i] + more[i];
+        prior[i] = kept * prior[i] + more[i];
+        more[i] = 0;
+    }
+    estimator->turns = kept * estimator->turns + turns;
+    estimator->unlearnt_turns = 0;
 }
 
 /* By Gauss-Jordan elimination, which leaves the solutions in the columns after the knowns'. A known
@@ -196,27 +200,10 @@ static void solve(struct pmu_estimator *estimator)
     double rows[KNOWNS][width];
     memcpy(rows, estimator->equations, sizeof(rows));
     add_prior(estimator, width, rows);
-    for (int known = TIME; known < KNOWNS; known++) {
-        double mean = estimator->means[known] = rows[WORK][known] / rows[WORK][WORK];
-        estimator->variances[known] = fmax(rows[known][known] / rows[WORK][WORK] - mean * mean,
-                                           least_variation * least_variation * mean * mean);
-    }
     eliminate(width, rows);
     for (int known = 0; known < KNOWNS; known++)
         memcpy(estimator->fit + (ptrdiff_t)known * size, rows[known] + KNOWNS,
                size * sizeof(double));
-}
-
-/* A fit can't predict work that is unlike all that it has met, such as a quiet CPU's first jobs.
- * Only then does it take in the interval's own turns. That depends on the knowns, and not on which
- * turns an event happened to get. */
-static bool is_familiar(const struct pmu_estimator *estimator, struct pmu_knowns knowns)
-{
-    double time = knowns.ns / knowns.work - estimator->means[TIME];
-    double instructions = knowns.instructions / knowns.work - estimator->means[INSTRUCTIONS];
-    double most = novel_deviations * novel_deviations;
-    return estimator->has_fit && time * time <= most * estimator->variances[TIME] &&
-           instructions * instructions <= most * estimator->variances[INSTRUCTIONS];
 }
 
 static double predict(const struct pmu_estimator *estimator, int event, struct pmu_knowns knowns)
@@ -258,12 +245,8 @@ static void compare(struct pmu_estimator *estimator, const double *turn, double 
     estimator->differences++;
 }
 
-/* A fit that had seen the interval's own turns would shrink their residuals, and so their
- * correction. */
 static void begin_sample(struct pmu_estimator *estimator)
 {
-    if (estimator->has_fit)
-        solve(estimator);
     estimator->seen.knowns = (struct pmu_knowns){0};
     memset(estimator->seen.counts, 0, estimator->size * sizeof(double));
     estimator->pace_squares = 0;
@@ -282,7 +265,9 @@ void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *count
     as_row(turn, counts, estimator->size, row);
     if (!estimator->is_fresh)
         begin_sample(estimator);
-    learn(estimator, row);
+    add_to_unlearnt(estimator, row);
+    if (by_work)
+        pmu_estimator_learn(estimator);
     compare(estimator, row, pace, by_work);
     pmu_knowns_add(&estimator->seen.knowns, turn);
     estimator->pace_squares += pace * pace;
@@ -303,9 +288,9 @@ bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_know
     struct sample seen = estimator->seen;
     if (!seen.knowns.ns)
         return false;
-    if (!estimator->is_fresh || !is_familiar(estimator, interval))
-        solve(estimator);
-    estimator->has_fit = true;
+    if (!estimator->turns) /* The first interval has to go by its own. */
+        pmu_estimator_learn(estimator);
+    solve(estimator);
     double whole = pmu_pace(interval, by_work), part = pmu_pace(seen.knowns, by_work);
     double scale = part > 0 && interval.work > 0 ? whole / part : 0;
     for (int i = 0; i < estimator->size; i++)

@@ -5,14 +5,18 @@
  *
  * The knowns are what every turn measures: work, time and instructions. X is their sum over the
  * interval, and x and y are the sums of the knowns and of the event over the event's own turns.
- * b is a least-squares fit of y on x over earlier turns, so the first term predicts the event. Time
- * tells the ticks of a quiet CPU from its jobs, and instructions tell one program from another.
+ * b is a least-squares fit of y on x over the turns so far, so the first term predicts the event.
+ * Time tells a quiet CPU's ticks from its jobs, and instructions tell one program from another.
  *
  * The second term is how far off the prediction was where that could be seen, scaled up by the
  * pace, which is whatever ends turns: P in the interval, and p in those turns. Turns are shuffled,
  * so each piece of the pace is equally likely to be seen. A poor fit therefore adds noise, but next
- * to no bias. In an interval without a turn, x, y and p are those of the latest that had one. Where
- * an interval's work is of a kind that the fit has not met, b takes in that interval's turns too.
+ * to no bias. In an interval without a turn, x, y and p are those of the latest that had one.
+ *
+ * A fit that has met a turn shrinks its residual, and so the correction. By the clock one turn can
+ * hold all of a rare job, and the intervals that missed theirs would never be made good. So there a
+ * turn is learnt only after its interval. By work, whatever is much of the work fills many turns of
+ * which none counts for much. They are learnt at once, so new work is predicted from its start.
  *
  * Noise can take an estimate below zero. */
 #pragma once
@@ -57,6 +61,10 @@ void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *count
 /* Ends an interval. Returns false, without estimates, if there has never been a turn. */
 bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_knowns interval,
                                 bool by_work, double *estimates);
+
+/* Takes the turns by the clock into the fit and the prior. SMT siblings can see the same job in the
+ * same turn, so call it once all of them have ended the interval. */
+void pmu_estimator_learn(struct pmu_estimator *estimator);
 
 /* What the turns behind the latest estimates counted, scaled to that much work. These are noisier,
  * but unlike estimates they keep every inequality that holds in each turn. */

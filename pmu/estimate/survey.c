@@ -321,6 +321,9 @@ void pmu_survey_end_interval(struct pmu_survey *survey, int64_t span_ns)
     siblings_foreach (cpu, survey)
         for (int set = 0; set < n_groups; set++)
             estimate_set(survey, cpu, set, span_ns);
+    siblings_foreach (cpu, survey)
+        array_foreach (set, cpu->sets, survey->sets->count)
+            pmu_estimator_learn(set->estimator);
 }
 
 /* ---- Errors: the events of one set vary together, and sets don't ---- */

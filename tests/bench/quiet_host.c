@@ -71,6 +71,7 @@ static void set_up(char *words, int cpus)
     fake.remote_call_ns = (int64_t)get("remote_ns");
     fake.local_read_ns = (int64_t)get("read_ns");
     fake.wake_ns = (int64_t)get("wake_ns");
+    fake.now_ns += (int64_t)get("seed"); /* The time seeds the shuffles. */
     fake.adds_own_time = get("own_time");
     fake.overflows = get("withheld") ? FAKE_WITHHELD : FAKE_OVERFLOWS;
     struct fake_jobs jobs = {get("periodic"),     get("length"),         get("period"),

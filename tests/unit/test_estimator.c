@@ -120,6 +120,25 @@ START_TEST(an_event_that_is_common_on_other_cpus_only_is_not_drowned_by_their_fi
 }
 END_TEST
 
+/* One of an interval's ten turns has a job, after an interval that had only ticks. */
+START_TEST(by_the_clock_a_new_job_is_right_on_average_over_the_turn_that_is_seen)
+{
+    struct pmu_knowns quiet = knowns_of(0, 0.01 * turn), busy = knowns_of(turn, 0);
+    double sum = 0, estimate;
+    for (int seen = 0; seen < 10; seen++) {
+        set_up();
+        pmu_estimator_add_turn(estimator, &(double){50 * quiet.work}, quiet, false);
+        pmu_estimator_end_interval(estimator, knowns_of(0, 10 * quiet.work), false, &estimate);
+        pmu_estimator_learn(estimator);
+        pmu_estimator_add_turn(estimator, &(double){seen ? 50 * quiet.work : 2 * busy.work},
+                               seen ? quiet : busy, false);
+        pmu_estimator_end_interval(estimator, knowns_of(turn, 9 * quiet.work), false, &estimate);
+        sum += estimate;
+    }
+    assert_within(sum / 10, 2 * busy.work + 9 * 50 * quiet.work, 1e-6);
+}
+END_TEST
+
 /* A tenth of the turns are seen. Each has a rate of 1 or 3, so its variance is 1. */
 START_TEST(the_variance_is_that_of_sampling)
 {
@@ -166,6 +185,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_job_that_no_turn_has_met_is_taken_for_those_of_other_cpus);
     tcase_add_test(tests, another_cpus_work_stays_out_of_a_steady_ones_estimate);
     tcase_add_test(tests, an_event_that_is_common_on_other_cpus_only_is_not_drowned_by_their_fit);
+    tcase_add_test(tests, by_the_clock_a_new_job_is_right_on_average_over_the_turn_that_is_seen);
     tcase_add_test(tests, the_variance_is_that_of_sampling);
     tcase_add_test(tests, a_change_of_load_is_soon_forgotten_as_an_error);
     tcase_add_test(tests, one_turn_has_no_variance_and_a_difference_less_than_its_parts);
