@@ -3,10 +3,12 @@
  * The fit weighs a turn by the inverse of its work, as the variance of a count grows with the work.
  * It then is the plain ratio of counts to work wherever time and instructions explain nothing more.
  *
- * The variance comes from second differences between the residuals of turns a round apart, and not
- * from the residuals themselves. After a change of load those are all off by the same amount, which
- * the second term corrects without error. They give the right variance for work that
- * changes faster than the turns. For slower work they give too much, which the design effect takes
+ * The variance comes from differences between the residuals of turns, and not from the residuals
+ * themselves. After a change of load those are all off by the same amount, which the second term
+ * corrects without error. Only what varies within a round is error. Events with several turns in a
+ * round show that directly: each turn is compared with the mean of those before it in the round.
+ * Events with one have second differences between rounds. Those give the right variance for work
+ * that changes faster than the turns, and for slower work too much, which the design effect takes
  * out. */
 #include "pmu/estimate/estimator.h"
 
@@ -63,10 +65,9 @@ struct pmu_estimator {
     double pace_squares; /* Of those turns. */
     bool is_fresh;       /* That interval is the one under way. */
 
-    /* The two turns that later ones are compared with, the later first, and how many more will be.
-     */
+    /* What the next turn is compared with: the sums of the last two rounds, the later first. */
     struct sample earlier[2];
-    int comparisons_left;
+    int in_round; /* The turns in the first of those. */
 
     /* Sums of products of the differences between turns: the lower triangle of a matrix over the
      * knowns and then the events. Divided by `scatter_weight`, they are covariances of rates. */
@@ -74,7 +75,9 @@ struct pmu_estimator {
     int differences;
 
     double variance_factor; /* From the variance of one turn's rate to the latest estimates'. */
-    double edge_share;      /* Of their pace: the round that the interval's ends cut in two. */
+    /* Of that, the share to which no design effect applies. With one turn in a round, it is the
+     * round that the interval's ends cut in two. */
+    double whole_share;
     double room[];
 };
 
@@ -226,8 +229,9 @@ static void compare(struct pmu_estimator *estimator, const double *turn, double 
                       pmu_pace(estimator->earlier[1].knowns, by_work)};
     if (pace <= 0 || paces[0] <= 0)
         return;
-    int width = KNOWNS + estimator->size, order = paces[1] > 0 ? 2 : 1;
-    double mean = (order + 1) / (1 / pace + 1 / paces[0] + (order == 2 ? 1 / paces[1] : 0));
+    int width = KNOWNS + estimator->size, summed = estimator->in_round;
+    int order = estimator->turns_a_round == 1 && paces[1] > 0 ? 2 : 1;
+    double mean = (order + 1) / (1 / pace + summed / paces[0] + (order == 2 ? 1 / paces[1] : 0));
     double differences[width], earlier[width], *product = estimator->scatter;
     for (int i = 0; i < width; i++)
         differences[i] = turn[i] * (mean / pace);
@@ -241,14 +245,37 @@ static void compare(struct pmu_estimator *estimator, const double *turn, double 
     for (int i = 0; i < width; i++)
         for (int j = 0; j <= i; j++)
             *product++ += differences[i] * differences[j];
-    estimator->scatter_weight += (order == 2 ? 1 + 4 + 1 : 1 + 1) * mean * mean;
+    estimator->scatter_weight += (order == 2 ? 1 + 4 + 1 : 1 + 1. / summed) * mean * mean;
     estimator->differences++;
 }
 
-static void begin_sample(struct pmu_estimator *estimator)
+static void clear_sample(struct sample *sample, int size)
 {
-    estimator->seen.knowns = (struct pmu_knowns){0};
-    memset(estimator->seen.counts, 0, estimator->size * sizeof(double));
+    sample->knowns = (struct pmu_knowns){0};
+    memset(sample->counts, 0, size * sizeof(double));
+}
+
+static void add_to_sample(struct sample *sample, struct pmu_knowns turn, const double *counts,
+                          int size)
+{
+    pmu_knowns_add(&sample->knowns, turn);
+    for (int i = 0; i < size; i++)
+        sample->counts[i] += counts[i];
+}
+
+/* A round's last turn is also the next one's first, so that every turn has a comparison. */
+static void begin_round(struct pmu_estimator *estimator)
+{
+    struct sample spare = estimator->earlier[1];
+    clear_sample(&spare, estimator->size);
+    estimator->earlier[1] = estimator->earlier[0];
+    estimator->earlier[0] = spare;
+    estimator->in_round = 1;
+}
+
+static void begin_interval(struct pmu_estimator *estimator)
+{
+    clear_sample(&estimator->seen, estimator->size);
     estimator->pace_squares = 0;
     estimator->is_fresh = true;
     if (estimator->differences < LEAST_DIFFERENCES)
@@ -264,22 +291,16 @@ void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *count
     double row[KNOWNS + estimator->size], pace = pmu_pace(turn, by_work);
     as_row(turn, counts, estimator->size, row);
     if (!estimator->is_fresh)
-        begin_sample(estimator);
+        begin_interval(estimator);
     add_to_unlearnt(estimator, row);
     if (by_work)
         pmu_estimator_learn(estimator);
     compare(estimator, row, pace, by_work);
-    pmu_knowns_add(&estimator->seen.knowns, turn);
+    add_to_sample(&estimator->seen, turn, counts, estimator->size);
     estimator->pace_squares += pace * pace;
-    for (int i = 0; i < estimator->size; i++)
-        estimator->seen.counts[i] += counts[i];
-    if (--estimator->comparisons_left <= 0) {
-        estimator->comparisons_left = estimator->turns_a_round;
-        struct sample latest = {turn, estimator->earlier[1].counts};
-        memcpy(latest.counts, counts, estimator->size * sizeof(double));
-        estimator->earlier[1] = estimator->earlier[0];
-        estimator->earlier[0] = latest;
-    }
+    if (++estimator->in_round >= estimator->turns_a_round)
+        begin_round(estimator);
+    add_to_sample(estimator->earlier, turn, counts, estimator->size);
 }
 
 bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_knowns interval,
@@ -300,8 +321,8 @@ bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_know
     /* What was counted adds no error. */
     double unseen = estimator->is_fresh && scale ? fmax(1 - 1 / scale, 0) : 1;
     estimator->variance_factor = scale * scale * estimator->pace_squares * unseen;
-    estimator->edge_share =
-        part > 0 ? fmin(estimator->turns_a_round * estimator->pace_squares / (part * part), 1) : 1;
+    bool has_one_a_round = estimator->turns_a_round == 1 && part > 0;
+    estimator->whole_share = has_one_a_round ? estimator->pace_squares / (part * part) : 1;
     estimator->is_fresh = false;
     return true;
 }
@@ -339,7 +360,7 @@ double pmu_estimator_variance(const struct pmu_estimator *estimator, const doubl
     for (int i = 0; i < width; i++)
         for (int j = 0; j <= i; j++)
             sum += (i == j ? 1 : 2) * residual[i] * residual[j] * *product++;
-    double share = design_effect + (1 - design_effect) * estimator->edge_share;
+    double share = design_effect + (1 - design_effect) * estimator->whole_share;
     return share * fmax(sum, 0) / estimator->scatter_weight * estimator->variance_factor;
 }
 

@@ -344,14 +344,17 @@ static void find_slopes(const struct pmu_formula *formula, double *values, int t
 
 /* Uses up the slopes of that set's events. */
 static double set_variance(const struct pmu_event_sets *sets, const struct pmu_surveyed_cpu *cpu,
-                           int set, const struct pmu_formula *formula, double *slopes,
+                           int set, const struct pmu_formula *formula, int threads, double *slopes,
                            struct pmu_knowns *per_known)
 {
+    /* Each sibling's estimate of a core-wide set rests on the same turns, and on all their knowns.
+     * So their sum moves that many times as much, and each is given its share of that variance. */
+    int sharers = sets->sets[set].core_wide ? threads : 1;
     double weights[PMU_GROUP_MAX] = {0}, coverage = cpu->sets[set].coverage;
     for (int i = 0; i < formula->n_events; i++) {
         struct pmu_event_place place = sets->places[formula->events[i]];
         if (place.set == set) {
-            weights[place.index] = slopes[i];
+            weights[place.index] = sharers * slopes[i];
             slopes[i] = 0;
         }
     }
@@ -362,8 +365,8 @@ static double set_variance(const struct pmu_event_sets *sets, const struct pmu_s
     /* Its spells are longer than the gaps between them. For slowly changing work that overstates
      * the variance by their ratio, and for fast work not at all. */
     if (beside && coverage > 0.5)
-        return variance * sqrt(fmax(1 - coverage, 0) / coverage);
-    return variance;
+        variance *= sqrt(fmax(1 - coverage, 0) / coverage);
+    return variance / sharers;
 }
 
 double pmu_survey_variance(const struct pmu_survey *survey, int sibling,
@@ -386,12 +389,10 @@ double pmu_survey_variance(const struct pmu_survey *survey, int sibling,
     find_slopes(formula, values, threads, slopes);
     for (int i = 0; i < formula->n_events; i++) {
         int set = sets->places[formula->events[i]].set;
-        /* Siblings have the same error in a core-wide set, so theirs don't cancel. */
         if (formula->events[i] == sets->instructions)
             per_known.instructions += slopes[i];
         else if (slopes[i] != 0 && !cpu->sets[set].is_exact)
-            variance += set_variance(sets, cpu, set, formula, slopes, &per_known) *
-                        (sets->sets[set].core_wide ? threads : 1);
+            variance += set_variance(sets, cpu, set, formula, threads, slopes, &per_known);
     }
     /* The interval's instructions are themselves estimated, from its work, and so is that. */
     if (per_known.instructions) {

@@ -178,7 +178,7 @@ CHANGING_IN_KIND = [
     Jobs("periodic", 2000, 7000, between=1),
     Jobs("random", 30, 300, between=0.3),
 ]
-OTHER_RHYTHMS = [Jobs("periodic", 0.38 * ms, ms, between=1) for ms in (900, 1400, 3100)]
+OTHER_RHYTHMS = [Jobs("periodic", 0.38 * ms, ms, between=1) for ms in (500, 900, 1400, 3100)]
 
 
 def assert_stated_errors_within(factor, found):
@@ -189,11 +189,7 @@ def assert_stated_errors_within(factor, found):
 @pytest.mark.parametrize("jobs", [*CHANGING_IN_KIND, *variants(*OTHER_RHYTHMS)], ids=str)
 @pytest.mark.parametrize("machine", [*MACHINES, *variants("sapphire-rapids")])
 @pytest.mark.parametrize("scope", ["cpu", *variants("node")])
-def test_the_stated_error_is_near_the_real_one(machine, jobs, scope, request):
-    if (machine, jobs, scope) == ("cascade-lake", OTHER_RHYTHMS[1], "cpu"):
-        request.applymarker(pytest.mark.xfail(strict=True, reason=(
-            "it states 1.6 times the error of instructions: it takes rounds to err independently, "
-            "which they don't where jobs keep time with them")))
+def test_the_stated_error_is_near_the_real_one(machine, jobs, scope):
     assert_stated_errors_within(1.5, stated_and_real_errors(machine, 4, jobs, MEMORY, scope))
 
 
