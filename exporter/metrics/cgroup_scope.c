@@ -118,9 +118,11 @@ static struct error_sum error_in(const struct pmu_cgroup_interval *window, int c
         variance += deviation * deviation * (PMU_REPLICATES - 1) / PMU_REPLICATES;
     }
     /* One that got nothing of what it should have is wholly wrong, and no more. */
-    struct pmu_value value = {PMU_ESTIMATE, fmax(count, sqrt(variance)),
-                              variance + pow(host_error * count, 2)};
-    return value.delta > 0 ? error_sum_of(value, cycles) : (struct error_sum){0};
+    double estimate = fmax(count, sqrt(variance));
+    struct error_sum sum = {0};
+    if (estimate > 0)
+        error_sum_add(&sum, estimate, variance + pow(host_error * count, 2), cycles);
+    return sum;
 }
 
 void cgroup_scope_set_errors(struct scope *scope, const struct pmu_cgroup_series *series,

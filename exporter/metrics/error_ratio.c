@@ -5,14 +5,20 @@
 /* A rarer counter is mostly noise, and nobody acts on it. */
 static const double least_per_cycle = 1e-5;
 
-struct error_sum error_sum_of(struct pmu_value value, double work)
+void error_sum_add(struct error_sum *sum, double estimate, double variance, double work)
 {
-    if (isnan(pmu_whole_estimate(value)))
-        return (struct error_sum){0};
-    double size = fabs(value.delta); /* One below zero is far off, and must not pass for rare. */
-    if (isnan(value.variance))
-        return (struct error_sum){size, work, .values = 1, .unjudged = 1};
-    return (struct error_sum){size, work, size, value.variance, 1};
+    if (isnan(estimate))
+        return;
+    double size = fabs(estimate); /* One below zero is far off, and must not pass for rare. */
+    sum->count += size;
+    sum->work += work;
+    sum->values++;
+    if (isnan(variance)) {
+        sum->unjudged++;
+    } else {
+        sum->judged += size;
+        sum->variance += variance;
+    }
 }
 
 void error_sum_merge(struct error_sum *sum, const struct error_sum *more)
@@ -48,9 +54,10 @@ void error_ratios(const struct error_sum *sums, int n_counters, double ratios[PM
         bool is_rare = sum->count <= least_per_cycle * sum->work;
         if (!sum->values || (is_rare && (sum->variance || sum->unjudged)))
             continue;
-        if (isnan(error_of(sum)))
+        double error = error_of(sum);
+        if (isnan(error))
             unknown |= PMU_BIT(collector);
-        ratios[collector] = fmax(ratios[collector], error_of(sum));
+        ratios[collector] = fmax(ratios[collector], error);
     }
     for (int collector = 0; collector < PMU_COLLECTORS; collector++)
         if (unknown & PMU_BIT(collector))

@@ -14,8 +14,8 @@ struct error_sum {
     int values, unjudged;    /* How many were added, and how many of those had no variance. */
 };
 
-/* `work` is about the cycles that the value goes with. */
-struct error_sum error_sum_of(struct pmu_value value, double work);
+/* Adds an estimate, unless it is NAN. `work` is about the cycles that it goes with. */
+void error_sum_add(struct error_sum *sum, double estimate, double variance, double work);
 void error_sum_merge(struct error_sum *sum, const struct error_sum *more);
 
 double error_of(const struct error_sum *sum); /* NAN if it can't be estimated. */

@@ -190,7 +190,8 @@ static void add_errors(struct builder *builder, const struct scope_totals *from,
     for (int i = 0; i < from->n_counters; i++) {
         builder->cpu_errors[i] = (struct error_sum){0};
         for (int slot = 0; !isnan(cpu->rates[i]) && slot < WINDOW; slot++)
-            error_sum_merge(&builder->cpu_errors[i], &from->errors[slot][i]);
+            error_sum_add(&builder->cpu_errors[i], from->deltas[slot][i], from->variances[slot][i],
+                          from->work[slot]);
     }
     /* Siblings that each get half of a core's count bring half of its variance to a sum, as their
      * errors don't cancel. Alone, each has a quarter. */

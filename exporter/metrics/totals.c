@@ -19,13 +19,12 @@ static void withhold(struct scope_totals *scope)
         fill_with_none(scope->rises[slot], scope->n_counters);
         fill_with_none(scope->coverage[slot], PMU_COLLECTORS);
         scope->busy_seconds[slot] = NAN;
-        memset(scope->errors[slot], 0, scope->n_counters * sizeof(struct error_sum));
     }
 }
 
 static struct scope_totals *scope_new(size_t n_counters)
 {
-    size_t each = sizeof(struct total) + WINDOW * (2 * sizeof(double) + sizeof(struct error_sum));
+    size_t each = sizeof(struct total) + sizeof(double[3][WINDOW]);
     struct scope_totals *scope = calloc(1, sizeof(*scope) + n_counters * each);
     if (!scope)
         return NULL;
@@ -34,8 +33,7 @@ static struct scope_totals *scope_new(size_t n_counters)
     for (int slot = 0; slot < WINDOW; slot++) {
         scope->deltas[slot] = deltas + slot * n_counters;
         scope->rises[slot] = deltas + (WINDOW + slot) * n_counters;
-        scope->errors[slot] =
-            (struct error_sum *)(deltas + n_counters * 2 * WINDOW) + slot * n_counters;
+        scope->variances[slot] = deltas + (2 * WINDOW + slot) * n_counters;
     }
     withhold(scope);
     return scope;
@@ -48,6 +46,7 @@ static void add_counters(struct scope_totals *scope, int slot, const struct pmu_
     for (int i = 0; i < scope->n_counters; i++) {
         double rise = total_add(&scope->totals[i], values[i], span_ns);
         scope->deltas[slot][i] = pmu_whole_estimate(values[i]);
+        scope->variances[slot][i] = values[i].variance;
         scope->rises[slot][i] = isnan(scope->deltas[slot][i]) ? NAN : rise;
         /* A gauge may outlast a missed interval, but not a counter that is known to be gone. */
         for (int other = 0; values[i].state == PMU_ABSENT && other < WINDOW; other++)
@@ -89,8 +88,7 @@ void totals_add_cpu(struct totals *totals, const struct pmu_cpu_reading *reading
         snprintf(cpu->core_type, sizeof(cpu->core_type), "%s", reading->core_type);
     add_counters(cpu, totals->slot, reading->counters, reading->span_ns);
     cpu->busy_seconds[totals->slot] = reading->busy_seconds;
-    for (int i = 0; i < totals->n_counters; i++)
-        cpu->errors[totals->slot][i] = error_sum_of(reading->counters[i], reading->work);
+    cpu->work[totals->slot] = reading->work;
     for (int i = 0; i < CPU_COUNTERS; i++)
         totals->counted[i] |= reading->counters[i].state != PMU_ABSENT;
     for (int collector = 0; collector < PMU_COLLECTORS; collector++)

@@ -24,12 +24,13 @@ struct scope_totals {
     struct gap latency_gap;
     double coverage[WINDOW][PMU_COLLECTORS];
     double busy_seconds[WINDOW]; /* NAN for none. */
+    double work[WINDOW];
     int n_counters;
     /* By counter; NAN for none. Gauges divide the estimates, which noise can take below zero. Rates
      * go by the totals' rises, which make that good later, as raising each to zero would bias them.
      */
     double *deltas[WINDOW], *rises[WINDOW];
-    struct error_sum *errors[WINDOW]; /* By counter. */
+    double *variances[WINDOW]; /* Of the deltas. */
     struct total totals[];
 };
 

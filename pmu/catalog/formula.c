@@ -221,14 +221,14 @@ static int parse_expression(struct parser *parser)
     return rc;
 }
 
-static bool note_event(struct pmu_formula *formula, int event)
+static bool note_event(struct pmu_formula *formula, struct pmu_step *step)
 {
-    for (int i = 0; i < formula->n_events; i++)
-        if (formula->events[i] == event)
-            return true;
-    if (formula->n_events == PMU_FORMULA_MAX_EVENTS)
+    while (step->place < formula->n_events && formula->events[step->place] != step->event)
+        step->place++;
+    if (step->place == PMU_FORMULA_MAX_EVENTS)
         return false;
-    formula->events[formula->n_events++] = event;
+    formula->events[step->place] = step->event;
+    formula->n_events = MAX(formula->n_events, step->place + 1);
     return true;
 }
 
@@ -244,7 +244,7 @@ int pmu_formula_compile(const char *text, pmu_lookup *lookup, const void *contex
     for (int i = 0; i < parser.n_steps; i++) {
         if (parser.steps[i].operation == NONE)
             return 0;
-        if (parser.steps[i].operation == EVENT && !note_event(&head, parser.steps[i].event))
+        if (parser.steps[i].operation == EVENT && !note_event(&head, &parser.steps[i]))
             return error_set(err, EINVAL, NULL, "it needs more than %d events",
                              PMU_FORMULA_MAX_EVENTS);
     }
@@ -258,7 +258,7 @@ int pmu_formula_compile(const char *text, pmu_lookup *lookup, const void *contex
     return 0;
 }
 
-static double combine(int operation, double a, double b)
+static inline double combine(int operation, double a, double b)
 {
     /* An idle CPU has no slots to divide, whatever their undefined shares are. */
     if (operation == '*' && (a == 0 || b == 0))
@@ -281,7 +281,7 @@ static double combine(int operation, double a, double b)
     case MAXIMUM:
         return MAX(a, b);
     case SHARE:
-        return b == 0 ? NAN : fmin(fmax(a / b, 0), 1);
+        return b == 0 ? NAN : MIN(MAX(a / b, 0), 1);
     default:
         return b == 0 ? NAN : a / b;
     }
@@ -295,28 +295,94 @@ bool pmu_formula_has_operands(const struct pmu_formula *formula, const double *v
     return true;
 }
 
+/* The operands of a binary step, or how much its result moves with each. */
+struct pair {
+    double a, b;
+};
+
 // NOLINTBEGIN(clang-analyzer-core.*): the compiler emits only steps that find their operands.
-double pmu_formula_evaluate(const struct pmu_formula *formula, const double *values, int threads)
+/* Leaves each step's operands in `tape`. Of a choice, `a` is the condition. */
+static double run(const struct pmu_formula *formula, const double *values, int threads,
+                  struct pair *tape)
 {
     if (!pmu_formula_has_operands(formula, values))
         return NAN;
     double stack[PMU_FORMULA_MAX_STEPS], *top = stack;
-    array_foreach (step, formula->steps, formula->n_steps) {
-        if (step->operation == NUMBER) {
-            *top++ = step->value;
-        } else if (step->operation == EVENT) {
+    for (int i = 0; i < formula->n_steps; i++) {
+        const struct pmu_step *step = &formula->steps[i];
+        if (step->operation == EVENT) {
             *top++ = values[step->event];
+        } else if (step->operation == NUMBER) {
+            *top++ = step->value;
         } else if (step->operation == THREADS) {
             *top++ = threads;
         } else if (step->operation == CHOOSE) {
             top -= 2;
+            tape[i].a = top[-1];
             if (!isnan(top[-1]))
                 top[-1] = top[-1] != 0 ? top[0] : top[1];
         } else {
             top--;
+            tape[i] = (struct pair){top[-1], top[0]};
             top[-1] = combine(step->operation, top[-1], top[0]);
         }
     }
     return isfinite(stack[0]) ? stack[0] : NAN;
+}
+
+double pmu_formula_evaluate(const struct pmu_formula *formula, const double *values, int threads)
+{
+    struct pair tape[PMU_FORMULA_MAX_STEPS];
+    return run(formula, values, threads, tape);
+}
+
+static struct pair partial_slopes(int operation, double a, double b)
+{
+    switch (operation) {
+    case '+':
+        return (struct pair){1, 1};
+    case '-':
+        return (struct pair){1, -1};
+    case '*':
+        return (struct pair){b, a};
+    case MINIMUM:
+        return (struct pair){a <= b, b < a};
+    case MAXIMUM:
+        return (struct pair){a >= b, b > a};
+    default:
+        if (operation == '/' || (operation == SHARE && a / b >= 0 && a / b <= 1))
+            return (struct pair){1 / b, -a / (b * b)};
+        return (struct pair){0};
+    }
+}
+
+/* Reverse-mode differentiation. Going backwards, each step takes from the stack how much the result
+ * moves with it, and leaves the same for its operands. */
+double pmu_formula_differentiate(const struct pmu_formula *formula, const double *values,
+                                 int threads, double *slopes)
+{
+    struct pair tape[PMU_FORMULA_MAX_STEPS];
+    double result = run(formula, values, threads, tape), stack[PMU_FORMULA_MAX_STEPS], *top = stack;
+    if (isnan(result))
+        return NAN;
+    memset(slopes, 0, formula->n_events * sizeof(*slopes));
+    *top++ = 1;
+    for (int i = formula->n_steps - 1; i >= 0; i--) {
+        const struct pmu_step *step = &formula->steps[i];
+        double slope = *--top;
+        if (step->operation == EVENT) {
+            /* Where it is undefined, the part that the event is in didn't matter. */
+            slopes[step->place] += isfinite(slope) ? slope : 0;
+        } else if (step->operation == CHOOSE) {
+            *top++ = 0;
+            *top++ = tape[i].a != 0 ? slope : 0;
+            *top++ = tape[i].a != 0 ? 0 : slope;
+        } else if (step->operation != NUMBER && step->operation != THREADS) {
+            struct pair partial = partial_slopes(step->operation, tape[i].a, tape[i].b);
+            *top++ = slope * partial.a;
+            *top++ = slope * partial.b;
+        }
+    }
+    return result;
 }
 // NOLINTEND(clang-analyzer-core.*)

@@ -17,7 +17,8 @@ struct pmu_operand {
 typedef struct pmu_operand pmu_lookup(const void *context, const char *name);
 
 struct pmu_step {
-    int operation, event;
+    int operation;
+    int event, place; /* Its index in the values, and in the formula's events. */
     double value;
 };
 
@@ -38,3 +39,7 @@ bool pmu_formula_has_operands(const struct pmu_formula *formula, const double *v
 /* NAN if one of its events is NAN, or after a division by zero that matters. `threads` is the
  * number of CPUs that the values were summed over. */
 double pmu_formula_evaluate(const struct pmu_formula *formula, const double *values, int threads);
+
+/* The same, and unless that is NAN, how much it moves with each of the formula's events. */
+double pmu_formula_differentiate(const struct pmu_formula *formula, const double *values,
+                                 int threads, double *slopes);

@@ -247,9 +247,10 @@ static void add_run(struct metered_type *type, double ns)
         if (plan->expected[i].state != PMU_ESTIMATE)
             continue;
         double time = is_software(plan->model, i) ? !plan->index : ns;
-        double count = time ? pmu_formula_evaluate(formula, estimates, 1) : NAN;
-        pmu_mean_add(&type->means[i], time, count,
-                     isnan(count) ? 0 : pmu_survey_variance(survey, 0, formula, estimates, 1));
+        double variance = 0;
+        double count =
+            time ? pmu_survey_evaluate(survey, 0, formula, estimates, 1, &variance) : NAN;
+        pmu_mean_add(&type->means[i], time, count, isnan(count) ? 0 : variance);
         if (!time)
             continue;
         double *least = &coverage[pmu_counter_collector(i)];

@@ -27,7 +27,8 @@ static double largest_error(const struct pmu_event_sets *sets, const struct pmu_
             !(count > least_per_work * cpu->interval.span.work))
             continue;
         weights[place.index] = 1;
-        double variance = pmu_estimator_variance(cpu->sets[place.set].estimator, weights, 1);
+        double variance =
+            pmu_estimator_uncertainty(cpu->sets[place.set].estimator, weights, 1).variance;
         if (isnan(variance))
             return NAN;
         largest = fmax(largest, sqrt(variance) / count);

@@ -56,10 +56,10 @@ struct pmu_estimator {
     int size, turns_a_round;
 
     struct pmu_prior *prior;
-    double *equations, turns;         /* The turns that they remember. */
-    double *unlearnt, unlearnt_turns; /* The equations of turns that are yet to join those. */
-    double *fit;                      /* b: a row for each known, with a column for each event. */
-    double most_ns_per_work;          /* Of any turn. */
+    double *equations, turns; /* The turns that they remember. */
+    double most_ns_per_work;  /* Of any turn. */
+    double *fit;              /* b: a row for each known, with a column for each event. */
+    bool has_fit;
 
     struct sample seen;  /* In the latest interval that had turns. */
     double pace_squares; /* Of those turns. */
@@ -99,7 +99,7 @@ struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *p
                                         int turns_a_round)
 {
     size_t events = prior->size, width = KNOWNS + events;
-    size_t doubles = KNOWNS * (2 * width + events) + 3 * events + triangle(width);
+    size_t doubles = KNOWNS * (width + events) + 3 * events + triangle(width);
     struct pmu_estimator *estimator =
         arena_alloc(arena, 1, sizeof(*estimator) + doubles * sizeof(double));
     if (!estimator)
@@ -108,8 +108,7 @@ struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *p
     estimator->prior = prior;
     estimator->turns_a_round = turns_a_round;
     estimator->equations = estimator->room;
-    estimator->unlearnt = estimator->equations + KNOWNS * width;
-    estimator->fit = estimator->unlearnt + KNOWNS * width;
+    estimator->fit = estimator->equations + KNOWNS * width;
     estimator->seen.counts = estimator->fit + KNOWNS * events;
     estimator->earlier[0].counts = estimator->seen.counts + events;
     estimator->earlier[1].counts = estimator->seen.counts + 2 * events;
@@ -128,34 +127,26 @@ static void as_row(struct pmu_knowns knowns, const double *counts, int size, dou
 
 /* ---- The fit ---- */
 
-static void add_to_unlearnt(struct pmu_estimator *estimator, const double *turn)
+/* Returns the share of the earlier turns that is kept. */
+static double add_to_equations(double *restrict sum, const double *turn, int width)
+{
+    double kept = 1 - MIN(turn[WORK] / remembered_work, 1 / remembered_turns);
+    for (int known = 0; known < KNOWNS; known++) {
+        double weighted = turn[known] / turn[WORK];
+        for (int column = 0; column < width; column++, sum++)
+            *sum = kept * *sum + weighted * turn[column];
+    }
+    return kept;
+}
+
+static void learn(struct pmu_estimator *estimator, const double *turn)
 {
     if (turn[WORK] <= 0)
         return;
-    double *sum = estimator->unlearnt;
-    for (int known = 0; known < KNOWNS; known++) {
-        double weighted = turn[known] / turn[WORK];
-        for (int column = 0; column < KNOWNS + estimator->size; column++)
-            *sum++ += weighted * turn[column];
-    }
-    estimator->unlearnt_turns++;
+    int width = KNOWNS + estimator->size;
+    add_to_equations(estimator->prior->equations, turn, width);
+    estimator->turns = estimator->turns * add_to_equations(estimator->equations, turn, width) + 1;
     estimator->most_ns_per_work = MAX(estimator->most_ns_per_work, turn[TIME] / turn[WORK]);
-}
-
-void pmu_estimator_learn(struct pmu_estimator *estimator)
-{
-    double turns = estimator->unlearnt_turns, *more = estimator->unlearnt;
-    if (!turns)
-        return;
-    double kept = 1 / (1 + MIN(more[WORK] / remembered_work, turns / remembered_turns));
-    double *own = estimator->equations, *prior = estimator->prior->equations;
-    for (int i = 0; i < KNOWNS * (KNOWNS + estimator->size); i++) {
-        own[i] = kept * own[i] + more[i];
-        prior[i] = kept * prior[i] + more[i];
-        more[i] = 0;
-    }
-    estimator->turns = kept * estimator->turns + turns;
-    estimator->unlearnt_turns = 0;
 }
 
 /* By Gauss-Jordan elimination, which leaves the solutions in the columns after the knowns'. A known
@@ -179,8 +170,7 @@ static void add_prior(const struct pmu_estimator *estimator, int width, double r
 {
     const double(*prior)[width] = (const void *)estimator->prior->equations;
     const double *own = estimator->equations;
-    double turn_work = estimator->turns ? own[WORK] / estimator->turns : 1;
-    double borrowed = prior[WORK][WORK] > 0 ? prior_turns * turn_work / prior[WORK][WORK] : 0;
+    double borrowed = prior_turns * own[WORK] / estimator->turns / prior[WORK][WORK];
     double mix[KNOWNS][KNOWNS + 1]; /* The mix of the prior's rows that has the CPU's knowns. */
     for (int known = 0; known < KNOWNS; known++) {
         memcpy(mix[known], prior[known], KNOWNS * sizeof(double));
@@ -197,8 +187,11 @@ static void add_prior(const struct pmu_estimator *estimator, int width, double r
     }
 }
 
-static void solve(struct pmu_estimator *estimator)
+void pmu_estimator_fit(struct pmu_estimator *estimator)
 {
+    estimator->has_fit = estimator->turns;
+    if (!estimator->has_fit)
+        return;
     int size = estimator->size, width = KNOWNS + size;
     double rows[KNOWNS][width];
     memcpy(rows, estimator->equations, sizeof(rows));
@@ -214,7 +207,7 @@ static double predict(const struct pmu_estimator *estimator, int event, struct p
     const double *fit = estimator->fit + event;
     ptrdiff_t size = estimator->size;
     /* What goes with time is the ticks' work. A CPU that is quieter than ever has fewer ticks. */
-    double ns = fmin(knowns.ns, estimator->most_ns_per_work * knowns.work);
+    double ns = MIN(knowns.ns, estimator->most_ns_per_work * knowns.work);
     return fit[WORK * size] * knowns.work + fit[TIME * size] * ns +
            fit[INSTRUCTIONS * size] * knowns.instructions;
 }
@@ -292,9 +285,7 @@ void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *count
     as_row(turn, counts, estimator->size, row);
     if (!estimator->is_fresh)
         begin_interval(estimator);
-    add_to_unlearnt(estimator, row);
-    if (by_work)
-        pmu_estimator_learn(estimator);
+    learn(estimator, row);
     compare(estimator, row, pace, by_work);
     add_to_sample(&estimator->seen, turn, counts, estimator->size);
     estimator->pace_squares += pace * pace;
@@ -309,9 +300,8 @@ bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_know
     struct sample seen = estimator->seen;
     if (!seen.knowns.ns)
         return false;
-    if (!estimator->turns) /* The first interval has to go by its own. */
-        pmu_estimator_learn(estimator);
-    solve(estimator);
+    if (by_work || !estimator->has_fit) /* The first interval has to go by its own turns. */
+        pmu_estimator_fit(estimator);
     double whole = pmu_pace(interval, by_work), part = pmu_pace(seen.knowns, by_work);
     double scale = part > 0 && interval.work > 0 ? whole / part : 0;
     for (int i = 0; i < estimator->size; i++)
@@ -336,37 +326,34 @@ void pmu_estimator_observed(const struct pmu_estimator *estimator, double work, 
 
 /* ---- Errors ---- */
 
-static double coefficient(const struct pmu_estimator *estimator, int known, const double *weights)
+/* The sum's residual is a mix of the knowns and of the events that have a weight, which are few. */
+struct pmu_uncertainty pmu_estimator_uncertainty(const struct pmu_estimator *estimator,
+                                                 const double *weights, double design_effect)
 {
-    double sum = 0;
-    for (int i = 0; i < estimator->size; i++)
-        sum += weights[i] * estimator->fit[known * estimator->size + i];
-    return sum;
-}
-
-double pmu_estimator_variance(const struct pmu_estimator *estimator, const double *weights,
-                              double design_effect)
-{
-    if (!estimator->variance_factor)
-        return 0;
-    if (!estimator->scatter_weight)
-        return NAN;
-    int width = KNOWNS + estimator->size;
-    double residual[width], sum = 0;
-    for (int known = 0; known < KNOWNS; known++)
-        residual[known] = -coefficient(estimator, known, weights);
-    memcpy(residual + KNOWNS, weights, estimator->size * sizeof(double));
-    const double *product = estimator->scatter;
-    for (int i = 0; i < width; i++)
-        for (int j = 0; j <= i; j++)
-            sum += (i == j ? 1 : 2) * residual[i] * residual[j] * *product++;
+    int size = estimator->size, columns[KNOWNS + size], count = KNOWNS;
+    double mix[KNOWNS + size], sum = 0;
+    for (int known = 0; known < KNOWNS; known++) {
+        columns[known] = known;
+        mix[known] = 0;
+    }
+    for (int i = 0; i < size; i++) {
+        if (!weights[i])
+            continue;
+        for (int known = 0; known < KNOWNS; known++)
+            mix[known] -= weights[i] * estimator->fit[known * size + i];
+        columns[count] = KNOWNS + i;
+        mix[count++] = weights[i];
+    }
+    for (int i = 0; i < count; i++) {
+        const double *products = estimator->scatter + triangle(columns[i]);
+        double row = mix[i] * products[columns[i]];
+        for (int j = 0; j < i; j++)
+            row += 2 * mix[j] * products[columns[j]];
+        sum += mix[i] * row;
+    }
     double share = design_effect + (1 - design_effect) * estimator->whole_share;
-    return share * fmax(sum, 0) / estimator->scatter_weight * estimator->variance_factor;
-}
-
-struct pmu_knowns pmu_estimator_slopes(const struct pmu_estimator *estimator, const double *weights)
-{
-    return (struct pmu_knowns){coefficient(estimator, WORK, weights),
-                               coefficient(estimator, TIME, weights),
-                               coefficient(estimator, INSTRUCTIONS, weights)};
+    double of_a_turn = estimator->scatter_weight ? MAX(sum, 0) / estimator->scatter_weight : NAN;
+    return (struct pmu_uncertainty){
+        estimator->variance_factor ? share * of_a_turn * estimator->variance_factor : 0,
+        {-mix[WORK], -mix[TIME], -mix[INSTRUCTIONS]}};
 }

@@ -14,9 +14,9 @@
  * to no bias. In an interval without a turn, x, y and p are those of the latest that had one.
  *
  * A fit that has met a turn shrinks its residual, and so the correction. By the clock one turn can
- * hold all of a rare job, and the intervals that missed theirs would never be made good. So there a
- * turn is learnt only after its interval. By work, whatever is much of the work fills many turns of
- * which none counts for much. They are learnt at once, so new work is predicted from its start.
+ * hold all of a rare job, and the intervals that missed theirs would never be made good. So there b
+ * is fitted before the interval. By work, whatever is much of the work fills many turns, of which
+ * none counts for much. So b is fitted after them, and new work is predicted from its start.
  *
  * Noise can take an estimate below zero. */
 #pragma once
@@ -55,6 +55,10 @@ struct pmu_prior *pmu_prior_new(struct arena *arena, int size);
 struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *prior,
                                         int turns_a_round);
 
+/* Before an interval by the clock, on all SMT siblings before any has a turn: they share the prior,
+ * and can see the same job in the same turn. */
+void pmu_estimator_fit(struct pmu_estimator *estimator);
+
 void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *counts,
                             struct pmu_knowns turn, bool by_work);
 
@@ -62,19 +66,15 @@ void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *count
 bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_knowns interval,
                                 bool by_work, double *estimates);
 
-/* Takes the turns by the clock into the fit and the prior. SMT siblings can see the same job in the
- * same turn, so call it once all of them have ended the interval. */
-void pmu_estimator_learn(struct pmu_estimator *estimator);
-
 /* What the turns behind the latest estimates counted, scaled to that much work. These are noisier,
  * but unlike estimates they keep every inequality that holds in each turn. */
 void pmu_estimator_observed(const struct pmu_estimator *estimator, double work, double *counts);
 
-/* The variance of a sum of the latest estimates, each times its weight, if the knowns are exact.
- * NAN until there have been two turns. See design_effect.h. */
-double pmu_estimator_variance(const struct pmu_estimator *estimator, const double *weights,
-                              double design_effect);
+struct pmu_uncertainty {
+    double variance;          /* If the knowns are exact. NAN until there have been two turns. */
+    struct pmu_knowns slopes; /* How much it moves with each of the interval's knowns. */
+};
 
-/* How much that sum moves with each of the interval's knowns. */
-struct pmu_knowns pmu_estimator_slopes(const struct pmu_estimator *estimator,
-                                       const double *weights);
+/* Of a sum of the latest estimates, each times its weight. See design_effect.h. */
+struct pmu_uncertainty pmu_estimator_uncertainty(const struct pmu_estimator *estimator,
+                                                 const double *weights, double design_effect);

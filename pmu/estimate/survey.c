@@ -22,15 +22,18 @@ bool pmu_survey_init(struct pmu_survey *survey, const struct pmu_event_sets *set
         }
     }
     if (!arena->failed)
-        pmu_survey_begin_interval(survey);
+        pmu_survey_begin_interval(survey, false);
     return !arena->failed;
 }
 
-void pmu_survey_begin_interval(struct pmu_survey *survey)
+void pmu_survey_begin_interval(struct pmu_survey *survey, bool by_work)
 {
     siblings_foreach (cpu, survey) {
-        array_foreach (set, cpu->sets, survey->sets->count)
+        array_foreach (set, cpu->sets, survey->sets->count) {
             *set = (struct pmu_surveyed_set){set->estimator, .since = set->since};
+            if (!by_work)
+                pmu_estimator_fit(set->estimator);
+        }
         for (int event = 0; event < survey->sets->model->n_events; event++)
             cpu->estimates[event] = cpu->observed[event] = NAN;
         cpu->starved = false;
@@ -321,26 +324,14 @@ void pmu_survey_end_interval(struct pmu_survey *survey, int64_t span_ns)
     siblings_foreach (cpu, survey)
         for (int set = 0; set < n_groups; set++)
             estimate_set(survey, cpu, set, span_ns);
-    siblings_foreach (cpu, survey)
-        array_foreach (set, cpu->sets, survey->sets->count)
-            pmu_estimator_learn(set->estimator);
+    int instructions = survey->sets->instructions;
+    array_foreach (cpu, survey->cpus, instructions < 0 ? 0 : survey->n_cpus)
+        cpu->of_instructions =
+            pmu_estimator_uncertainty(cpu->sets[survey->sets->places[instructions].set].estimator,
+                                      &(double){1}, pmu_design_effect(&cpu->design_effect));
 }
 
 /* ---- Errors: the events of one set vary together, and sets don't ---- */
-
-/* How much the result moves with each of the formula's events. */
-static void find_slopes(const struct pmu_formula *formula, double *values, int threads,
-                        double *slopes)
-{
-    double result = pmu_formula_evaluate(formula, values, threads);
-    for (int i = 0; i < formula->n_events; i++) {
-        double *value = &values[formula->events[i]], kept = *value;
-        double step = 1e-6 * kept + 1e-3;
-        *value += step;
-        slopes[i] = (pmu_formula_evaluate(formula, values, threads) - result) / step;
-        *value = kept;
-    }
-}
 
 /* Uses up the slopes of that set's events. */
 static double set_variance(const struct pmu_event_sets *sets, const struct pmu_surveyed_cpu *cpu,
@@ -358,35 +349,22 @@ static double set_variance(const struct pmu_event_sets *sets, const struct pmu_s
             slopes[i] = 0;
         }
     }
-    pmu_knowns_add(per_known, pmu_estimator_slopes(cpu->sets[set].estimator, weights));
     bool beside = sets->sets[set].beside;
-    double variance = pmu_estimator_variance(cpu->sets[set].estimator, weights,
-                                             beside ? 1 : pmu_design_effect(&cpu->design_effect));
+    struct pmu_uncertainty own = pmu_estimator_uncertainty(
+        cpu->sets[set].estimator, weights, beside ? 1 : pmu_design_effect(&cpu->design_effect));
+    pmu_knowns_add(per_known, own.slopes);
     /* Its spells are longer than the gaps between them. For slowly changing work that overstates
      * the variance by their ratio, and for fast work not at all. */
     if (beside && coverage > 0.5)
-        variance *= sqrt(fmax(1 - coverage, 0) / coverage);
-    return variance / sharers;
+        own.variance *= sqrt(fmax(1 - coverage, 0) / coverage);
+    return own.variance / sharers;
 }
 
-double pmu_survey_variance(const struct pmu_survey *survey, int sibling,
-                           const struct pmu_formula *formula, double *values, int threads)
+static double variance_from(const struct pmu_event_sets *sets, const struct pmu_surveyed_cpu *cpu,
+                            const struct pmu_formula *formula, int threads, double *slopes)
 {
-    const struct pmu_event_sets *sets = survey->sets;
-    const struct pmu_surveyed_cpu *cpu = &survey->cpus[sibling];
-    bool is_exact = true;
-    array_foreach (event, formula->events, formula->n_events) {
-        const struct pmu_surveyed_set *set = &cpu->sets[sets->places[*event].set];
-        if (!set->is_exact && !set->by_turn)
-            return NAN;
-        is_exact &= set->is_exact;
-    }
-    if (is_exact)
-        return 0;
-
-    double slopes[PMU_FORMULA_MAX_EVENTS], variance = 0;
+    double variance = 0;
     struct pmu_knowns per_known = {0};
-    find_slopes(formula, values, threads, slopes);
     for (int i = 0; i < formula->n_events; i++) {
         int set = sets->places[formula->events[i]].set;
         if (formula->events[i] == sets->instructions)
@@ -396,12 +374,30 @@ double pmu_survey_variance(const struct pmu_survey *survey, int sibling,
     }
     /* The interval's instructions are themselves estimated, from its work, and so is that. */
     if (per_known.instructions) {
-        const struct pmu_estimator *estimator =
-            cpu->sets[sets->places[sets->instructions].set].estimator;
-        variance += pmu_estimator_variance(estimator, &per_known.instructions,
-                                           pmu_design_effect(&cpu->design_effect));
-        per_known.work += pmu_estimator_slopes(estimator, &per_known.instructions).work;
+        variance += per_known.instructions * per_known.instructions * cpu->of_instructions.variance;
+        per_known.work += per_known.instructions * cpu->of_instructions.slopes.work;
     }
     double work = cpu->interval.span.work;
-    return variance + per_known.work * per_known.work * fmin(cpu->interval.variance, work * work);
+    return variance + per_known.work * per_known.work * MIN(cpu->interval.variance, work * work);
+}
+
+double pmu_survey_evaluate(const struct pmu_survey *survey, int sibling,
+                           const struct pmu_formula *formula, const double *values, int threads,
+                           double *variance)
+{
+    const struct pmu_surveyed_cpu *cpu = &survey->cpus[sibling];
+    bool is_exact = true, has_scatter = true;
+    array_foreach (event, formula->events, formula->n_events) {
+        const struct pmu_surveyed_set *set = &cpu->sets[survey->sets->places[*event].set];
+        is_exact &= set->is_exact;
+        has_scatter &= set->is_exact || set->by_turn;
+    }
+    *variance = is_exact ? 0 : NAN;
+    if (is_exact || !has_scatter)
+        return pmu_formula_evaluate(formula, values, threads);
+    double slopes[PMU_FORMULA_MAX_EVENTS];
+    double result = pmu_formula_differentiate(formula, values, threads, slopes);
+    if (!isnan(result))
+        *variance = variance_from(survey->sets, cpu, formula, threads, slopes);
+    return result;
 }

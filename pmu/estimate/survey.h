@@ -32,8 +32,9 @@ struct pmu_surveyed_cpu {
 
     /* Of the latest interval. The arrays go by event, with NAN for none. */
     struct pmu_work_sums interval;
-    double *estimates, *observed; /* See estimator.h. */
-    bool starved;                 /* Some group was on and didn't run. */
+    double *estimates, *observed;           /* See estimator.h. */
+    struct pmu_uncertainty of_instructions; /* Where they are a known. */
+    bool starved;                           /* Some group was on and didn't run. */
 };
 
 struct pmu_survey {
@@ -47,7 +48,8 @@ struct pmu_survey {
 bool pmu_survey_init(struct pmu_survey *survey, const struct pmu_event_sets *sets, int n_cpus,
                      struct arena *arena);
 
-void pmu_survey_begin_interval(struct pmu_survey *survey);
+/* `by_work` is for the turns that begin in it. */
+void pmu_survey_begin_interval(struct pmu_survey *survey, bool by_work);
 
 /* Takes a turn, or the part of it before or after an interval's end. The group was off for `gap_ns`
  * before. Returns the work that this stands for. */
@@ -71,7 +73,8 @@ void pmu_survey_add_steady(struct pmu_survey *survey, int group, const struct pm
 
 void pmu_survey_end_interval(struct pmu_survey *survey, int64_t span_ns);
 
-/* The variance that one CPU's turns give to a formula's result. `values` are that CPU's estimates,
- * or the sums of that many threads'; they are changed and put back. NAN if it can't be told. */
-double pmu_survey_variance(const struct pmu_survey *survey, int sibling,
-                           const struct pmu_formula *formula, double *values, int threads);
+/* A formula's result, or NAN, and the variance that one CPU's turns give to it, or NAN if that
+ * can't be told. `values` are that CPU's estimates, or the sums of that many threads'. */
+double pmu_survey_evaluate(const struct pmu_survey *survey, int sibling,
+                           const struct pmu_formula *formula, const double *values, int threads,
+                           double *variance);

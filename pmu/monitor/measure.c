@@ -207,9 +207,11 @@ static struct pmu_value evaluate_counter(struct assessment *job, int counter, bo
 {
     const struct pmu_formula *formula = job->cpu->type->model->counters[counter].formula;
     const struct pmu_core *core = job->cpu->core;
-    double *values = per_core ? job->session->core_estimates : job->surveyed->estimates;
+    const double *values = per_core ? job->session->core_estimates : job->surveyed->estimates;
     int threads = per_core ? core->n_cpus : 1;
-    double delta = pmu_formula_evaluate(formula, values, threads) / threads;
+    double variance, delta = pmu_survey_evaluate(&core->survey, job->cpu->sibling, formula, values,
+                                                 threads, &variance) /
+                             threads;
     const struct pmu_problem *why = NULL;
     if (isnan(delta) && !pmu_formula_has_operands(formula, values))
         why = &pmu_starved;
@@ -218,9 +220,7 @@ static struct pmu_value evaluate_counter(struct assessment *job, int counter, bo
     note_gap(job, pmu_counter_collector(counter), counter, why);
     if (why)
         return (struct pmu_value){PMU_MISSED, NAN};
-    return (struct pmu_value){
-        PMU_ESTIMATE, delta,
-        pmu_survey_variance(&core->survey, job->cpu->sibling, formula, values, threads)};
+    return (struct pmu_value){PMU_ESTIMATE, delta, variance};
 }
 
 static struct pmu_value assess_counter(struct assessment *job, int counter)

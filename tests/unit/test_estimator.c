@@ -41,7 +41,7 @@ static double estimate_for(struct pmu_knowns interval)
 
 static double error(void)
 {
-    return sqrt(pmu_estimator_variance(estimator, &(double){1}, 1));
+    return sqrt(pmu_estimator_uncertainty(estimator, &(double){1}, 1).variance);
 }
 
 #define assert_within(got, wanted, share) ck_assert_double_eq_tol(got, wanted, (share) * (wanted))
@@ -71,7 +71,8 @@ START_TEST(instructions_tell_one_program_from_another)
     }
     struct pmu_knowns interval = {20 * job, 20 * job, (15 * 2 + 5 * 0.2) * job, 20 * job};
     assert_within(estimate_for(interval), (15 * 1 + 5 * 30) * job, 0.05);
-    assert_within(-pmu_estimator_slopes(estimator, &(double){1}).instructions, 29 / 1.8, 0.05);
+    assert_within(-pmu_estimator_uncertainty(estimator, &(double){1}, 1).slopes.instructions,
+                  29 / 1.8, 0.05);
 }
 END_TEST
 
@@ -129,7 +130,7 @@ START_TEST(by_the_clock_a_new_job_is_right_on_average_over_the_turn_that_is_seen
         set_up();
         pmu_estimator_add_turn(estimator, &(double){50 * quiet.work}, quiet, false);
         pmu_estimator_end_interval(estimator, knowns_of(0, 10 * quiet.work), false, &estimate);
-        pmu_estimator_learn(estimator);
+        pmu_estimator_fit(estimator);
         pmu_estimator_add_turn(estimator, &(double){seen ? 50 * quiet.work : 2 * busy.work},
                                seen ? quiet : busy, false);
         pmu_estimator_end_interval(estimator, knowns_of(turn, 9 * quiet.work), false, &estimate);
@@ -167,11 +168,11 @@ START_TEST(one_turn_has_no_variance_and_a_difference_less_than_its_parts)
     double estimates[2];
     pmu_estimator_add_turn(estimator, (double[]){105, 100}, knowns_of(10, 0), true);
     pmu_estimator_end_interval(estimator, knowns_of(100, 0), true, estimates);
-    ck_assert_double_nan(pmu_estimator_variance(estimator, (double[]){1, 0}, 1));
+    ck_assert_double_nan(pmu_estimator_uncertainty(estimator, (double[]){1, 0}, 1).variance);
     pmu_estimator_add_turn(estimator, (double[]){905, 900}, knowns_of(10, 0), true);
     pmu_estimator_end_interval(estimator, knowns_of(100, 0), true, estimates);
-    ck_assert_double_gt(pmu_estimator_variance(estimator, (double[]){1, 0}, 1), 1e6);
-    ck_assert_double_lt(pmu_estimator_variance(estimator, (double[]){1, -1}, 1), 1e-3);
+    ck_assert_double_gt(pmu_estimator_uncertainty(estimator, (double[]){1, 0}, 1).variance, 1e6);
+    ck_assert_double_lt(pmu_estimator_uncertainty(estimator, (double[]){1, -1}, 1).variance, 1e-3);
 }
 END_TEST
 

@@ -68,6 +68,34 @@ START_TEST(formulas_evaluate)
 }
 END_TEST
 
+/* For the events in the order in which they come. */
+static const struct {
+    const char *text;
+    double slopes[3];
+} derivatives[] = {
+    {"b - 3 * a * threads", {1, -6}},
+    {"a * sum", {14, 6}},
+    {"a / b", {0.5, -1.5}},
+    {"min(a, b) + 10 * max(a, b)", {10, 1}},
+    {"share(b, a + b) + share(a, b) + share(b - a, b)", {6. / 64, -2. / 64}},
+    {"if(a > b, 2 * a, c) + if(c, b, 3 * c)", {2, 0, 3}},
+    {"a + c * share(b, c) + if(c > 0, b / c, b)", {1, 0, 1}},
+};
+
+START_TEST(formulas_have_their_derivatives)
+{
+    struct pmu_formula *formula;
+    struct error err;
+    ck_assert_int_eq(pmu_formula_compile(derivatives[_i].text, look_up, NULL, &formula, &err), 0);
+    double slopes[3];
+    ck_assert_double_eq(pmu_formula_differentiate(formula, values, 2, slopes),
+                        pmu_formula_evaluate(formula, values, 2));
+    for (int i = 0; i < formula->n_events; i++)
+        ck_assert_double_eq(slopes[i], derivatives[_i].slopes[i]);
+    free(formula);
+}
+END_TEST
+
 START_TEST(none_gives_no_formula)
 {
     struct pmu_formula *formula;
@@ -140,6 +168,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     add_table_test(tests, formulas_evaluate, cases);
+    add_table_test(tests, formulas_have_their_derivatives, derivatives);
     tcase_add_test(tests, none_gives_no_formula);
     add_table_test(tests, errors_give_place_and_cause, errors);
     tcase_add_test(tests, random_formulas_agree_with_c);
