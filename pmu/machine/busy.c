@@ -1,7 +1,11 @@
 #include "pmu/machine/busy.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+/* Of a CPU's line in /proc/stat. Those that it lacks are 0. */
+enum { USER, NICE, SYSTEM, GUEST = 8, GUEST_NICE, COLUMNS };
 
 void pmu_busy_read(const struct pmu_paths *paths, bool exclude_guests,
                    void (*visit)(void *context, int cpu, double seconds), void *context)
@@ -10,16 +14,18 @@ void pmu_busy_read(const struct pmu_paths *paths, bool exclude_guests,
     if (!file)
         return;
     char line[512];
-    int cpu;
-    double user, nice, system, guest, guest_nice, ticks_per_second = (double)sysconf(_SC_CLK_TCK);
+    double ticks_per_second = (double)sysconf(_SC_CLK_TCK);
     while (fgets(line, sizeof(line), file) && !strncmp(line, "cpu", 3)) {
-        guest = guest_nice = 0;
-        if (!isdigit((unsigned char)line[3]) ||
-            sscanf(line, "cpu%d %lf %lf %lf %*f %*f %*f %*f %*f %lf %lf", &cpu, &user, &nice,
-                   &system, &guest, &guest_nice) < 4)
+        if (!isdigit((unsigned char)line[3]))
             continue;
+        char *at;
+        int cpu = (int)strtol(line + 3, &at, 10);
+        double times[COLUMNS];
+        array_foreach (time, times, COLUMNS)
+            *time = (double)strtoull(at, &at, 10);
         /* The guests' time is part of the user time. */
-        double ticks = user + nice + system - (exclude_guests ? guest + guest_nice : 0);
+        double ticks = times[USER] + times[NICE] + times[SYSTEM];
+        ticks -= exclude_guests ? times[GUEST] + times[GUEST_NICE] : 0;
         visit(context, cpu, ticks / ticks_per_second);
     }
     fclose(file);
