@@ -19,7 +19,7 @@ int pmu_task_counters_open(struct pmu_task_counters *counters, pid_t pid, struct
     request.pid = pid;
     counters->counted_ns = 0;
     counters->turn = round->size ? pmu_shuffle_next(&counters->shuffle, round) : -1;
-    pmu_survey_begin_interval(&counters->survey, false);
+    pmu_survey_begin_interval(&counters->survey);
     for (int i = 0; i < round->plan->n_groups; i++) {
         struct pmu_plan_group planned = round->plan->groups[i];
         if (planned.role == PMU_PACER)

@@ -6,7 +6,7 @@
  * The variance comes from differences between the residuals of turns, and not from the residuals
  * themselves. After a change of load those are all off by the same amount, which the second term
  * corrects without error. Only what varies within a round is error. Events with several turns in a
- * round show that directly: each turn is compared with the mean of those before it in the round.
+ * round show that directly: each is compared with the mean of up to a round's before it.
  * Events with one have second differences between rounds. Those give the right variance for work
  * that changes faster than the turns, and for slower work too much, which the design effect takes
  * out. */
@@ -41,9 +41,15 @@ enum { LEAST_DIFFERENCES = 4 };
 
 /* Normal equations have a row for each known, with a column for each known and then each event.
  * Their first number is the work that they rest on. */
+struct equations {
+    double *learnt, turns;
+    double *latest, latest_turns; /* Of those that are yet to join the others. */
+};
+
 struct pmu_prior {
     int size;
-    double equations[];
+    struct equations equations;
+    double room[];
 };
 
 /* Turns, or one. */
@@ -56,10 +62,10 @@ struct pmu_estimator {
     int size, turns_a_round;
 
     struct pmu_prior *prior;
-    double *equations, turns; /* The turns that they remember. */
-    double most_ns_per_work;  /* Of any turn. */
-    double *fit;              /* b: a row for each known, with a column for each event. */
-    bool has_fit;
+    struct pmu_estimator *sibling; /* In a ring. */
+    struct equations equations;
+    double most_ns_per_work; /* Of any turn. */
+    double *fit;             /* b: a row for each known, with a column for each event. */
 
     struct sample seen;  /* In the latest interval that had turns. */
     double pace_squares; /* Of those turns. */
@@ -89,17 +95,17 @@ static size_t triangle(size_t width)
 struct pmu_prior *pmu_prior_new(struct arena *arena, int size)
 {
     size_t doubles = KNOWNS * (KNOWNS + (size_t)size);
-    struct pmu_prior *prior = arena_alloc(arena, 1, sizeof(*prior) + doubles * sizeof(double));
+    struct pmu_prior *prior = arena_alloc(arena, 1, sizeof(*prior) + 2 * doubles * sizeof(double));
     if (prior)
-        prior->size = size;
+        *prior = (struct pmu_prior){size, {prior->room, .latest = prior->room + doubles}};
     return prior;
 }
 
 struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *prior,
-                                        int turns_a_round)
+                                        int turns_a_round, struct pmu_estimator *sibling)
 {
     size_t events = prior->size, width = KNOWNS + events;
-    size_t doubles = KNOWNS * (width + events) + 3 * events + triangle(width);
+    size_t doubles = KNOWNS * (2 * width + events) + 3 * events + triangle(width);
     struct pmu_estimator *estimator =
         arena_alloc(arena, 1, sizeof(*estimator) + doubles * sizeof(double));
     if (!estimator)
@@ -107,8 +113,12 @@ struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *p
     estimator->size = prior->size;
     estimator->prior = prior;
     estimator->turns_a_round = turns_a_round;
-    estimator->equations = estimator->room;
-    estimator->fit = estimator->equations + KNOWNS * width;
+    estimator->sibling = sibling ? sibling->sibling : estimator;
+    if (sibling)
+        sibling->sibling = estimator;
+    estimator->equations.learnt = estimator->room;
+    estimator->equations.latest = estimator->room + KNOWNS * width;
+    estimator->fit = estimator->equations.latest + KNOWNS * width;
     estimator->seen.counts = estimator->fit + KNOWNS * events;
     estimator->earlier[0].counts = estimator->seen.counts + events;
     estimator->earlier[1].counts = estimator->seen.counts + 2 * events;
@@ -127,26 +137,41 @@ static void as_row(struct pmu_knowns knowns, const double *counts, int size, dou
 
 /* ---- The fit ---- */
 
-/* Returns the share of the earlier turns that is kept. */
-static double add_to_equations(double *restrict sum, const double *turn, int width)
-{
-    double kept = 1 - MIN(turn[WORK] / remembered_work, 1 / remembered_turns);
-    for (int known = 0; known < KNOWNS; known++) {
-        double weighted = turn[known] / turn[WORK];
-        for (int column = 0; column < width; column++, sum++)
-            *sum = kept * *sum + weighted * turn[column];
-    }
-    return kept;
-}
-
-static void learn(struct pmu_estimator *estimator, const double *turn)
+static void add_to_fits(struct pmu_estimator *estimator, const double *turn)
 {
     if (turn[WORK] <= 0)
         return;
-    int width = KNOWNS + estimator->size;
-    add_to_equations(estimator->prior->equations, turn, width);
-    estimator->turns = estimator->turns * add_to_equations(estimator->equations, turn, width) + 1;
+    struct equations *own = &estimator->equations, *prior = &estimator->prior->equations;
+    for (int known = 0, i = 0; known < KNOWNS; known++) {
+        double weighted = turn[known] / turn[WORK];
+        for (int column = 0; column < KNOWNS + estimator->size; column++, i++) {
+            own->latest[i] += weighted * turn[column];
+            prior->latest[i] += weighted * turn[column];
+        }
+    }
+    own->latest_turns++;
+    prior->latest_turns++;
     estimator->most_ns_per_work = MAX(estimator->most_ns_per_work, turn[TIME] / turn[WORK]);
+}
+
+/* The earlier turns fade, and the latest come in whole. */
+static void learn(struct equations *equations, int size)
+{
+    double turns = equations->latest_turns, *latest = equations->latest;
+    if (!turns)
+        return;
+    double kept = 1 / (1 + MIN(latest[WORK] / remembered_work, turns / remembered_turns));
+    for (int i = 0; i < KNOWNS * (KNOWNS + size); i++) {
+        equations->learnt[i] = kept * equations->learnt[i] + latest[i];
+        latest[i] = 0;
+    }
+    equations->turns = kept * equations->turns + turns;
+    equations->latest_turns = 0;
+}
+
+void pmu_estimator_learn(struct pmu_estimator *estimator)
+{
+    learn(&estimator->equations, estimator->size);
 }
 
 /* By Gauss-Jordan elimination, which leaves the solutions in the columns after the knowns'. A known
@@ -165,12 +190,14 @@ static void eliminate(int width, double rows[KNOWNS][width])
     }
 }
 
-/* The first row of the CPU's own equations has the sums of its turns. */
-static void add_prior(const struct pmu_estimator *estimator, int width, double rows[KNOWNS][width])
+/* The first row of the CPU's own equations has the sums of its turns. One whose turns have met no
+ * work yet goes by the prior alone. */
+static void add_prior(const struct equations *equations, int width, double prior[KNOWNS][width],
+                      double rows[KNOWNS][width])
 {
-    const double(*prior)[width] = (const void *)estimator->prior->equations;
-    const double *own = estimator->equations;
-    double borrowed = prior_turns * own[WORK] / estimator->turns / prior[WORK][WORK];
+    const double *own = equations->learnt;
+    double turn_work = equations->turns ? own[WORK] / equations->turns : 1;
+    double borrowed = prior[WORK][WORK] > 0 ? prior_turns * turn_work / prior[WORK][WORK] : 0;
     double mix[KNOWNS][KNOWNS + 1]; /* The mix of the prior's rows that has the CPU's knowns. */
     for (int known = 0; known < KNOWNS; known++) {
         memcpy(mix[known], prior[known], KNOWNS * sizeof(double));
@@ -187,15 +214,29 @@ static void add_prior(const struct pmu_estimator *estimator, int width, double r
     }
 }
 
-void pmu_estimator_fit(struct pmu_estimator *estimator)
+/* Leaves in the prior only what is not among the core's latest turns. */
+static void leave_out_core(const struct pmu_estimator *estimator, double *prior)
 {
-    estimator->has_fit = estimator->turns;
-    if (!estimator->has_fit)
-        return;
+    const struct pmu_estimator *each = estimator;
+    do {
+        for (int i = 0; i < KNOWNS * (KNOWNS + estimator->size); i++)
+            prior[i] -= each->equations.latest[i];
+    } while ((each = each->sibling) != estimator);
+}
+
+static void solve(struct pmu_estimator *estimator, bool by_work)
+{
     int size = estimator->size, width = KNOWNS + size;
-    double rows[KNOWNS][width];
-    memcpy(rows, estimator->equations, sizeof(rows));
-    add_prior(estimator, width, rows);
+    bool takes_all = by_work || !estimator->equations.turns;
+    if (takes_all)
+        learn(&estimator->equations, size);
+    learn(&estimator->prior->equations, size);
+    double rows[KNOWNS][width], prior[KNOWNS][width];
+    memcpy(rows, estimator->equations.learnt, sizeof(rows));
+    memcpy(prior, estimator->prior->equations.learnt, sizeof(prior));
+    if (!takes_all)
+        leave_out_core(estimator, (double *)prior);
+    add_prior(&estimator->equations, width, prior, rows);
     eliminate(width, rows);
     for (int known = 0; known < KNOWNS; known++)
         memcpy(estimator->fit + (ptrdiff_t)known * size, rows[known] + KNOWNS,
@@ -285,7 +326,7 @@ void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *count
     as_row(turn, counts, estimator->size, row);
     if (!estimator->is_fresh)
         begin_interval(estimator);
-    learn(estimator, row);
+    add_to_fits(estimator, row);
     compare(estimator, row, pace, by_work);
     add_to_sample(&estimator->seen, turn, counts, estimator->size);
     estimator->pace_squares += pace * pace;
@@ -300,8 +341,7 @@ bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_know
     struct sample seen = estimator->seen;
     if (!seen.knowns.ns)
         return false;
-    if (by_work || !estimator->has_fit) /* The first interval has to go by its own turns. */
-        pmu_estimator_fit(estimator);
+    solve(estimator, by_work);
     double whole = pmu_pace(interval, by_work), part = pmu_pace(seen.knowns, by_work);
     double scale = part > 0 && interval.work > 0 ? whole / part : 0;
     for (int i = 0; i < estimator->size; i++)
@@ -312,7 +352,7 @@ bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_know
     double unseen = estimator->is_fresh && scale ? fmax(1 - 1 / scale, 0) : 1;
     estimator->variance_factor = scale * scale * estimator->pace_squares * unseen;
     bool has_one_a_round = estimator->turns_a_round == 1 && part > 0;
-    estimator->whole_share = has_one_a_round ? estimator->pace_squares / (part * part) : 1;
+    estimator->whole_share = has_one_a_round ? MIN(estimator->pace_squares / (part * part), 1) : 1;
     estimator->is_fresh = false;
     return true;
 }

@@ -15,8 +15,9 @@
  *
  * A fit that has met a turn shrinks its residual, and so the correction. By the clock one turn can
  * hold all of a rare job, and the intervals that missed theirs would never be made good. So there b
- * is fitted before the interval. By work, whatever is much of the work fills many turns, of which
- * none counts for much. So b is fitted after them, and new work is predicted from its start.
+ * leaves out this core's turns of this interval, unless it has had no others. Other cores shuffle
+ * their own, so theirs do no harm, and predict new work from its start. By work, whatever is much
+ * of the work fills many turns, of which none counts for much, and b takes in all.
  *
  * Noise can take an estimate below zero. */
 #pragma once
@@ -50,14 +51,11 @@ static inline double pmu_pace(struct pmu_knowns knowns, bool by_work)
 struct pmu_prior;
 struct pmu_estimator;
 
-/* For `size` events that are counted together. These return NULL if memory is short. */
+/* For `size` events that are counted together. `sibling` is that of another CPU of the core, if
+ * there is one yet. These return NULL if memory is short. */
 struct pmu_prior *pmu_prior_new(struct arena *arena, int size);
 struct pmu_estimator *pmu_estimator_new(struct arena *arena, struct pmu_prior *prior,
-                                        int turns_a_round);
-
-/* Before an interval by the clock, on all SMT siblings before any has a turn: they share the prior,
- * and can see the same job in the same turn. */
-void pmu_estimator_fit(struct pmu_estimator *estimator);
+                                        int turns_a_round, struct pmu_estimator *sibling);
 
 void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *counts,
                             struct pmu_knowns turn, bool by_work);
@@ -65,6 +63,9 @@ void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *count
 /* Ends an interval. Returns false, without estimates, if there has never been a turn. */
 bool pmu_estimator_end_interval(struct pmu_estimator *estimator, struct pmu_knowns interval,
                                 bool by_work, double *estimates);
+
+/* Call it once all of the core's CPUs have ended the interval. */
+void pmu_estimator_learn(struct pmu_estimator *estimator);
 
 /* What the turns behind the latest estimates counted, scaled to that much work. These are noisier,
  * but unlike estimates they keep every inequality that holds in each turn. */

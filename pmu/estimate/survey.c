@@ -13,27 +13,25 @@ bool pmu_survey_init(struct pmu_survey *survey, const struct pmu_event_sets *set
         cpu->estimates = arena_alloc(arena, sets->model->n_events, sizeof(double));
         cpu->observed = arena_alloc(arena, sets->model->n_events, sizeof(double));
         cpu->sets = arena_alloc(arena, sets->count, sizeof(*cpu->sets));
-        for (int i = 0; cpu->sets && i < sets->count; i++) {
+        for (int i = 0; !arena->failed && i < sets->count; i++) {
             /* One that is in every turn misses only rests, which are like the turns next to them.
              */
             bool misses_turns = i >= sets->plan->n_groups && sets->sets[i].turns < sets->turns;
-            cpu->sets[i].estimator = pmu_estimator_new(arena, sets->sets[i].prior,
-                                                       misses_turns ? sets->sets[i].turns : 1);
+            cpu->sets[i].estimator = pmu_estimator_new(
+                arena, sets->sets[i].prior, misses_turns ? sets->sets[i].turns : 1,
+                cpu > survey->cpus ? cpu[-1].sets[i].estimator : NULL);
         }
     }
     if (!arena->failed)
-        pmu_survey_begin_interval(survey, false);
+        pmu_survey_begin_interval(survey);
     return !arena->failed;
 }
 
-void pmu_survey_begin_interval(struct pmu_survey *survey, bool by_work)
+void pmu_survey_begin_interval(struct pmu_survey *survey)
 {
     siblings_foreach (cpu, survey) {
-        array_foreach (set, cpu->sets, survey->sets->count) {
+        array_foreach (set, cpu->sets, survey->sets->count)
             *set = (struct pmu_surveyed_set){set->estimator, .since = set->since};
-            if (!by_work)
-                pmu_estimator_fit(set->estimator);
-        }
         for (int event = 0; event < survey->sets->model->n_events; event++)
             cpu->estimates[event] = cpu->observed[event] = NAN;
         cpu->starved = false;
@@ -324,6 +322,9 @@ void pmu_survey_end_interval(struct pmu_survey *survey, int64_t span_ns)
     siblings_foreach (cpu, survey)
         for (int set = 0; set < n_groups; set++)
             estimate_set(survey, cpu, set, span_ns);
+    siblings_foreach (cpu, survey)
+        array_foreach (set, cpu->sets, survey->sets->count)
+            pmu_estimator_learn(set->estimator);
     int instructions = survey->sets->instructions;
     array_foreach (cpu, survey->cpus, instructions < 0 ? 0 : survey->n_cpus)
         cpu->of_instructions =

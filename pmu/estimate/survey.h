@@ -48,8 +48,7 @@ struct pmu_survey {
 bool pmu_survey_init(struct pmu_survey *survey, const struct pmu_event_sets *sets, int n_cpus,
                      struct arena *arena);
 
-/* `by_work` is for the turns that begin in it. */
-void pmu_survey_begin_interval(struct pmu_survey *survey, bool by_work);
+void pmu_survey_begin_interval(struct pmu_survey *survey);
 
 /* Takes a turn, or the part of it before or after an interval's end. The group was off for `gap_ns`
  * before. Returns the work that this stands for. */

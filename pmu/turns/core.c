@@ -380,12 +380,12 @@ void pmu_core_start(struct pmu_core *core, int64_t since_ns)
 
 void pmu_core_begin_interval(struct pmu_core *core, bool first, int64_t length_ns)
 {
-    int size = core->round->size;
-    bool by_work = size && !first && can_follow_work(core);
-    pmu_survey_begin_interval(&core->survey, by_work);
+    pmu_survey_begin_interval(&core->survey);
     switch_on_those_without_turns(core);
+    int size = core->round->size;
     if (!size)
         return;
+    bool by_work = !first && can_follow_work(core);
     /* On a core that has gone quiet, the turn would last for many intervals. */
     bool has_gone_quiet = 2 * wanted_quantum(core) < (double)core->quantum;
     if (!by_work || has_gone_quiet)

@@ -13,7 +13,7 @@ static struct pmu_estimator *estimator;
 static void set_up(void)
 {
     prior = pmu_prior_new(&arena, 1);
-    estimator = pmu_estimator_new(&arena, prior, 1);
+    estimator = pmu_estimator_new(&arena, prior, 1, NULL);
 }
 
 static void tear_down(void)
@@ -93,7 +93,7 @@ START_TEST(a_job_that_no_turn_has_met_is_taken_for_those_of_other_cpus)
 {
     add_turn(turn, 0, 2);
     add_turn(0, turn, 2);
-    estimator = pmu_estimator_new(&arena, prior, 1);
+    estimator = pmu_estimator_new(&arena, prior, 1, NULL);
     add_turn(0, ticks / 10, 2);
     /* Taken for more ticks, it would come to eight times as much. */
     assert_within(estimate_for(knowns_of(job, ticks)), 2 * job + 50 * ticks, 0.5);
@@ -103,7 +103,7 @@ END_TEST
 START_TEST(another_cpus_work_stays_out_of_a_steady_ones_estimate)
 {
     add_turn(turn, 0, 900);
-    estimator = pmu_estimator_new(&arena, prior, 1);
+    estimator = pmu_estimator_new(&arena, prior, 1, NULL);
     add_turn(turn / 100, 0, 2);
     assert_within(estimate_for(knowns_of(job, 0)), 2 * job, 1e-6);
 }
@@ -114,29 +114,57 @@ END_TEST
 START_TEST(an_event_that_is_common_on_other_cpus_only_is_not_drowned_by_their_fit)
 {
     add_turn(turn, 0, 900);
-    estimator = pmu_estimator_new(&arena, prior, 1);
+    estimator = pmu_estimator_new(&arena, prior, 1, NULL);
     pmu_estimator_add_turn(estimator, &(double){2 * turn},
                            (struct pmu_knowns){turn, turn, .core_work = 2.1 * turn}, true);
     assert_within(estimate_for((struct pmu_knowns){job, job, .core_work = 2 * job}), 2 * job, 0.06);
 }
 END_TEST
 
-/* One of an interval's ten turns has a job, after an interval that had only ticks. */
-START_TEST(by_the_clock_a_new_job_is_right_on_average_over_the_turn_that_is_seen)
+static void add_turn_by_clock(struct pmu_estimator *to, bool has_job)
 {
-    struct pmu_knowns quiet = knowns_of(0, 0.01 * turn), busy = knowns_of(turn, 0);
-    double sum = 0, estimate;
-    for (int seen = 0; seen < 10; seen++) {
-        set_up();
-        pmu_estimator_add_turn(estimator, &(double){50 * quiet.work}, quiet, false);
-        pmu_estimator_end_interval(estimator, knowns_of(0, 10 * quiet.work), false, &estimate);
-        pmu_estimator_fit(estimator);
-        pmu_estimator_add_turn(estimator, &(double){seen ? 50 * quiet.work : 2 * busy.work},
-                               seen ? quiet : busy, false);
-        pmu_estimator_end_interval(estimator, knowns_of(turn, 9 * quiet.work), false, &estimate);
-        sum += estimate;
-    }
-    assert_within(sum / 10, 2 * busy.work + 9 * 50 * quiet.work, 1e-6);
+    struct pmu_knowns knowns = has_job ? knowns_of(turn, 0) : knowns_of(0, turn / 100);
+    pmu_estimator_add_turn(to, &(double){(has_job ? 2 : 50) * knowns.work}, knowns, false);
+}
+
+/* Of ten turns by the clock, one has the first job. Returns the estimate over the truth. */
+static double first_job(bool is_sibling, bool other_sees_it, bool we_see_it)
+{
+    set_up();
+    struct pmu_estimator *other =
+        pmu_estimator_new(&arena, prior, 1, is_sibling ? estimator : NULL);
+    double estimate;
+    add_turn_by_clock(estimator, false);
+    pmu_estimator_end_interval(estimator, knowns_of(0, 0.1 * turn), false, &estimate);
+    pmu_estimator_learn(estimator);
+    add_turn_by_clock(other, other_sees_it);
+    add_turn_by_clock(estimator, we_see_it);
+    pmu_estimator_end_interval(estimator, knowns_of(turn, 0.09 * turn), false, &estimate);
+    return estimate / (2 * turn + 50 * 0.09 * turn);
+}
+
+START_TEST(by_the_clock_a_new_job_is_right_on_average_over_the_turn_that_siblings_see)
+{
+    assert_within(0.1 * first_job(true, true, true) + 0.9 * first_job(true, false, false), 1, 1e-6);
+}
+END_TEST
+
+START_TEST(by_the_clock_a_new_job_is_predicted_from_another_cores_turn_in_that_interval)
+{
+    assert_within(first_job(false, true, false), 1, 0.1);
+}
+END_TEST
+
+/* It takes out at most what is there, also of turns that had another pace. */
+START_TEST(a_design_effect_never_adds_to_the_variance)
+{
+    double estimate;
+    for (int i = 0; i < 4; i++)
+        pmu_estimator_add_turn(estimator, &(double){i % 2 * 1e6}, knowns_of(0, 1e6), false);
+    pmu_estimator_end_interval(estimator, knowns_of(0, 4e7), false, &estimate);
+    estimate_for(knowns_of(0, 4e7));
+    ck_assert_double_le(pmu_estimator_uncertainty(estimator, &(double){1}, 0.5).variance,
+                        pmu_estimator_uncertainty(estimator, &(double){1}, 1).variance);
 }
 END_TEST
 
@@ -164,7 +192,7 @@ END_TEST
 
 START_TEST(one_turn_has_no_variance_and_a_difference_less_than_its_parts)
 {
-    estimator = pmu_estimator_new(&arena, pmu_prior_new(&arena, 2), 1);
+    estimator = pmu_estimator_new(&arena, pmu_prior_new(&arena, 2), 1, NULL);
     double estimates[2];
     pmu_estimator_add_turn(estimator, (double[]){105, 100}, knowns_of(10, 0), true);
     pmu_estimator_end_interval(estimator, knowns_of(100, 0), true, estimates);
@@ -186,7 +214,11 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_job_that_no_turn_has_met_is_taken_for_those_of_other_cpus);
     tcase_add_test(tests, another_cpus_work_stays_out_of_a_steady_ones_estimate);
     tcase_add_test(tests, an_event_that_is_common_on_other_cpus_only_is_not_drowned_by_their_fit);
-    tcase_add_test(tests, by_the_clock_a_new_job_is_right_on_average_over_the_turn_that_is_seen);
+    tcase_add_test(tests,
+                   by_the_clock_a_new_job_is_right_on_average_over_the_turn_that_siblings_see);
+    tcase_add_test(tests,
+                   by_the_clock_a_new_job_is_predicted_from_another_cores_turn_in_that_interval);
+    tcase_add_test(tests, a_design_effect_never_adds_to_the_variance);
     tcase_add_test(tests, the_variance_is_that_of_sampling);
     tcase_add_test(tests, a_change_of_load_is_soon_forgotten_as_an_error);
     tcase_add_test(tests, one_turn_has_no_variance_and_a_difference_less_than_its_parts);

@@ -68,7 +68,7 @@ START_TEST(totals_never_fall_or_overflow)
     uint64_t seed = _i;
     struct total total = {0};
     AUTO(arena_free) struct arena arena = {0};
-    struct pmu_estimator *estimator = pmu_estimator_new(&arena, pmu_prior_new(&arena, 1), 1);
+    struct pmu_estimator *estimator = pmu_estimator_new(&arena, pmu_prior_new(&arena, 1), 1, NULL);
     for (int i = 0; i < 20000; i++) {
         bool by_work = random_below(&seed, 2);
         pmu_estimator_add_turn(estimator, &(double){random_magnitude(&seed)}, random_knowns(&seed),
