@@ -35,6 +35,10 @@ static const double prior_turns = 50;
  * own turns counted. */
 static const double most_overprediction = 2;
 
+/* A turn has most of an interval's work if it has twice that of the others: more than one of two
+ * like turns would. */
+static const double most_of_the_work = 2. / 3;
+
 /* The scatter starts afresh with each interval, so that a change of load isn't remembered as noise,
  * but only once it rests on this many differences. */
 enum { LEAST_DIFFERENCES = 4 };
@@ -69,6 +73,7 @@ struct pmu_estimator {
 
     struct sample seen;  /* In the latest interval that had turns. */
     double pace_squares; /* Of those turns. */
+    double most_work;    /* In one of them. */
     bool is_fresh;       /* That interval is the one under way. */
 
     /* What the next turn is compared with: the sums of the last two rounds, the later first. */
@@ -227,7 +232,8 @@ static void leave_out_core(const struct pmu_estimator *estimator, double *prior)
 static void solve(struct pmu_estimator *estimator, bool by_work)
 {
     int size = estimator->size, width = KNOWNS + size;
-    bool takes_all = by_work || !estimator->equations.turns;
+    bool is_spread = estimator->most_work < most_of_the_work * estimator->seen.knowns.work;
+    bool takes_all = by_work || is_spread || !estimator->equations.turns;
     if (takes_all)
         learn(&estimator->equations, size);
     learn(&estimator->prior->equations, size);
@@ -310,7 +316,7 @@ static void begin_round(struct pmu_estimator *estimator)
 static void begin_interval(struct pmu_estimator *estimator)
 {
     clear_sample(&estimator->seen, estimator->size);
-    estimator->pace_squares = 0;
+    estimator->pace_squares = estimator->most_work = 0;
     estimator->is_fresh = true;
     if (estimator->differences < LEAST_DIFFERENCES)
         return;
@@ -330,6 +336,7 @@ void pmu_estimator_add_turn(struct pmu_estimator *estimator, const double *count
     compare(estimator, row, pace, by_work);
     add_to_sample(&estimator->seen, turn, counts, estimator->size);
     estimator->pace_squares += pace * pace;
+    estimator->most_work = MAX(estimator->most_work, turn.work);
     if (++estimator->in_round >= estimator->turns_a_round)
         begin_round(estimator);
     add_to_sample(estimator->earlier, turn, counts, estimator->size);

@@ -13,11 +13,11 @@
  * so each piece of the pace is equally likely to be seen. A poor fit therefore adds noise, but next
  * to no bias. In an interval without a turn, x, y and p are those of the latest that had one.
  *
- * A fit that has met a turn shrinks its residual, and so the correction. By the clock one turn can
- * hold all of a rare job, and the intervals that missed theirs would never be made good. So there b
- * leaves out this core's turns of this interval, unless it has had no others. Other cores shuffle
- * their own, so theirs do no harm, and predict new work from its start. By work, whatever is much
- * of the work fills many turns, of which none counts for much, and b takes in all.
+ * A fit that has met a turn shrinks its residual, and so the correction. That matters where one
+ * turn holds most of the work that was seen, as a rare job does by the clock: the intervals that
+ * missed theirs would never be made good. Then b leaves out this core's turns of this interval,
+ * unless it has had no others. Other cores shuffle their own, so theirs do no harm. Work that fills
+ * several turns, as any does by work, is in b at once, and so is predicted from its start.
  *
  * Noise can take an estimate below zero. */
 #pragma once

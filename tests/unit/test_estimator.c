@@ -155,6 +155,19 @@ START_TEST(by_the_clock_a_new_job_is_predicted_from_another_cores_turn_in_that_i
 }
 END_TEST
 
+START_TEST(by_the_clock_new_work_that_fills_several_turns_is_predicted_from_them)
+{
+    double estimate;
+    add_turn_by_clock(estimator, false);
+    pmu_estimator_end_interval(estimator, knowns_of(0, 0.1 * turn), false, &estimate);
+    pmu_estimator_learn(estimator);
+    for (int i = 0; i < 3; i++)
+        add_turn_by_clock(estimator, i);
+    pmu_estimator_end_interval(estimator, knowns_of(5 * turn, 0.05 * turn), false, &estimate);
+    assert_within(estimate, 2 * 5 * turn + 50 * 0.05 * turn, 0.05);
+}
+END_TEST
+
 /* It takes out at most what is there, also of turns that had another pace. */
 START_TEST(a_design_effect_never_adds_to_the_variance)
 {
@@ -218,6 +231,7 @@ void add_tests(TCase *tests)
                    by_the_clock_a_new_job_is_right_on_average_over_the_turn_that_siblings_see);
     tcase_add_test(tests,
                    by_the_clock_a_new_job_is_predicted_from_another_cores_turn_in_that_interval);
+    tcase_add_test(tests, by_the_clock_new_work_that_fills_several_turns_is_predicted_from_them);
     tcase_add_test(tests, a_design_effect_never_adds_to_the_variance);
     tcase_add_test(tests, the_variance_is_that_of_sampling);
     tcase_add_test(tests, a_change_of_load_is_soon_forgotten_as_an_error);
